@@ -1,0 +1,81 @@
+"""Checks of users' arguments, so that the same mistake gets the same message everywhere."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+
+def _refuse(owner: object, name: str, expected: str, value: object) -> ValueError:
+    label = owner if isinstance(owner, str) else type(owner).__name__
+    return ValueError(f"{label}: {name} must be {expected}, got {value!r}.")
+
+
+def _span(minimum: float, maximum: float) -> str:
+    if maximum == math.inf:
+        return "" if minimum == -math.inf else f" of at least {minimum}"
+    return f" from {minimum} to {maximum}"
+
+
+def whole_number(
+    owner: object, name: str, value: Any, minimum: int = 1, maximum: float = math.inf
+) -> int:
+    """Returns `value` as an int. A whole float, such as `1e6`, is one; a bool is not."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or value % 1 != 0
+        or not minimum <= int(value) <= maximum  # type: ignore[call-overload]
+    ):
+        raise _refuse(owner, name, f"a whole number{_span(minimum, maximum)}", value)
+    return int(value)  # type: ignore[call-overload]
+
+
+def real_number(
+    owner: object,
+    name: str,
+    value: Any,
+    minimum: float = -math.inf,
+    maximum: float = math.inf,
+    *,
+    finite: bool = True,
+) -> float:
+    """Returns `value` as a float within the bounds. NaN is always refused."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not minimum <= float(value) <= maximum
+        or (finite and math.isinf(value))
+    ):
+        kind = "a finite number" if finite else "a number"
+        raise _refuse(owner, name, kind + _span(minimum, maximum), value)
+    return float(value)
+
+
+def optional_seed(owner: object, value: Any) -> int | None:
+    """Returns a seed that every suite accepts, or None."""
+    return None if value is None else whole_number(owner, "seed", value, 0, 2**32 - 1)
+
+
+def one_of(owner: object, name: str, value: Any, choices: Collection[Any]) -> Any:
+    """Returns `value` if it is among `choices`."""
+    if value not in list(choices):
+        raise _refuse(owner, name, "one of " + ", ".join(map(repr, choices)), value)
+    return value
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the known names nearest to `name`, or else lists some."""
+    names = {str(item).lower(): str(item) for item in known}
+    wanted = str(name).lower()
+    close = difflib.get_close_matches(wanted, names, n=3)
+    close = close or [key for key in names if wanted and wanted in key][:3]
+    if close:
+        return "Did you mean " + " or ".join(repr(names[key]) for key in close) + "?"
+    if not names:
+        return "There is nothing to choose from."
+    shown = ", ".join(map(repr, list(names.values())[:12]))
+    return f"Choose from {shown}{', ...' if len(names) > 12 else '.'}"

@@ -1,0 +1,25 @@
+"""Imports optional dependencies on first use."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from envkit.errors import MissingExtraError
+
+
+def install_hint(extra: str) -> str:
+    """The sentence that says how to install an extra."""
+    return f'Run this in a clone of envkit: pip install ".[{extra}]"'
+
+
+def require(module: str, extra: str, note: str = "") -> Any:
+    """Returns `module`, or raises one error that says which extra provides it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{error.name or module} is not installed; it comes with envkit's {extra!r} extra"
+            f"{f' ({note})' if note else ''}. {install_hint(extra)}",
+            name=error.name,
+        ) from None

@@ -1,0 +1,51 @@
+"""The exceptions that envkit raises."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+__all__ = ["MissingExtraError", "SpecError", "UnsupportedError"]
+
+
+class SpecError(ValueError):
+    """A value does not fit its spec, or a spec does not suit a wrapper.
+
+    Attributes:
+        problem: What was expected, and what came.
+        fix: What to do about it.
+        path: The keys and indices that lead to the leaf.
+        field: "observation", "action", "reward" or "discount", where known.
+        layer: The name of the class that raised the error, where known.
+    """
+
+    def __init__(self, problem: str, fix: str = "", path: Iterable[Hashable] = ()) -> None:
+        self.problem = problem
+        self.fix = fix
+        self.path = tuple(path)
+        self.field = ""
+        self.layer = ""
+        super().__init__(problem, fix, self.path)
+
+    def within(self, layer: object, field: str = "") -> SpecError:
+        """Names the layer and the field, unless a layer further in has done so."""
+        if not self.layer:
+            self.layer = layer if isinstance(layer, str) else type(layer).__name__
+            self.field = field or self.field
+        return self
+
+    @property
+    def leaf(self) -> str:
+        """The field and the path as one name, such as `observation/arm/0`."""
+        return "/".join(map(str, (self.field, *self.path) if self.field else self.path))
+
+    def __str__(self) -> str:
+        text = ": ".join(part for part in (self.layer, self.leaf, self.problem) if part)
+        return f"{text}. {self.fix}" if self.fix else f"{text}."
+
+
+class UnsupportedError(RuntimeError):
+    """An environment cannot do what was asked: be reseeded, copied, restored or rendered."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed. The message has the install command."""

@@ -1,0 +1,36 @@
+"""Spec trees: dm_env specs nested in dicts, tuples, lists and namedtuples."""
+
+from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
+
+from envkit.specs.bounds import default_value
+from envkit.specs.comparison import diff, equal
+from envkit.specs.environment import EnvironmentSpec, make_environment_spec
+from envkit.specs.from_spaces import from_space, register_space
+from envkit.specs.kinds import OneHotArray, OneOf
+from envkit.specs.printing import table
+from envkit.specs.sampling import sample
+from envkit.specs.serialization import from_json, to_json
+from envkit.specs.to_spaces import to_space
+from envkit.specs.validation import validate
+
+__all__ = [
+    "Array",
+    "BoundedArray",
+    "DiscreteArray",
+    "EnvironmentSpec",
+    "OneHotArray",
+    "OneOf",
+    "StringArray",
+    "default_value",
+    "diff",
+    "equal",
+    "from_json",
+    "from_space",
+    "make_environment_spec",
+    "register_space",
+    "sample",
+    "table",
+    "to_json",
+    "to_space",
+    "validate",
+]

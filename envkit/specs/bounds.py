@@ -1,0 +1,145 @@
+"""Reads the bounds of leaf specs, and builds leaf specs from bounds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
+
+from envkit.specs.kinds import OneHotArray, SpaceArray
+from envkit.specs.structure import Shape, map_leaves
+
+# Simulators write "no limit" as 1e10 or as the largest float.
+NO_BOUND = 1e10
+
+
+def is_float(leaf: Array) -> bool:
+    return bool(leaf.dtype.kind == "f")
+
+
+def is_integer(leaf: Array) -> bool:
+    return leaf.dtype.kind in "iu"
+
+
+def is_numeric(leaf: Array) -> bool:
+    return leaf.dtype.kind in "biuf"
+
+
+def is_continuous(leaf: Array) -> bool:
+    """Whether every number between the leaf's bounds is valid."""
+    return is_float(leaf) and not isinstance(leaf, OneHotArray)
+
+
+def dtype_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The least and greatest values of a numeric dtype, as Python numbers."""
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    if dtype.kind == "b":
+        return 0, 1
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
+def bounds(leaf: Array, dtype: Any = None) -> tuple[Any, Any]:
+    """A numeric leaf's bounds as new arrays of its full shape; its dtype's, if it has none."""
+    pair = (
+        (leaf.minimum, leaf.maximum) if isinstance(leaf, BoundedArray) else dtype_range(leaf.dtype)
+    )
+    low, high = (np.full(leaf.shape, np.array(bound, leaf.dtype)) for bound in pair)
+    return (low, high) if dtype is None else (saturate(low, dtype), saturate(high, dtype))
+
+
+def bounded_elements(leaf: Array) -> Any:
+    """A mask of the elements that have a real bound on both sides."""
+    low, high = bounds(leaf, np.float64)
+    declared = isinstance(leaf, BoundedArray) or leaf.dtype.itemsize == 1
+    return np.asarray((np.abs(low) < NO_BOUND) & (np.abs(high) < NO_BOUND) & declared)
+
+
+def saturate(values: Any, dtype: Any) -> Any:
+    """Casts bounds. Those past the ends of `dtype` stop at its ends."""
+    values, dtype = np.asarray(values), np.dtype(dtype)
+    if dtype.kind == "f" or np.can_cast(values.dtype, dtype):
+        with np.errstate(over="ignore"):
+            return values.astype(dtype)
+    least, most = dtype_range(dtype)
+    # Python compares ints and floats exactly; NumPy does not, near 2**63.
+    items = [min(max(item, least), most) for item in values.ravel().tolist()]
+    return np.array(items, dtype=object).astype(dtype).reshape(values.shape)
+
+
+def _compact(bound: Any) -> Any:
+    bound = np.asarray(bound)
+    if bound.size == 0:
+        return np.zeros((), bound.dtype)
+    return bound.flat[0] if (bound == bound.flat[0]).all() else bound
+
+
+def bounded(shape: Shape, dtype: Any, low: Any, high: Any, name: str | None = None) -> Any:
+    """A `BoundedArray` whose bounds are single numbers where they can be."""
+    low, high = _compact(saturate(low, dtype)), _compact(saturate(high, dtype))
+    return BoundedArray(shape, dtype, low, high, name)
+
+
+def rebuilt(leaf: Array, shape: Shape, dtype: Any, low: Any, high: Any) -> Any:
+    """A leaf like `leaf`, bounded only if that was, and of its kind where that still holds."""
+    dtype = np.dtype(dtype)
+    if not isinstance(leaf, BoundedArray):
+        return Array(shape, dtype, leaf.name)
+    new = bounded(shape, dtype, low, high, leaf.name)
+    if new.shape != leaf.shape:
+        return new
+    if isinstance(leaf, DiscreteArray) and is_integer(new) and new.minimum == 0:
+        return _discrete(new)
+    if isinstance(leaf, SpaceArray) and is_integer(new):
+        return SpaceArray(shape, dtype, new.minimum, new.maximum, leaf.name, leaf.space)
+    if isinstance(leaf, OneHotArray) and np.all(new.minimum == 0) and np.all(new.maximum == 1):
+        return OneHotArray(leaf.num_values, dtype, leaf.name)
+    return new
+
+
+def _discrete(leaf: BoundedArray) -> Any:
+    try:
+        return DiscreteArray(int(leaf.maximum) + 1, leaf.dtype, leaf.name)
+    except ValueError:  # dm_env refuses some counts that the dtype does hold.
+        return leaf
+
+
+def reshaped(leaf: Array, shape: Shape) -> Any:
+    """The spec of the leaf's values after `reshape(shape)`."""
+    if shape == leaf.shape:
+        return leaf
+    if isinstance(leaf, StringArray):
+        return StringArray(shape, leaf.string_type, leaf.name)
+    if not isinstance(leaf, BoundedArray):
+        return Array(shape, leaf.dtype, leaf.name)
+    low, high = bounds(leaf)
+    return rebuilt(leaf, shape, leaf.dtype, low.reshape(shape), high.reshape(shape))
+
+
+def with_zero(leaf: Array) -> Any:
+    """The leaf, widened so that an all-zero value is valid."""
+    if not isinstance(leaf, BoundedArray):
+        return leaf
+    low, high = bounds(leaf)
+    if isinstance(leaf, OneHotArray):
+        return bounded(leaf.shape, leaf.dtype, low, high, leaf.name)
+    zero = np.zeros_like(low)
+    return rebuilt(leaf, leaf.shape, leaf.dtype, np.minimum(low, zero), np.maximum(high, zero))
+
+
+def default_value(spec: Any) -> Any:
+    """Each leaf's `generate_value()`, with the valid number nearest 0 where that is infinite.
+
+    >>> default_value(BoundedArray((2,), float, [-np.inf, 1], np.inf)).tolist()
+    [0.0, 1.0]
+    """
+
+    def default(_: object, leaf: Any) -> Any:
+        value = leaf.generate_value()
+        if not is_float(leaf) or np.isfinite(value).all():
+            return value
+        nearest = np.clip(np.zeros(leaf.shape, leaf.dtype), *bounds(leaf))
+        return np.where(np.isfinite(value), value, nearest).astype(leaf.dtype)[()]
+
+    return map_leaves(default, spec)

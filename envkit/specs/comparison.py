@@ -1,0 +1,84 @@
+"""Compares spec trees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray
+
+from envkit.specs.bounds import bounds
+from envkit.specs.kinds import TextArray
+from envkit.specs.printing import describe
+from envkit.specs.structure import Path, Structure, children, is_namedtuple, path_name
+
+
+def _summary(node: Any) -> str:
+    if isinstance(node, Array):
+        return " ".join(describe(node))
+    return f"{type(node).__name__} of {len(node)}"
+
+
+def _container(node: Any) -> object:
+    if is_namedtuple(node):
+        return type(node).__name__, node._fields
+    return "mapping" if isinstance(node, Mapping) else isinstance(node, list)
+
+
+def _leaf_difference(first: Array, second: Array, names: bool) -> str | None:
+    if describe(first) != describe(second):
+        return f"{_summary(first)} -> {_summary(second)}"
+    if isinstance(first, BoundedArray):
+        # The description rounds bounds and shows only the first few.
+        for side, a, b in zip(("minimum", "maximum"), bounds(first), bounds(second), strict=True):
+            if (a != b).any():
+                at = int(np.flatnonzero(a != b)[0])
+                return f"{side} of element {at} {a.flat[at]!s} -> {b.flat[at]!s}"
+    if isinstance(first, TextArray) and isinstance(second, TextArray):
+        rules = [(text.min_length, text.max_length, text.charset) for text in (first, second)]
+        if rules[0] != rules[1]:
+            return f"text of {rules[0]} -> {rules[1]}"
+    if names and first.name != second.name:
+        return f"name {first.name!r} -> {second.name!r}"
+    return None
+
+
+def _differences(first: Any, second: Any, path: Path, names: bool) -> Iterator[tuple[Path, str]]:
+    left, right = children(first), children(second)
+    if left is None and right is None:
+        difference = _leaf_difference(first, second, names)
+        if difference:
+            yield path, difference
+    elif left is None or right is None or _container(first) != _container(second):
+        yield path, f"{_summary(first)} -> {_summary(second)}"
+    else:
+        before, after = dict(left), dict(right)
+        for key, child in before.items():
+            if key in after:
+                yield from _differences(child, after[key], (*path, key), names)
+            else:
+                yield (*path, key), f"removed {_summary(child)}"
+        for key, child in after.items():
+            if key not in before:
+                yield (*path, key), f"added {_summary(child)}"
+
+
+def diff(first: Any, second: Any, *, names: bool = False) -> list[str]:
+    """One line for each leaf or container that differs between two spec trees.
+
+    Shapes, dtypes, bounds, discreteness and containers count; spec names only with `names`.
+    All mapping types count as one, as they do in dm-tree.
+
+    >>> diff({"x": Array((2,), "float64")}, {"x": Array((2,), "float32")})
+    ['x: (2,) float64 any -> (2,) float32 any']
+    """
+    for spec in (first, second):
+        Structure(spec)  # Refuses what is not a spec.
+    found = _differences(first, second, (), names)
+    return [f"{path_name(path)}: {text}" if path else text for path, text in found]
+
+
+def equal(first: Any, second: Any, *, names: bool = False) -> bool:
+    """Whether `diff` finds nothing. Stricter than dm_env's `==`, which can overlook bounds."""
+    return not diff(first, second, names=names)

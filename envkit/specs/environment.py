@@ -1,0 +1,39 @@
+"""The four specs of an environment, as one value."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import dm_env
+
+# The singular names that errors and wrappers use, in the order of `EnvironmentSpec`.
+FIELDS = ("observation", "action", "reward", "discount")
+
+
+class EnvironmentSpec(NamedTuple):
+    """The spec trees of an environment's observations, actions, rewards and discounts."""
+
+    observations: Any
+    actions: Any
+    rewards: Any
+    discounts: Any
+
+
+def make_environment_spec(environment: dm_env.Environment) -> EnvironmentSpec:
+    """Reads an environment's four specs, without resetting or stepping it."""
+    return EnvironmentSpec(
+        observations=environment.observation_spec(),
+        actions=environment.action_spec(),
+        rewards=environment.reward_spec(),
+        discounts=environment.discount_spec(),
+    )
+
+
+def with_default_rewards(observations: Any, actions: Any) -> EnvironmentSpec:
+    """Completes two specs with dm_env's default reward and discount specs."""
+    return EnvironmentSpec(
+        observations,
+        actions,
+        dm_env.specs.Array((), float, "reward"),
+        dm_env.specs.BoundedArray((), float, 0.0, 1.0, "discount"),
+    )

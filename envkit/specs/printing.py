@@ -1,0 +1,57 @@
+"""Spec trees as text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
+
+from envkit.specs.kinds import OneHotArray
+from envkit.specs.structure import Structure, path_name
+
+
+def _bound(values: Any) -> str:
+    flat = np.asarray(values).ravel()
+    texts = [f"{item:.4g}" if flat.dtype.kind == "f" else str(item) for item in flat[:4]]
+    if flat.size and (flat == flat[0]).all():
+        return texts[0]
+    return "(" + " ".join(texts) + (" ...)" if flat.size > 4 else ")")
+
+
+def _values(leaf: Array) -> str:
+    if isinstance(leaf, DiscreteArray):
+        return f"discrete, {leaf.num_values} values"
+    if isinstance(leaf, OneHotArray):
+        return "one-hot"
+    if isinstance(leaf, BoundedArray):
+        return f"{_bound(leaf.minimum)} to {_bound(leaf.maximum)}"
+    return "any"
+
+
+def describe(leaf: Array) -> tuple[str, str, str]:
+    """A leaf's shape, dtype and range of values."""
+    dtype = leaf.string_type.__name__ if isinstance(leaf, StringArray) else str(leaf.dtype)
+    return str(leaf.shape), dtype, _values(leaf)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of cells as lines, with the columns lined up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def table(spec: Any) -> str:
+    """A spec tree, or an `EnvironmentSpec`, as a table with a row for each leaf.
+
+    >>> print(table({"goal": DiscreteArray(3), "arm": BoundedArray((2,), "float32", -1, 1)}))
+    leaf  shape  dtype    values
+    arm   (2,)   float32  -1 to 1
+    goal  ()     int32    discrete, 3 values
+    """
+    rows = [
+        (path_name(path) or leaf.name or "value", *describe(leaf))
+        for path, leaf in Structure(spec).items()
+    ]
+    return columns([("leaf", "shape", "dtype", "values"), *rows])

@@ -1,0 +1,181 @@
+"""Turns loose values into a spec's own types, and refuses those that would lose meaning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, StringArray
+
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounds, dtype_range, is_integer, is_numeric
+from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
+
+_INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
+_DTYPES = [np.dtype(code) for code in "?bBhHiIlLqQefd"]
+
+
+def _needs_no_check(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
+    # Real quantities outgrow float16, so a cast to it is checked; to float32 it is not.
+    return np.can_cast(source, target) or (target.kind == "f" and target.itemsize >= 4)
+
+
+class LeafReader(Constant):
+    """Reads values of one leaf, in `dtype` or else the leaf's own.
+
+    With `copy`, the result never shares memory with what came in.
+    """
+
+    def __init__(self, leaf: Array, path: Path = (), dtype: Any = None, copy: bool = False) -> None:
+        self.shape: Shape = leaf.shape
+        self.dtype: np.dtype[Any] = np.dtype(leaf.dtype if dtype is None else dtype)
+        self.path = path
+        self._leaf = leaf
+        self._copy = copy
+        self._scalar = self.dtype.type
+        numeric = is_numeric(leaf)
+        self._safe = frozenset(d for d in _DTYPES if numeric and _needs_no_check(d, self.dtype))
+        self._safe_scalars: frozenset[type] = frozenset()
+        if not self.shape:
+            python = {float} if np.dtype(float) in self._safe else set()
+            self._safe_scalars = frozenset({d.type for d in self._safe} | python)
+        # Empty unless this is a scalar integer leaf.
+        self._fits = self._index = range(0)
+        self._limits = bounds(leaf) if is_integer(leaf) and isinstance(leaf, BoundedArray) else None
+        if not self.shape and self.dtype.kind in "iu":
+            least, most = dtype_range(self.dtype)
+            self._fits = range(least, most + 1)
+            if self._limits is not None:
+                low, high = map(int, self._limits)
+                self._index = range(max(low, least), min(high, most) + 1)
+
+    def read(self, value: Any, lead: Shape = ()) -> Any:
+        """`value` with shape `lead + shape` and the right dtype. Bounds are not checked."""
+        kind = type(value)
+        if kind is np.ndarray:
+            if value.shape == lead + self.shape and value.dtype in self._safe:
+                return value.astype(self.dtype, copy=self._copy)
+        elif not lead:
+            if kind in self._safe_scalars:
+                return value if kind is self._scalar else self._scalar(value)
+            if kind in _INTEGERS and int(value) in self._fits:
+                return self._scalar(value)
+        return self._convert(value, lead)
+
+    def read_action(self, value: Any, lead: Shape = ()) -> Any:
+        """As `read`, and an integer outside its bounds is an error."""
+        if self._limits is None:
+            return self.read(value, lead)
+        if type(value) in _INTEGERS and not lead and int(value) in self._index:
+            return self._scalar(value)
+        value = self.read(value, lead)
+        low, high = self._limits
+        if ((value < low) | (value > high)).any():
+            raise self.error(
+                f"expected integers from {brief(low)} to {brief(high)}, got {brief(value)}",
+                "Choose an action within the spec's bounds.",
+            )
+        return value
+
+    def read_reward(self, value: Any, lead: Shape = ()) -> Any:
+        """As `read`, and an array of size 1 may stand for a scalar."""
+        if type(value) in self._safe_scalars and not lead:
+            return self._scalar(value)
+        if not self.shape and not lead and self._as_array(value).size == 1:
+            value = self._as_array(value).reshape(())[()]
+        return self.read(value, lead)
+
+    def error(self, problem: str, fix: str) -> SpecError:
+        return SpecError(problem, fix, self.path)
+
+    def _as_array(self, value: Any) -> Any:
+        try:
+            return np.asarray(value, object if self.dtype.kind == "O" else None)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise self.error(
+                f"NumPy cannot read this {type(value).__name__} ({error})",
+                "Give numbers, a regular nested list, or a CPU array that needs no gradient.",
+            ) from None
+
+    def _convert(self, value: Any, lead: Shape) -> Any:
+        array = self._as_array(value)
+        if is_numeric(self._leaf) and array.dtype.kind not in "biuf":
+            array = self._as_numbers(array, value)
+        if array.shape != lead + self.shape:
+            raise self.error(
+                f"expected shape {lead + self.shape}, got {array.shape}",
+                "Reshape the value or correct the spec; nothing is broadcast.",
+            )
+        if isinstance(self._leaf, StringArray):
+            if not all(isinstance(item, self._leaf.string_type) for item in array.flat):
+                raise self.error(
+                    f"expected {self._leaf.string_type.__name__}, got {brief(array)}",
+                    "Give strings, or correct the spec.",
+                )
+            return array.copy()
+        if is_numeric(self._leaf) and array.dtype not in self._safe and array.size:
+            self._check_fit(array)
+        # Always a copy: the array may be a view of a JAX or PyTorch buffer.
+        return array.astype(self.dtype)[()]
+
+    def _as_numbers(self, array: Any, value: Any) -> Any:
+        # Huge Python ints arrive as objects, and bfloat16 as a dtype of its own.
+        if array.dtype.kind == "O":
+            readable = all(isinstance(item, (int, float, np.number)) for item in array.flat)
+        else:
+            readable = array.dtype.kind == "V" and np.can_cast(array.dtype, np.float64)
+        if not readable:
+            raise self.error(
+                f"expected numbers of shape {self.shape}, got {value!r:.60}",
+                "Give numbers, or correct the spec.",
+            )
+        return array.astype(np.float64)
+
+    def _check_fit(self, array: Any) -> None:
+        if self.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                lost = np.isinf(array.astype(self.dtype)) & np.isfinite(array)
+            culprit = array[lost].flat[0] if lost.any() else None
+        else:
+            if array.dtype.kind == "f" and not (array == np.trunc(array)).all():
+                raise self.error(
+                    f"expected whole numbers for {self.dtype}, got {brief(array)}",
+                    "Round the value, or make the spec floating-point.",
+                )
+            least, most = dtype_range(self.dtype)
+            low, high = array.min().item(), array.max().item()
+            culprit = low if low < least else high if high > most else None
+        if culprit is not None:
+            raise self.error(
+                f"{culprit} does not fit in {self.dtype}",
+                "Use a wider dtype for this leaf, or scale it first.",
+            )
+
+
+class Reader(Constant):
+    """Reads whole values of a spec tree, with one method of `LeafReader` for every leaf."""
+
+    def __init__(self, spec: Any, method: str = "read", copy: bool = False) -> None:
+        self.structure = Structure(spec)
+        self._functions = [
+            getattr(LeafReader(leaf, path, copy=copy), method)
+            for path, leaf in self.structure.items()
+        ]
+        self.read: ValueFunction = self._functions[0] if self.structure.is_leaf else self._read_tree
+
+    def leaves(self, value: Any, lead: Shape = ()) -> list[Any]:
+        """The value's leaves, read, in dm-tree's order."""
+        pairs = zip(self._functions, self.structure.flatten(value), strict=True)
+        return [function(leaf, lead) for function, leaf in pairs]
+
+    def _read_tree(self, value: Any, lead: Shape = ()) -> Any:
+        return self.structure.unflatten(self.leaves(value, lead))
+
+
+def brief(values: Any) -> str:
+    """Values on one short line, for messages."""
+    flat = np.asarray(values).ravel()
+    texts = [str(item) for item in flat[:5]]
+    if flat.size == 1 or (flat.size and flat.dtype.kind != "O" and (flat == flat[0]).all()):
+        return texts[0]
+    return "[" + ", ".join(texts if flat.size <= 5 else [*texts[:4], "..."]) + "]"

@@ -1,0 +1,136 @@
+"""Draws random valid values for spec trees."""
+
+from __future__ import annotations
+
+import string
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, StringArray
+
+from envkit.errors import SpecError
+from envkit.specs.bounds import NO_BOUND, bounds, is_float, is_numeric
+from envkit.specs.kinds import OneHotArray, TextArray
+from envkit.specs.structure import Constant, Path, Structure
+
+# How far unbounded integers stray from 0, or from their one bound.
+_INTEGER_REACH = 100
+
+
+class _Floats:
+    def __init__(self, leaf: Array) -> None:
+        self._leaf = leaf
+        low, high = bounds(leaf, np.float64)
+        has_low, has_high = np.abs(low) < NO_BOUND, np.abs(high) < NO_BOUND
+        largest = float(np.finfo(leaf.dtype).max)
+        self._low, self._high = np.clip(low, -largest, high), np.clip(high, low, largest)
+        self._start = np.where(has_low, low, np.where(has_high, high, 0.0))
+        self._closed = has_low & has_high
+        self._span = np.where(self._closed, high, self._start) - self._start
+        self._direction = has_low.astype(float) - has_high
+        self._all_closed = bool(self._closed.all())
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        shape = self._leaf.shape
+        offset = rng.random(shape) * self._span
+        if not self._all_closed:
+            normal = rng.standard_normal(shape)
+            open_ended = np.where(self._direction == 0, normal, self._direction * np.abs(normal))
+            offset = np.where(self._closed, offset, open_ended)
+        value = np.minimum(np.maximum(self._start + offset, self._low), self._high)
+        return value.astype(self._leaf.dtype)
+
+
+class _Integers:
+    def __init__(self, leaf: Array) -> None:
+        self._leaf = leaf
+        low, high = bounds(leaf)
+        if leaf.dtype.itemsize >= 4:
+            # The ends of a wide dtype mean "no bound", as does a huge number.
+            far = min(NO_BOUND, np.iinfo(leaf.dtype).max)
+            pairs = [
+                _reach(a, b, far)
+                for a, b in zip(low.ravel().tolist(), high.ravel().tolist(), strict=True)
+            ]
+            low, high = (
+                np.array([pair[side] for pair in pairs], leaf.dtype).reshape(leaf.shape)
+                for side in (0, 1)
+            )
+        self._low, self._high = low, high
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        leaf = self._leaf
+        if not self._low.size:
+            return self._low.copy()
+        dtype = np.uint8 if leaf.dtype.kind == "b" else leaf.dtype
+        drawn = rng.integers(self._low, self._high, leaf.shape, dtype, endpoint=True)
+        return np.asarray(drawn, leaf.dtype)[()]
+
+
+def _reach(low: int, high: int, far: float) -> tuple[int, int]:
+    if abs(low) < far and abs(high) < far:
+        return low, high
+    centre = min(max(0, low), high)
+    return max(low, centre - _INTEGER_REACH), min(high, centre + _INTEGER_REACH)
+
+
+class _OneHot:
+    def __init__(self, leaf: OneHotArray) -> None:
+        self._leaf = leaf
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        count = self._leaf.num_values
+        return (np.arange(count) == rng.integers(count)).astype(self._leaf.dtype)
+
+
+class _Strings:
+    def __init__(self, leaf: StringArray) -> None:
+        self._leaf = leaf
+        self._rule = leaf if isinstance(leaf, TextArray) else TextArray(1, 8, string.ascii_letters)
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        rule, value = self._rule, np.empty(self._leaf.shape, object)
+        for index in np.ndindex(value.shape):
+            length = rng.integers(rule.min_length, rule.max_length, endpoint=True)
+            text = "".join(rule.charset[i] for i in rng.integers(len(rule.charset), size=length))
+            value[index] = text if self._leaf.string_type is str else text.encode()
+        return value
+
+
+def _leaf_sampler(path: Path, leaf: Array) -> Any:
+    if isinstance(leaf, StringArray):
+        return _Strings(leaf)
+    if isinstance(leaf, OneHotArray):
+        return _OneHot(leaf)
+    if not is_numeric(leaf):
+        raise SpecError(
+            f"cannot sample dtype {leaf.dtype}", "Use a real dtype or a StringArray.", path
+        )
+    return _Floats(leaf) if is_float(leaf) else _Integers(leaf)
+
+
+class Sampler(Constant):
+    """`sample` for one spec, with everything but the drawing done once."""
+
+    def __init__(self, spec: Any) -> None:
+        self._structure = Structure(spec)
+        self._leaves = [_leaf_sampler(path, leaf) for path, leaf in self._structure.items()]
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        return self._structure.unflatten([draw(rng) for draw in self._leaves])
+
+
+def sample(spec: Any, rng: np.random.Generator | np.random.RandomState | int | None = None) -> Any:
+    """Draws a valid, finite value for `spec`, from a generator or a seed.
+
+    Bounded elements are uniform. Unbounded floats are standard normal, folded at their bound
+    if they have one, and unbounded integers stay within 100 of the valid number nearest 0. A
+    bound of magnitude 1e10 or more counts as none.
+
+    >>> from envkit import specs
+    >>> int(sample(specs.DiscreteArray(3), 0)) in (0, 1, 2)
+    True
+    """
+    if isinstance(rng, np.random.RandomState):
+        rng = int(rng.randint(2**31))
+    return Sampler(spec)(np.random.default_rng(rng))

@@ -1,0 +1,192 @@
+"""The shape of a spec tree, worked out once so that no step has to explore it."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from dm_env.specs import Array
+
+from envkit.errors import SpecError
+
+Path = tuple[Hashable, ...]
+Shape = tuple[int, ...]
+# Takes a value and the shape of its leading batch and time axes.
+ValueFunction = Callable[[Any, Shape], Any]
+
+_FIX = "Give the value the structure of its spec."
+
+
+def path_name(path: Path) -> str:
+    """A path as text: `arm/joints/0`."""
+    return "/".join(map(str, path))
+
+
+def is_namedtuple(node: object) -> bool:
+    return isinstance(node, tuple) and hasattr(node, "_fields")
+
+
+def children(node: Any) -> list[tuple[Hashable, Any]] | None:
+    """A container's (key, child) pairs in dm-tree's order, or None for a leaf."""
+    if isinstance(node, Mapping):
+        try:
+            keys = sorted(node)
+        except TypeError:
+            keys = sorted(node, key=repr)
+        return [(key, node[key]) for key in keys]
+    if is_namedtuple(node):
+        return list(zip(node._fields, node, strict=True))
+    if isinstance(node, (list, tuple)):
+        return list(enumerate(node))
+    return None
+
+
+def mapping_like(model: Mapping[Any, Any], items: dict[Any, Any]) -> Any:
+    """`items` in the mapping type of `model`."""
+    if type(model) is dict:
+        return items
+    if isinstance(model, collections.defaultdict):
+        return type(model)(model.default_factory, items)
+    return type(model)(items)  # type: ignore[call-arg]
+
+
+def _container_like(model: Any, items: dict[Any, Any]) -> Any:
+    if isinstance(model, Mapping):
+        return mapping_like(model, {key: items[key] for key in model})
+    if is_namedtuple(model):
+        return type(model)(*items.values())
+    return type(model)(items.values())
+
+
+def map_leaves(function: Callable[[Path, Any], Any], node: Any, path: Path = ()) -> Any:
+    """Replaces each leaf by `function(path, leaf)`. For construction time, not for steps."""
+    pairs = children(node)
+    if pairs is None:
+        return function(path, node)
+    return _container_like(node, {k: map_leaves(function, v, (*path, k)) for k, v in pairs})
+
+
+class Constant:
+    """Base of objects that never change once built, which copies and snapshots share."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self
+
+
+class Structure(Constant):
+    """Takes values apart into leaves, and puts them together, in the layout of one spec.
+
+    Attributes:
+        paths: The path of each leaf, in dm-tree's order.
+        leaves: The spec of each leaf, in the same order.
+    """
+
+    def __init__(self, spec: Any, path: Path = ()) -> None:
+        self._path = path
+        pairs = children(spec)
+        self.is_leaf = pairs is None
+        if pairs is None:
+            if not isinstance(spec, Array):
+                raise SpecError(
+                    f"expected a dm_env spec, got {type(spec).__name__}",
+                    "Use dm_env.specs.Array or a subclass, in dicts, tuples and lists.",
+                    path,
+                )
+            self.paths: list[Path] = [path]
+            self.leaves: list[Any] = [spec]
+            return
+        self._keys = [key for key, _ in pairs]
+        # An empty container of the same kind, so that later edits of `spec` change nothing.
+        self._model = _container_like(spec, dict.fromkeys(self._keys))
+        self._is_mapping = isinstance(spec, Mapping)
+        self._children = [Structure(child, (*path, key)) for key, child in pairs]
+        self._is_flat = all(child.is_leaf for child in self._children)
+        self._is_sorted_dict = type(spec) is dict and list(spec) == self._keys
+        self.paths = [p for child in self._children for p in child.paths]
+        self.leaves = [leaf for child in self._children for leaf in child.leaves]
+
+    def items(self) -> list[tuple[Path, Any]]:
+        """Each leaf's path and spec."""
+        return list(zip(self.paths, self.leaves, strict=True))
+
+    def flatten(self, value: Any) -> list[Any]:
+        """The leaves of `value`. Any mapping may stand for a mapping, and a list for a tuple."""
+        if self.is_leaf:
+            return [value]
+        keys = self._keys
+        if self._is_mapping:
+            if (type(value) is not dict and not isinstance(value, Mapping)) or len(value) != len(
+                keys
+            ):
+                raise self._mismatch(value)
+            try:
+                parts = [value[key] for key in keys]
+            except KeyError:
+                raise self._mismatch(value) from None
+        elif isinstance(value, (tuple, list)) and len(value) == len(keys):
+            parts = list(value)
+        else:
+            raise self._mismatch(value)
+        if self._is_flat:
+            return parts
+        return [
+            leaf
+            for child, part in zip(self._children, parts, strict=True)
+            for leaf in child.flatten(part)
+        ]
+
+    def unflatten(self, leaves: Sequence[Any]) -> Any:
+        """A value with these leaves, in the spec's own container types."""
+        return leaves[0] if self.is_leaf else self._build(iter(leaves))
+
+    def map(self, functions: Sequence[ValueFunction], value: Any, lead: Shape = ()) -> Any:
+        """Applies one function to each leaf of `value`."""
+        pairs = zip(functions, self.flatten(value), strict=True)
+        return self.unflatten([function(leaf, lead) for function, leaf in pairs])
+
+    def check_containers(self, value: Any) -> None:
+        """Refuses a list for a tuple and the like, as dm-tree does. `value` must flatten."""
+        if self.is_leaf:
+            return
+        if not self._is_mapping and _kind(value) != _kind(self._model):
+            raise SpecError(
+                f"expected a {type(self._model).__name__}, got a {type(value).__name__}",
+                _FIX,
+                self._path,
+            )
+        parts = [value[key] for key in self._keys] if self._is_mapping else value
+        for child, part in zip(self._children, parts, strict=True):
+            child.check_containers(part)
+
+    def _build(self, leaves: Iterator[Any]) -> Any:
+        if self._is_flat:
+            items = dict(zip(self._keys, leaves, strict=False))
+        else:
+            items = {
+                key: next(leaves) if child.is_leaf else child._build(leaves)
+                for key, child in zip(self._keys, self._children, strict=True)
+            }
+        return items if self._is_sorted_dict else _container_like(self._model, items)
+
+    def _mismatch(self, value: Any) -> SpecError:
+        found = type(value).__name__
+        if not self._is_mapping:
+            size = f" of {len(value)}" if isinstance(value, (tuple, list)) else ""
+            problem = f"expected a {type(self._model).__name__} of {len(self._keys)}, got {found}"
+            return SpecError(problem + size, _FIX, self._path)
+        if not isinstance(value, Mapping):
+            return SpecError(
+                f"expected a mapping with keys {self._keys}, got {found}", _FIX, self._path
+            )
+        missing = [key for key in self._keys if key not in value]
+        extra = [key for key in value if key not in self._model]
+        faults = [f"missing keys {missing}"] * bool(missing)
+        faults += [f"unexpected keys {extra}"] * bool(extra)
+        return SpecError(" and ".join(faults), _FIX, self._path)
+
+
+def _kind(sequence: Any) -> object:
+    if is_namedtuple(sequence):
+        return type(sequence).__name__, sequence._fields
+    return isinstance(sequence, list)

@@ -1,0 +1,76 @@
+"""Specs to Gymnasium spaces."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, StringArray
+
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounds, is_integer, is_numeric
+from envkit.specs.kinds import OneHotArray, OneOf, TextArray
+from envkit.specs.structure import Path, Structure
+
+
+def _leaf_space(leaf: Array, path: Path) -> Any:
+    from gymnasium import spaces
+
+    from envkit.specs import extra_spaces
+
+    if isinstance(leaf, TextArray):
+        return spaces.Text(leaf.max_length, min_length=leaf.min_length, charset=leaf.charset)
+    if isinstance(leaf, StringArray) and not leaf.shape and leaf.string_type is str:
+        return extra_spaces.AnyText()
+    if not is_numeric(leaf):
+        raise SpecError(
+            f"no Gymnasium space holds {leaf!r}",
+            "Drop the leaf with FilterObservationWrapper, or turn it into numbers.",
+            path,
+        )
+    if isinstance(leaf, OneHotArray):
+        return extra_spaces.OneHot(leaf.num_values, leaf.dtype)
+    low, high = bounds(leaf)
+    origin = getattr(leaf, "space", None if leaf.shape else "Discrete")
+    if origin == "MultiBinary" and leaf.dtype == np.int8 and not low.any() and (high == 1).all():
+        return spaces.MultiBinary(leaf.shape[0] if len(leaf.shape) == 1 else leaf.shape)
+    if is_integer(leaf) and isinstance(leaf, BoundedArray) and origin not in (None, "Box"):
+        counts = high.astype(object) - low.astype(object) + 1
+        # A space keeps its count in its own dtype.
+        if np.all(counts <= min(np.iinfo(leaf.dtype).max, 2**62)) and np.all(high < 2**62):
+            if origin != "Discrete":
+                return spaces.MultiDiscrete(np.asarray(counts, leaf.dtype), leaf.dtype, start=low)
+            # Early Gymnasium 1.x has int64 only.
+            typed = "dtype" in inspect.signature(spaces.Discrete.__init__).parameters
+            extra = {"dtype": leaf.dtype} if typed else {}
+            return spaces.Discrete(int(counts), start=int(low), **extra)
+    return spaces.Box(low, high, leaf.shape, leaf.dtype)
+
+
+def _space(node: Any, path: Path) -> Any:
+    from gymnasium import spaces
+
+    if isinstance(node, Array):
+        return _leaf_space(node, path)
+    if isinstance(node, Mapping):
+        return spaces.Dict([(key, _space(child, (*path, key))) for key, child in node.items()])
+    if isinstance(node, OneOf) and is_choice(node):
+        return spaces.OneOf(_space(node.options, (*path, "options")).spaces)
+    return spaces.Tuple([_space(child, (*path, i)) for i, child in enumerate(node)])
+
+
+def is_choice(node: OneOf) -> bool:
+    """False once a wrapper, such as a frame stack, has made `choice` more than one index."""
+    return getattr(node.choice, "num_values", None) == len(node.options) and not node.choice.shape
+
+
+def to_space(spec: Any) -> Any:
+    """The Gymnasium space of a spec tree; the reverse of `from_space`.
+
+    >>> to_space({"speed": Array((2,), "float32")})
+    Dict('speed': Box(-inf, inf, (2,), float32))
+    """
+    Structure(spec)  # Refuses what is not a spec.
+    return _space(spec, ())

@@ -1,0 +1,92 @@
+"""Checks values against spec trees, exactly."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray
+
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounds
+from envkit.specs.reading import LeafReader
+from envkit.specs.structure import Constant, Path, Structure
+
+
+def leaf_fault(leaf: Array, value: Any) -> tuple[str, str, str] | None:
+    """The kind, description and fix of what is wrong with one leaf's value, if anything."""
+    try:
+        leaf.validate(value)
+    except (ValueError, TypeError) as error:
+        complaint = str(error)
+    else:
+        return None
+    try:
+        array = np.asarray(value, object if leaf.dtype.kind == "O" else None)
+    except (ValueError, TypeError):
+        return "structure", f"expected an array, got {value!r:.60}", "Give a regular array."
+    if array.dtype.kind == "O" and leaf.dtype.kind != "O":
+        return "structure", f"expected an array, got {value!r:.60}", "Give one, or fix the spec."
+    if array.shape != leaf.shape:
+        problem = f"expected shape {leaf.shape}, got {array.shape}"
+        return "shape", problem, "Reshape the value, or correct the spec."
+    if array.dtype != leaf.dtype:
+        problem = f"expected dtype {leaf.dtype}, got {array.dtype}"
+        return "dtype", problem, "Cast the value, or correct the spec."
+    if isinstance(leaf, BoundedArray):
+        low, high = bounds(leaf)
+        outside = np.flatnonzero((array < low) | (array > high))
+        if outside.size:
+            at = tuple(map(int, np.unravel_index(outside[0], leaf.shape))) if leaf.shape else ()
+            where = f" at index {list(at)}" if at else ""
+            problem = f"expected a value in [{low[at]!s}, {high[at]!s}]{where}, got {array[at]!s}"
+            return "bounds", problem, "Clip the value, or widen the spec's bounds."
+    return "value", complaint, "Correct the value or the spec."
+
+
+def validate_leaf(path: Path, leaf: Array, value: Any) -> None:
+    fault = leaf_fault(leaf, value)
+    if fault is not None:
+        raise SpecError(fault[1], fault[2], path)
+
+
+def validate_with(structure: Structure, value: Any) -> None:
+    leaves = structure.flatten(value)
+    structure.check_containers(value)
+    for path, leaf, item in zip(structure.paths, structure.leaves, leaves, strict=True):
+        validate_leaf(path, leaf, item)
+
+
+def validate(spec: Any, value: Any) -> Any:
+    """Returns `value` if it fits `spec` in structure, shape, dtype and bounds.
+
+    Nothing is cast. NaN passes, as it does in dm_env; `envkit.check` reports it.
+
+    >>> validate({"arm": Array((2,), np.float32)}, {"arm": np.zeros(2)})
+    Traceback (most recent call last):
+    envkit.errors.SpecError: arm: expected dtype float32, got float64. Cast the value, ...
+
+    Raises:
+        SpecError: A `ValueError` that names the first leaf that does not fit.
+    """
+    validate_with(Structure(spec), value)
+    return value
+
+
+class StrictActions(Constant):
+    """Validates actions exactly, and returns copies.
+
+    Python numbers and lists have no dtype to be wrong, so they are read into the spec's.
+    """
+
+    def __init__(self, spec: Any) -> None:
+        self._structure = Structure(spec)
+        self._readers = [LeafReader(leaf, p, copy=True) for p, leaf in self._structure.items()]
+
+    def __call__(self, action: Any) -> Any:
+        structure, leaves = self._structure, []
+        items = structure.flatten(action)
+        for reader, leaf, item in zip(self._readers, structure.leaves, items, strict=True):
+            leaves.append(reader.read(item))
+            validate_leaf(reader.path, leaf, item if hasattr(item, "dtype") else leaves[-1])
+        return structure.unflatten(leaves)
