@@ -1,0 +1,87 @@
+"""Transforms that apply one monotonic function to every element."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array
+
+from envkit._arguments import real_number
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
+from envkit.specs.reading import LeafReader
+from envkit.specs.structure import Path, Shape
+from envkit.transforms.base import LeafPlan, Leafwise
+
+_Function = Callable[[Any], Any]
+
+
+class _Elementwise:
+    def __init__(self, function: _Function, source: Array, target: Array, path: Path) -> None:
+        self._function = function
+        self._read = LeafReader(source, path, np.float64).read
+        self._write = LeafReader(target, path).read
+        self._rounds = not is_float(target)
+
+    def __call__(self, value: Any, lead: Shape) -> Any:
+        result = self._function(self._read(value, lead))
+        return self._write(np.rint(result) if self._rounds else result, lead)
+
+
+def _plan(
+    function: _Function, inverse: _Function | None, whole: bool, path: Path, leaf: Array
+) -> LeafPlan:
+    """The bounds go through the same function as the values, so the two cannot disagree."""
+    if not is_numeric(leaf):
+        raise SpecError(f"expected numbers, got dtype {leaf.dtype}", "Drop the leaf.", path)
+    dtype = leaf.dtype if is_float(leaf) or whole else np.dtype(np.float64)
+    with np.errstate(over="ignore"):
+        ends = [function(bound) for bound in bounds(leaf, np.float64)]
+    low, high = np.minimum(*ends), np.maximum(*ends)
+    spec = bounded(leaf.shape, dtype, low, high, leaf.name)
+    if type(leaf) is Array and np.isinf(low).all() and np.isinf(high).all():
+        spec = Array(leaf.shape, dtype, leaf.name)
+    return LeafPlan(
+        spec,
+        _Elementwise(function, leaf, spec, path),
+        None if inverse is None else _Elementwise(inverse, spec, leaf, path),
+    )
+
+
+def _divide(scale: float, value: Any) -> Any:
+    return value / scale
+
+
+def _clip(low: float, high: float, value: Any) -> Any:
+    return np.minimum(np.maximum(value, low), high)
+
+
+class Scale(Leafwise):
+    """Multiplies by `scale`, which is not 0. Integer leaves become float64."""
+
+    def __init__(self, spec: Any, scale: float) -> None:
+        scale = real_number(self, "scale", scale)
+        if scale == 0:
+            raise ValueError("Scale: scale must not be 0; to silence a value, clip it to [0, 0].")
+        multiply, divide = functools.partial(np.multiply, scale), functools.partial(_divide, scale)
+        super().__init__(spec, functools.partial(_plan, multiply, divide, False))
+
+
+class Clip(Leafwise):
+    """Clips to [minimum, maximum]. Integer leaves become float64."""
+
+    def __init__(self, spec: Any, minimum: float = -1.0, maximum: float = 1.0) -> None:
+        minimum = real_number(self, "minimum", minimum, finite=False)
+        maximum = real_number(self, "maximum", maximum, minimum, finite=False)
+        clip = functools.partial(_clip, minimum, maximum)
+        super().__init__(spec, functools.partial(_plan, clip, None, False))
+
+
+class Sign(Leafwise):
+    """Keeps only the sign: -1, 0 or 1, in the same dtype."""
+
+    def __init__(self, spec: Any) -> None:
+        super().__init__(spec, functools.partial(_plan, np.sign, None, True))

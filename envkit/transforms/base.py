@@ -1,0 +1,172 @@
+"""What every transform is: a source spec, a new spec, a function, and perhaps its inverse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.comparison import diff
+from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
+
+
+class Transform(Constant):
+    """Maps values of `source_spec` to values of `spec`.
+
+    Forward is always from the environment's side to the agent's, so a wrapper applies a
+    transform to observations and rewards, and its inverse to actions. A transform never
+    changes once built.
+
+    A subclass passes both specs to `__init__` and overrides `apply`, `invert` or both.
+    """
+
+    def __init__(self, source_spec: Any, spec: Any) -> None:
+        self.source_spec = source_spec
+        self.spec = spec
+        self._source = Structure(source_spec)
+        self._target = Structure(spec)
+
+    def __call__(self, value: Any) -> Any:
+        """Transforms one value, or many along leading batch and time axes."""
+        return self.apply(value, _leading_axes(self._source, value))
+
+    def inverse(self, value: Any) -> Any:
+        """Takes one value, or many along leading axes, back to `source_spec`."""
+        return self.invert(value, _leading_axes(self._target, value))
+
+    def apply(self, value: Any, lead: Shape) -> Any:
+        """The function itself. Every leaf must have the leading axes `lead`."""
+        raise UnsupportedError(f"{type(self).__name__} works only in reverse, on actions.")
+
+    def invert(self, value: Any, lead: Shape) -> Any:
+        """The inverse itself. Every leaf must have the leading axes `lead`."""
+        raise UnsupportedError(f"{type(self).__name__} has no inverse.")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+def _leading_axes(structure: Structure, value: Any) -> Shape:
+    leaves = structure.flatten(value)
+    if not leaves:
+        return ()
+    shape = np.shape(leaves[0])
+    return tuple(shape[: max(len(shape) - len(structure.leaves[0].shape), 0)])
+
+
+def unchanged(value: Any, lead: Shape) -> Any:
+    return value
+
+
+class Identity(Transform):
+    """Changes nothing."""
+
+    def __init__(self, spec: Any) -> None:
+        super().__init__(spec, spec)
+
+    def apply(self, value: Any, lead: Shape) -> Any:
+        return value
+
+    def invert(self, value: Any, lead: Shape) -> Any:
+        return value
+
+
+class Chain(Transform):
+    """Builds each transform from the spec of the one before, and applies them in that order.
+
+    >>> from envkit import specs, transforms
+    >>> spec = {"a": specs.Array((), float), "b": specs.Array((2,), float)}
+    >>> chain = Chain(spec, transforms.Concat, transforms.SinglePrecision)
+    >>> chain({"a": np.zeros((5, 7)), "b": np.ones((5, 7, 2))}).shape
+    (5, 7, 3)
+    """
+
+    def __init__(self, spec: Any, *parts: Transform | Callable[[Any], Transform]) -> None:
+        self.parts: list[Transform] = []
+        current = spec
+        for part in parts:
+            self.parts.append(build(part, current))
+            current = self.parts[-1].spec
+        super().__init__(spec, current)
+
+    def apply(self, value: Any, lead: Shape) -> Any:
+        for part in self.parts:
+            value = part.apply(value, lead)
+        return value
+
+    def invert(self, value: Any, lead: Shape) -> Any:
+        for part in reversed(self.parts):
+            value = part.invert(value, lead)
+        return value
+
+    def __repr__(self) -> str:
+        return f"<Chain: {', '.join(type(part).__name__ for part in self.parts)}>"
+
+
+def build(part: Transform | Callable[[Any], Transform], spec: Any) -> Transform:
+    """Builds a transform from `spec`, or checks that a ready one was built from its equal."""
+    if not isinstance(part, Transform):
+        built = part(spec)
+        if not isinstance(built, Transform):
+            raise SpecError(
+                f"expected a Transform, got {type(built).__name__}",
+                "For a plain function on values, use one of the Map wrappers.",
+            )
+        return built
+    if part.source_spec is not spec:
+        differences = diff(part.source_spec, spec)
+        if differences:
+            raise SpecError(
+                f"{type(part).__name__} was built for another spec ({'; '.join(differences)})",
+                "Build it from this one.",
+            )
+    return part
+
+
+class LeafPlan(NamedTuple):
+    """One leaf's new spec, function and inverse. The functions must pickle."""
+
+    spec: Any
+    apply: ValueFunction
+    invert: ValueFunction | None = None
+
+
+class Leafwise(Transform):
+    """Keeps the structure, and treats each leaf as `plan(path, leaf)` says.
+
+    A leaf whose plan is None passes through.
+    """
+
+    def __init__(self, spec: Any, plan: Callable[[Path, Any], LeafPlan | None]) -> None:
+        structure = Structure(spec)
+        plans = [
+            plan(path, leaf) or LeafPlan(leaf, unchanged, unchanged)
+            for path, leaf in structure.items()
+        ]
+        super().__init__(spec, structure.unflatten([item.spec for item in plans]))
+        self._forward = [item.apply for item in plans]
+        self._backward = [item.invert for item in plans if item.invert is not None]
+        if structure.is_leaf:
+            # With no tree to take apart, steps call the leaf's own functions.
+            vars(self)["apply"] = self._forward[0]
+            if self._backward:
+                vars(self)["invert"] = self._backward[0]
+
+    def apply(self, value: Any, lead: Shape) -> Any:
+        return self._source.map(self._forward, value, lead)
+
+    def invert(self, value: Any, lead: Shape) -> Any:
+        if len(self._backward) != len(self._forward):
+            return super().invert(value, lead)
+        return self._target.map(self._backward, value, lead)
+
+
+class EnvironmentTransform(NamedTuple):
+    """A transform for each field of an `EnvironmentSpec`."""
+
+    observations: Transform
+    actions: Transform
+    rewards: Transform
+    discounts: Transform

@@ -1,0 +1,101 @@
+"""Transforms that change dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray
+
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounds, is_float, is_numeric, rebuilt
+from envkit.specs.reading import LeafReader
+from envkit.specs.structure import Path, Shape, Structure, ValueFunction
+from envkit.transforms.base import LeafPlan, Leafwise
+
+
+class _ClampedReturn:
+    """Casts back, and pulls in the values that only the rounding of a bound let out."""
+
+    def __init__(self, path: Path, source: Array, target: Array) -> None:
+        self._reader = LeafReader(source, path, np.float64)
+        self._finish = LeafReader(source, path)
+        self._exact = bounds(source)
+        self._low, self._high = bounds(source, np.float64)
+        self._outer_low, self._outer_high = bounds(target, np.float64)
+
+    def __call__(self, value: Any, lead: Shape) -> Any:
+        value = self._reader.read(value, lead)
+        below = (value <= self._low) & (value >= self._outer_low)
+        above = (value >= self._high) & (value <= self._outer_high)
+        inside = self._finish.read_action(np.where(below | above, self._inside(), value), lead)
+        return np.where(below, self._exact[0], np.where(above, self._exact[1], inside))[()]
+
+    def _inside(self) -> Any:
+        # Stands in for the clamped elements, whose own values may not fit the dtype.
+        return np.clip(0.0, self._low, self._high)
+
+
+def _return_function(path: Path, source: Array, target: Array) -> ValueFunction:
+    if is_float(target) and isinstance(source, BoundedArray):
+        (low, high), (new_low, new_high) = bounds(source, np.float64), bounds(target, np.float64)
+        if (new_low < low).any() or (new_high > high).any():
+            return _ClampedReturn(path, source, target)
+    reader = LeafReader(source, path)
+    return reader.read if is_float(source) else reader.read_action
+
+
+def _plan(path: Path, leaf: Array, dtype: np.dtype[Any]) -> LeafPlan:
+    spec = leaf
+    if dtype != leaf.dtype:
+        low, high = bounds(leaf)
+        if dtype.kind != "f" and is_float(leaf):
+            low, high = np.ceil(low), np.floor(high)
+            if (low > high).any():
+                raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
+        spec = rebuilt(leaf, leaf.shape, dtype, low, high)
+    return LeafPlan(spec, LeafReader(leaf, path, dtype).read, _return_function(path, leaf, spec))
+
+
+def _real_dtype(name: Any) -> np.dtype[Any]:
+    try:
+        dtype = np.dtype(name)
+    except TypeError:
+        dtype = np.dtype(object)
+    if name is None or dtype.kind not in "biuf":
+        raise SpecError(f"{name!r} is not a real dtype", "Give one such as 'float16' or 'uint8'.")
+    return dtype
+
+
+class Cast(Leafwise):
+    """Casts every numeric leaf to `dtype`, or by a mapping from old dtypes to new ones.
+
+    Bounds saturate. A value that an integer type or float16 cannot hold is an error, and so is
+    a fractional one for an integer type. The inverse casts back, within the old bounds.
+
+    >>> Cast(Array((), "int64"), "int8")(300)
+    Traceback (most recent call last):
+    envkit.errors.SpecError: 300 does not fit in int8. Use a wider dtype ...
+    """
+
+    def __init__(self, spec: Any, dtype: Any) -> None:
+        if isinstance(dtype, Mapping):
+            table = {_real_dtype(old): _real_dtype(new) for old, new in dtype.items()}
+        else:
+            new = _real_dtype(dtype)
+            table = {leaf.dtype: new for leaf in Structure(spec).leaves}
+
+        def plan(path: Path, leaf: Array) -> LeafPlan | None:
+            if not is_numeric(leaf):
+                return None
+            return _plan(path, leaf, table.get(leaf.dtype, leaf.dtype))
+
+        super().__init__(spec, plan)
+
+
+class SinglePrecision(Cast):
+    """Casts float64 to float32 and int64 to int32. Other dtypes stay."""
+
+    def __init__(self, spec: Any) -> None:
+        super().__init__(spec, {np.float64: np.float32, np.int64: np.int32})

@@ -1,0 +1,145 @@
+"""Transforms between discrete and continuous leaves."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, DiscreteArray
+
+from envkit._arguments import whole_number
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounded, bounded_elements, bounds, is_continuous, is_integer
+from envkit.specs.kinds import OneHotArray, SpaceArray, is_one_hot
+from envkit.specs.reading import LeafReader, brief
+from envkit.specs.structure import Path, Shape, Structure
+from envkit.transforms.base import LeafPlan, Leafwise
+from envkit.transforms.rescaling import action_passes
+
+_MAX_ONE_HOT = 2**24
+_MAX_CHOICES = 2**31 - 1
+
+
+class _OneHot:
+    def __init__(self, path: Path, leaf: BoundedArray, strict: bool) -> None:
+        self._start = int(leaf.minimum)
+        count = int(leaf.maximum) - self._start + 1
+        if count > _MAX_ONE_HOT:
+            raise SpecError(f"{count} values are too many", "Keep it an integer.", path)
+        self._values = np.array(range(self._start, self._start + count), leaf.dtype)
+        self._strict = strict
+        self.spec = (
+            OneHotArray(count, np.float32, leaf.name)
+            if strict
+            else bounded((count,), np.float32, 0, 1, leaf.name)
+        )
+        self._index = LeafReader(leaf, path)
+        self._vector = LeafReader(self.spec, path)
+
+    def apply(self, value: Any, lead: Shape) -> Any:
+        index = np.asarray(self._index.read_action(value, lead))
+        return (index[..., None] == self._values).astype(np.float32)
+
+    def invert(self, value: Any, lead: Shape) -> Any:
+        vector = self._vector.read(value, lead)
+        if self._strict and not is_one_hot(vector):
+            raise self._vector.error(
+                f"expected a one-hot vector, got {brief(vector)}",
+                "Set one element to 1 and the rest to 0, or pass strict=False for the argmax.",
+            )
+        if np.isnan(vector).any():
+            raise self._vector.error("NaN has no argmax", "Find where the agent makes it.")
+        return self._values[vector.argmax(axis=-1)]
+
+
+def _is_index(leaf: Array) -> bool:
+    return is_integer(leaf) and isinstance(leaf, BoundedArray) and not leaf.shape
+
+
+class OneHot(Leafwise):
+    """Makes each discrete scalar a one-hot float32 vector.
+
+    The inverse refuses any other vector or, without `strict`, takes its argmax.
+
+    >>> OneHot(DiscreteArray(3))(1).tolist()
+    [0.0, 1.0, 0.0]
+    """
+
+    def __init__(self, spec: Any, strict: bool = True) -> None:
+        if not any(map(_is_index, Structure(spec).leaves)):
+            raise SpecError("no leaf is a discrete scalar", "Discretise it first.")
+
+        def plan(path: Path, leaf: Array) -> LeafPlan:
+            if not _is_index(leaf):
+                return action_passes(path, leaf)
+            one_hot = _OneHot(path, leaf, bool(strict))
+            return LeafPlan(one_hot.spec, one_hot.apply, one_hot.invert)
+
+        super().__init__(spec, plan)
+
+
+class _Grid:
+    def __init__(self, path: Path, leaf: Array, bins: int, joint: bool) -> None:
+        if not bounded_elements(leaf).all():
+            raise SpecError("has no bounds to divide", "Give every element bounds.", path)
+        size = math.prod(leaf.shape)
+        self._leaf, self._bins, self._joint = leaf, bins, joint
+        self._low, self._high = bounds(leaf, np.float64)
+        if joint:
+            if size > 31 or bins**size > _MAX_CHOICES:
+                raise SpecError(
+                    f"{bins} bins for each of {size} elements are too many combinations",
+                    "Use fewer bins, or joint=False for an index per element.",
+                    path,
+                )
+            self._weights = bins ** np.arange(size, dtype=np.int64)[::-1]
+            self.spec: Array = DiscreteArray(bins**size, np.int32, leaf.name)
+        elif leaf.shape:
+            self.spec = SpaceArray(leaf.shape, np.int32, 0, bins - 1, leaf.name, "MultiDiscrete")
+        else:
+            self.spec = DiscreteArray(bins, np.int32, leaf.name)
+        self._point = LeafReader(leaf, path, np.float64)
+        self._index = LeafReader(self.spec, path)
+
+    def apply(self, value: Any, lead: Shape) -> Any:
+        span = np.where(self._high > self._low, self._high - self._low, 1.0)
+        steps = np.rint((self._point.read(value, lead) - self._low) / span * (self._bins - 1))
+        steps = np.clip(steps, 0, self._bins - 1)
+        if self._joint:
+            steps = np.reshape(steps, (*lead, self._weights.size)) @ self._weights
+        return self._index.read(steps, lead)
+
+    def invert(self, value: Any, lead: Shape) -> Any:
+        steps = np.asarray(self._index.read_action(value, lead))
+        if self._joint:
+            steps = (steps[..., None] // self._weights % self._bins).reshape(
+                lead + self._leaf.shape
+            )
+        share = steps / (self._bins - 1)
+        point = np.clip(self._low * (1 - share) + self._high * share, self._low, self._high)
+        return point.astype(self._leaf.dtype)
+
+
+class Discretize(Leafwise):
+    """Replaces each bounded float by `bins` evenly spaced values, its bounds among them.
+
+    With `joint`, a leaf becomes one `DiscreteArray` over every combination, with the last
+    element changing fastest. Without, each element gets an index of its own.
+
+    >>> Discretize(BoundedArray((2,), float, -1, 1), bins=3).inverse(5).tolist()
+    [0.0, 1.0]
+    """
+
+    def __init__(self, spec: Any, bins: int, joint: bool = True) -> None:
+        bins = whole_number(self, "bins", bins, 2, _MAX_CHOICES)
+        if not any(map(is_continuous, Structure(spec).leaves)):
+            raise SpecError("no leaf is continuous", "Leave this wrapper out.")
+
+        def plan(path: Path, leaf: Array) -> LeafPlan:
+            if not is_continuous(leaf):
+                return action_passes(path, leaf)
+            grid = _Grid(path, leaf, bins, bool(joint))
+            return LeafPlan(grid.spec, grid.apply, grid.invert)
+
+        super().__init__(spec, plan)
