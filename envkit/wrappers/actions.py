@@ -1,0 +1,100 @@
+"""Stateless wrappers that change actions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import dm_env
+
+from envkit import transforms
+from envkit._arguments import one_of
+from envkit.errors import SpecError
+from envkit.specs.bounds import is_continuous, is_float
+from envkit.specs.structure import Structure
+from envkit.wrappers.transforming import TransformWrapper
+
+
+class CanonicalSpecWrapper(TransformWrapper):
+    """Makes bounded float actions [-1, 1], with -1 and 1 landing exactly on the inner bounds.
+
+    Integer leaves and unbounded elements pass through. With `clip`, an action outside its
+    bounds is clipped to them; without, it is rescaled like any other.
+
+    >>> import envkit
+    >>> CanonicalSpecWrapper(envkit.load("gym:Pendulum-v1")).action_spec().maximum.item()
+    1.0
+    """
+
+    def __init__(self, environment: dm_env.Environment, clip: bool = False) -> None:
+        super().__init__(environment, action=functools.partial(transforms.Canonical, clip=clip))
+
+
+class SquashActionWrapper(TransformWrapper):
+    """Brings any float action within its bounds, by `"clip"` or by `"tanh"`.
+
+    Clipping keeps the spec. With tanh, bounded elements become unbounded.
+    """
+
+    def __init__(self, environment: dm_env.Environment, method: str = "clip") -> None:
+        methods: dict[str, Any] = {"clip": transforms.ClipToBounds, "tanh": transforms.Tanh}
+        super().__init__(environment, action=methods[one_of(self, "method", method, methods)])
+
+
+class FlattenActionWrapper(TransformWrapper):
+    """Makes each leaf of the action a vector, and keeps the structure."""
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(environment, action=transforms.Flatten)
+
+
+def _concat_action(spec: Any) -> transforms.Transform:
+    concat = transforms.Concat(spec, name="action")
+    for path, leaf in Structure(spec).items():
+        if is_float(concat.spec) and not is_continuous(leaf):
+            raise SpecError(
+                "is discrete, and a float vector would allow values that it does not",
+                "Use OneHotActionWrapper(strict=False) or DiscretizeActionWrapper first.",
+                path,
+            )
+    return concat
+
+
+class ConcatActionWrapper(TransformWrapper):
+    """Takes one vector, and splits it into the leaves of the action, keys in sorted order."""
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(environment, action=_concat_action)
+
+
+class OneHotActionWrapper(TransformWrapper):
+    """Takes each discrete action as a one-hot float32 vector.
+
+    Any other vector is a `ValueError`; without `strict`, its argmax is taken.
+    """
+
+    def __init__(self, environment: dm_env.Environment, strict: bool = True) -> None:
+        super().__init__(environment, action=functools.partial(transforms.OneHot, strict=strict))
+
+
+class DiscretizeActionWrapper(TransformWrapper):
+    """Offers `bins` evenly spaced values for each element of a bounded float action.
+
+    With `joint`, a leaf is one index over all combinations; without, an index per element.
+    """
+
+    def __init__(self, environment: dm_env.Environment, bins: int, joint: bool = True) -> None:
+        super().__init__(environment, action=lambda spec: transforms.Discretize(spec, bins, joint))
+
+
+class SelectActionWrapper(TransformWrapper):
+    """Takes only `key` of a dict action.
+
+    The other keys come from `defaults`, or else are the valid value nearest 0.
+    """
+
+    def __init__(
+        self, environment: dm_env.Environment, key: Any, defaults: Mapping[Any, Any] | None = None
+    ) -> None:
+        super().__init__(environment, action=lambda spec: transforms.Select(spec, key, defaults))

@@ -1,0 +1,151 @@
+"""Wrappers that watch values and change none."""
+
+from __future__ import annotations
+
+import collections
+import time
+from typing import Any, NamedTuple
+
+import dm_env
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._arguments import whole_number
+from envkit.errors import SpecError
+from envkit.specs.environment import FIELDS
+from envkit.specs.reading import Reader
+from envkit.specs.structure import Structure
+from envkit.specs.validation import StrictActions, validate_with
+from envkit.wrappers.base import EpisodeWrapper
+
+
+class ReturnCounter:
+    """Adds up an episode's rewards in float64, in the structure of their spec."""
+
+    def __init__(self, reward_spec: Any) -> None:
+        self._reader = Reader(reward_spec, "read_reward")
+        self.reset()
+
+    def reset(self) -> None:
+        self._total = [np.zeros(leaf.shape)[()] for leaf in self._reader.structure.leaves]
+        self.steps = 0
+
+    def add(self, reward: Any) -> None:
+        parts = self._reader.leaves(reward)
+        self._total = [old + part for old, part in zip(self._total, parts, strict=True)]
+        self.steps += 1
+
+    @property
+    def total(self) -> Any:
+        return self._reader.structure.unflatten(self._total)
+
+
+class EpisodeStatistics(NamedTuple):
+    """A finished episode's undiscounted return, number of steps, and duration in seconds."""
+
+    episode_return: Any
+    episode_length: int
+    seconds: float
+
+
+class EpisodeStatisticsWrapper(EpisodeWrapper):
+    """Keeps the return and length of episodes, as this layer sees them.
+
+    At LAST, `get_info()["episode"]` also has them, under Gymnasium's keys `r`, `l` and `t`.
+
+    Attributes:
+        finished_episodes: An `EpisodeStatistics` for each of the last `history` episodes.
+        num_episodes: How many episodes have finished.
+    """
+
+    _keeps_values = True
+
+    def __init__(self, environment: dm_env.Environment, history: int = 100) -> None:
+        super().__init__(environment)
+        self._counter = self._named("reward", ReturnCounter, self._specs.rewards)
+        self.finished_episodes: collections.deque[EpisodeStatistics] = collections.deque(
+            maxlen=whole_number(self, "history", history, 1, 2**31)
+        )
+        self.num_episodes = 0
+        self._finished = False
+
+    @property
+    def episode_return(self) -> Any:
+        """The current episode's return so far."""
+        return self._counter.total
+
+    @property
+    def episode_length(self) -> int:
+        """The current episode's steps so far."""
+        return int(self._counter.steps)
+
+    def get_info(self) -> dict[str, Any]:
+        if not self._finished:
+            return super().get_info()
+        episode = dict(zip("rlt", self.finished_episodes[-1], strict=True))
+        return {**super().get_info(), "episode": episode}
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        self._counter.reset()
+        self._started, self._finished = time.perf_counter(), False
+        return timestep
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        self._named("reward", self._counter.add, timestep.reward)
+        if timestep.last():
+            seconds = time.perf_counter() - self._started
+            finished = EpisodeStatistics(self.episode_return, self.episode_length, seconds)
+            self.finished_episodes.append(finished)
+            self.num_episodes += 1
+            self._finished = True
+        return timestep
+
+
+class ValidatingWrapper(EpisodeWrapper):
+    """Raises `SpecError` at the first action or timestep that does not fit its spec, or is NaN.
+
+    Nothing is cast, but for Python numbers and lists in actions, which have no dtype.
+    """
+
+    _keeps_values = True
+    _constants = EpisodeWrapper._constants | {"_structures", "_strict"}
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(environment)
+        self._structures = {
+            field: self._named(field, Structure, spec)
+            for field, spec in zip(FIELDS, self._specs, strict=True)
+        }
+        self._strict = StrictActions(self._specs.actions)
+
+    def _reset_source(self) -> TimeStep:
+        timestep = self._environment.reset()
+        if not timestep.first():
+            raise SpecError(f"reset gave {timestep.step_type!r}", "Return dm_env.restart(...).")
+        return timestep
+
+    def _step_source(self, action: Any) -> TimeStep:
+        action = self._named("action", self._strict, action)
+        self._named("action", self._validate, "action", action)
+        timestep = self._environment.step(action)
+        if timestep.first():
+            raise SpecError("step gave FIRST in mid-episode", "End an episode with LAST first.")
+        return timestep
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        if timestep.reward is not None or timestep.discount is not None:
+            raise SpecError("FIRST has a reward or discount", "Return dm_env.restart(...).")
+        self._named("observation", self._validate, "observation", timestep.observation)
+        return timestep
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        for field in ("observation", "reward", "discount"):
+            self._named(field, self._validate, field, getattr(timestep, field))
+        return timestep
+
+    def _validate(self, field: str, value: Any) -> None:
+        structure = self._structures[field]
+        validate_with(structure, value)
+        for (path, leaf), item in zip(structure.items(), structure.flatten(value), strict=True):
+            if leaf.dtype.kind == "f" and np.isnan(item).any():
+                raise SpecError("expected numbers, got NaN", "Find where it is made.", path)
