@@ -1,0 +1,22 @@
+"""`python -m benchmarks [NAME ...]` runs the named modules, or all of them."""
+
+import importlib
+import pkgutil
+import sys
+
+import benchmarks
+
+
+def main(names):
+    known = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+    known = [name for name in known if name != "timing" and not name.startswith("_")]
+    if not set(names) <= set(known):
+        sys.exit(f"Choose from: {' '.join(known)}")
+    for name in names or known:
+        print(f"# {name}", flush=True)
+        for result in importlib.import_module(f"benchmarks.{name}").run():
+            print(result, flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

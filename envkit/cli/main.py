@@ -1,0 +1,90 @@
+"""Finds the command, parses its flags, and turns a user's mistake into one line."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+import envkit
+from envkit._arguments import suggestion
+from envkit.cli import commands
+from envkit.errors import UnsupportedError
+from envkit.specs.printing import columns
+
+_MISTAKES = (ValueError, TypeError, ImportError, OSError, UnsupportedError, flags.Error)
+
+
+def _names() -> list[str]:
+    return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+
+def _command(name: str) -> Any:
+    return importlib.import_module(f"{commands.__name__}.{name}")
+
+
+def _overview() -> str:
+    rows = [(f"  {name}", _command(name).__doc__.splitlines()[0]) for name in _names()]
+    return f"usage: envkit COMMAND ...\n\n{columns(rows)}\n\nSee also: envkit COMMAND --help"
+
+
+def _help(name: str, values: flags.FlagValues) -> str:
+    rows = []
+    for flag in (values[key] for key in values):
+        shown = flag.default is not None and flag.default is not False
+        rows.append((f"  --{flag.name}", flag.help + f" (default: {flag.default})" * shown))
+    command = _command(name)
+    return f"usage: envkit {name} {command.USAGE}\n\n{command.__doc__.strip()}\n\n{columns(rows)}"
+
+
+def _with_underscores(word: str) -> str:
+    if not word.startswith("--") or word == "--":
+        return word
+    name, equals, value = word[2:].partition("=")
+    return f"--{name.replace('-', '_')}{equals}{value}"
+
+
+def _dispatch(name: str, words: list[str]) -> int:
+    if name not in _names():
+        raise ValueError(f"There is no command {name!r}. {suggestion(name, _names())}")
+    # Flags of its own, so that a program that imports envkit keeps the global ones to itself.
+    values = flags.FlagValues()
+    _command(name).define(values)
+    flags.DEFINE_bool("traceback", False, "Show where an error came from.", flag_values=values)
+    if {"-h", "--help"} & set(words):
+        print(_help(name, values))
+        return 0
+    positional = values(["envkit", *map(_with_underscores, words)])[1:]
+    return int(_command(name).run(positional, values) or 0)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command. The result is 0 for success, 1 for a failure, and 2 for a mistake."""
+    name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help", "help", "--version"):
+        print(f"envkit {envkit.__version__}" if name == "--version" else _overview())
+        return 0
+    try:
+        status = _dispatch(name, words)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("envkit: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has gone. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception as error:
+        if "--traceback" in words:
+            raise
+        # Suites raise all sorts of things at a bad argument.
+        mistake = isinstance(error, _MISTAKES)
+        text = str(error) if mistake else f"{type(error).__name__}: {error} (see --traceback)"
+        print("envkit: error:", " ".join(text.split()), file=sys.stderr)
+        return 2 if mistake else 1
+    return status

@@ -1,0 +1,61 @@
+"""The words that name an environment on the command line: `NAME [KEY=VALUE ...]`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any
+
+import dm_env
+from absl import flags
+
+from envkit.recipes.by_name import build
+
+USAGE = "NAME [KEY=VALUE ...]"
+_CONSTANTS = {"True": True, "False": False, "None": None, "inf": float("inf")}
+
+
+def define(values: flags.FlagValues) -> None:
+    """Defines the flags that every command with a NAME has."""
+    flags.DEFINE_integer("seed", None, "Fixes the whole run.", 0, flag_values=values)
+    flags.DEFINE_bool("raw", False, "Leaves out the agent-ready wrappers.", flag_values=values)
+
+
+def _value(text: str) -> Any:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    for parse in (json.loads, int, float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """An environment that the user has named. Calling it builds one."""
+
+    name: str
+    arguments: dict[str, Any]
+    seed: int | None
+    raw: bool
+
+    def __call__(self, seed: int | None = None) -> dm_env.Environment:
+        seed = self.seed if seed is None else seed
+        return build(self.name, seed=seed, agent_ready=not self.raw, **self.arguments)
+
+
+def parse(words: list[str], values: flags.FlagValues) -> Target:
+    """A value is read as JSON, or True, False or None, and is otherwise text."""
+    if not words:
+        raise ValueError("Name an environment, such as gym:CartPole-v1. `envkit list` has more.")
+    arguments = {}
+    for word in words[1:]:
+        key, equals, text = word.partition("=")
+        if not equals or not key.isidentifier():
+            raise ValueError(f"Expected a suite argument as KEY=VALUE, got {word!r}.")
+        arguments[key] = _value(text)
+    if "seed" in arguments:
+        raise ValueError("Give the seed as a flag: --seed N.")
+    return Target(words[0], arguments, values.seed, values.raw)

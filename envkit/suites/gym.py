@@ -1,0 +1,72 @@
+"""Gymnasium's registry as the suite `gym`."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from envkit._extras import install_hint
+from envkit.errors import MissingExtraError
+from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.registry import Suite, unknown_task
+from envkit.wrappers.gym_wrapper import GymWrapper
+
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "minigrid": "minigrid"}
+
+
+def _tasks() -> list[str]:
+    return sorted(gymnasium.registry)
+
+
+def _find(task: str) -> Any:
+    module, _, name = task.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    versions = [
+        spec for spec in gymnasium.registry.values() if re.sub(r"-v\d+$", "", spec.id) == name
+    ]
+    if not versions:
+        raise unknown_task("gym", task, _tasks())
+    return max(versions, key=lambda spec: spec.version or 0)
+
+
+def _make(task: str, arguments: dict[str, Any]) -> Any:
+    spec = _find(task)
+    entry = spec.entry_point
+    creator = load_env_creator(entry) if isinstance(entry, str) else entry
+    parameters = inspect.signature(creator).parameters
+    takes_any = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
+    if not takes_any:
+        known = [*parameter_names(creator), *parameter_names(gymnasium.make)[1:], "options"]
+        refuse_unknown(f"gym:{task}", arguments, known)
+    metadata = getattr(creator, "metadata", None)
+    modes = metadata.get("render_modes", ()) if isinstance(metadata, Mapping) else ()
+    if "rgb_array" in modes and (takes_any or "render_mode" in parameters):
+        # It costs nothing until `render` is called.
+        arguments = {"render_mode": spec.kwargs.get("render_mode") or "rgb_array", **arguments}
+    # The bridge does the checker's work, and casts what the checker would only warn of.
+    return gymnasium.make(spec, **{"disable_env_checker": True, **arguments})
+
+
+def _load(
+    task: str, seed: int | None, options: Mapping[str, Any] | None = None, **arguments: Any
+) -> GymWrapper:
+    try:
+        source = _make(task, arguments)
+    except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+        cause = str(error.__cause__ or error)
+        extras = [extra for word, extra in _EXTRAS.items() if word in cause.lower()]
+        fix = install_hint(extras[0]) if extras else "Install the package that provides it."
+        raise MissingExtraError(f"gym:{task} cannot be imported ({cause}). {fix}") from None
+    return GymWrapper(source, seed=seed, options=options)
+
+
+SUITE = Suite(_load, _tasks)

@@ -1,0 +1,168 @@
+"""What every fake shares: the episode protocol, and the validation and memory of actions."""
+
+from __future__ import annotations
+
+import abc
+import copy
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import StepType, TimeStep
+
+from envkit._arguments import one_of, optional_seed, whole_number
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounds, default_value
+from envkit.specs.environment import FIELDS, EnvironmentSpec
+from envkit.specs.structure import Structure, map_leaves
+from envkit.specs.validation import StrictActions
+from envkit.wrappers.snapshots import Snapshot
+
+_CONSTANTS = frozenset({"_spec", "_strict", "_script", "actions"})
+
+
+class Fake(dm_env.Environment):
+    """A subclass supplies `_first` and `_next`.
+
+    Attributes:
+        actions: A copy of each action received, in order; none if `remember_actions` is False.
+    """
+
+    def __init__(self, spec: EnvironmentSpec, remember_actions: bool = True) -> None:
+        if not all(hasattr(spec, field) for field in EnvironmentSpec._fields):
+            raise TypeError(
+                f"{type(self).__name__}: expected an EnvironmentSpec, got {type(spec).__name__}."
+            )
+        self._spec = spec
+        for field in FIELDS:
+            try:
+                Structure(getattr(spec, field + "s"))
+            except SpecError as error:
+                error.within(self, field)
+                raise
+        self._strict = StrictActions(spec.actions)
+        self._remember_actions = remember_actions
+        self._running = False
+        self.actions: list[Any] = []
+
+    def reset(self) -> TimeStep:
+        timestep = self._first()
+        self._running = True
+        return timestep
+
+    def step(self, action: Any) -> TimeStep:
+        if not self._running:
+            return self.reset()
+        try:
+            action = self._strict(action)
+        except SpecError as error:
+            error.within(self, "action")
+            raise
+        if self._remember_actions:
+            self.actions.append(action)
+        timestep = self._next(action)
+        self._running = not timestep.last()
+        return timestep
+
+    def observation_spec(self) -> Any:
+        return self._spec.observations
+
+    def action_spec(self) -> Any:
+        return self._spec.actions
+
+    def reward_spec(self) -> Any:
+        return self._spec.rewards
+
+    def discount_spec(self) -> Any:
+        return self._spec.discounts
+
+    def get_info(self) -> dict[str, Any]:
+        return {}
+
+    def reseed(self, seed: int | None) -> None:
+        """Restarts the fake's generator. Most fakes draw nothing from it."""
+        self._rng = np.random.default_rng(optional_seed(self, seed))
+
+    def snapshot(self) -> Snapshot:
+        state = {name: value for name, value in vars(self).items() if name not in _CONSTANTS}
+        return Snapshot(type(self).__name__, (copy.deepcopy(state), tuple(self.actions)))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        if not isinstance(snapshot, Snapshot) or snapshot.layer != type(self).__name__:
+            raise ValueError(f"{type(self).__name__}: this is not a snapshot of one.")
+        self.__dict__.update(copy.deepcopy(snapshot.state[0]))
+        self.actions[:] = snapshot.state[1]
+
+    @abc.abstractmethod
+    def _first(self) -> TimeStep:
+        """Starts an episode."""
+
+    @abc.abstractmethod
+    def _next(self, action: Any) -> TimeStep:
+        """Takes a valid action."""
+
+
+def filled(spec: Any, number: float) -> Any:
+    """A value of `spec` that is `number` everywhere, or as near as the bounds allow."""
+    return map_leaves(
+        lambda _, leaf: np.clip(np.full(leaf.shape, number, leaf.dtype), *bounds(leaf)), spec
+    )
+
+
+class Environment(Fake):
+    """A fake for any spec, whose values are the specs' default values.
+
+    Subclasses override `_generate_fake_observation`, `_generate_fake_reward` and
+    `_generate_fake_discount`. As in Acme, the default discount before LAST is its spec's minimum.
+
+    Args:
+        spec: The four specs.
+        episode_length: The steps in an episode. With 0 or None, it never ends.
+        ending: `"truncation"`, with discount 1, or `"termination"`, with discount 0.
+        remember_actions: Whether to keep `actions`.
+    """
+
+    def __init__(
+        self,
+        spec: EnvironmentSpec,
+        episode_length: int | None = 25,
+        *,
+        ending: str = "truncation",
+        remember_actions: bool = True,
+    ) -> None:
+        super().__init__(spec, remember_actions)
+        self._episode_length = whole_number(self, "episode_length", episode_length or 0, 0)
+        self._terminates = one_of(self, "ending", ending, _ENDINGS) == "termination"
+        self._episode, self._step = -1, 0
+        if self._terminates:
+            for path, leaf in Structure(spec.discounts).items():
+                if np.any(filled(leaf, 0)):
+                    error = SpecError(
+                        "cannot be 0, as termination needs", "Widen its bounds.", path
+                    )
+                    raise error.within(self, "discount")
+
+    def _generate_fake_observation(self) -> Any:
+        return default_value(self._spec.observations)
+
+    def _generate_fake_reward(self) -> Any:
+        return default_value(self._spec.rewards)
+
+    def _generate_fake_discount(self) -> Any:
+        return default_value(self._spec.discounts)
+
+    def _first(self) -> TimeStep:
+        self._episode, self._step = self._episode + 1, 0
+        return dm_env.restart(self._generate_fake_observation())
+
+    def _next(self, action: Any) -> TimeStep:
+        self._step += 1
+        observation = self._generate_fake_observation()
+        reward = self._generate_fake_reward()
+        if self._step != self._episode_length:
+            return TimeStep(StepType.MID, reward, self._generate_fake_discount(), observation)
+        discount = filled(self._spec.discounts, 0 if self._terminates else 1)
+        return TimeStep(StepType.LAST, reward, discount, observation)
+
+
+_ENDINGS = ("truncation", "termination")

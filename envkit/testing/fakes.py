@@ -1,0 +1,284 @@
+"""Deterministic fake environments, and a fake actor, for unit tests.
+
+Every fake validates the actions that it gets, dtypes included, and keeps them in `actions`.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from dm_env import StepType, TimeStep
+from dm_env.specs import Array, BoundedArray, DiscreteArray
+
+from envkit._arguments import whole_number
+from envkit.errors import SpecError
+from envkit.specs.bounds import default_value
+from envkit.specs.environment import EnvironmentSpec, with_default_rewards
+from envkit.specs.reading import Reader
+from envkit.specs.sampling import Sampler
+from envkit.specs.validation import validate
+from envkit.testing.fake_base import Environment, Fake, filled
+from envkit.transforms.functions import spec_of
+
+__all__ = [
+    "Actor",
+    "ContinuousEnvironment",
+    "CountingEnvironment",
+    "DiscreteEnvironment",
+    "Environment",
+    "NestedDiscreteEnvironment",
+    "RandomEnvironment",
+    "ScriptedEnvironment",
+]
+
+
+def _spec(
+    observations: Any, actions: Any, discounts: Any, rewards: Any, reward_dtype: Any
+) -> EnvironmentSpec:
+    return EnvironmentSpec(
+        observations,
+        actions,
+        Array((), reward_dtype) if rewards is None else rewards,
+        BoundedArray((), reward_dtype, 0, 1) if discounts is None else discounts,
+    )
+
+
+class DiscreteEnvironment(Environment):
+    """Discrete actions and integer observations. Other keywords go to `Environment`."""
+
+    def __init__(
+        self,
+        num_actions: int = 1,
+        num_observations: int = 1,
+        action_dtype: Any = np.int32,
+        obs_dtype: Any = np.int32,
+        obs_shape: Iterable[int] = (),
+        discount_spec: Any = None,
+        reward_spec: Any = None,
+        *,
+        reward_dtype: Any = np.float32,
+        **kwargs: Any,
+    ) -> None:
+        last = whole_number(self, "num_observations", num_observations) - 1
+        observations = BoundedArray(tuple(obs_shape), obs_dtype, 0, last)
+        actions = DiscreteArray(num_actions, action_dtype)
+        spec = _spec(observations, actions, discount_spec, reward_spec, reward_dtype)
+        super().__init__(spec, **kwargs)
+
+
+class NestedDiscreteEnvironment(Environment):
+    """As `DiscreteEnvironment`, with a dict of observations: one for each key given."""
+
+    def __init__(
+        self,
+        num_observations: Mapping[str, int],
+        num_actions: int = 1,
+        action_dtype: Any = np.int32,
+        obs_dtype: Any = np.int32,
+        obs_shape: Iterable[int] = (),
+        discount_spec: Any = None,
+        reward_spec: Any = None,
+        *,
+        reward_dtype: Any = np.float32,
+        **kwargs: Any,
+    ) -> None:
+        shape = tuple(obs_shape)
+        observations = {
+            key: BoundedArray(shape, obs_dtype, 0, whole_number(self, key, count) - 1)
+            for key, count in num_observations.items()
+        }
+        actions = DiscreteArray(num_actions, action_dtype)
+        spec = _spec(observations, actions, discount_spec, reward_spec, reward_dtype)
+        super().__init__(spec, **kwargs)
+
+
+class ContinuousEnvironment(Environment):
+    """Float actions and observations. A dim of 0 is a scalar; `bounded` actions are in [-1, 1]."""
+
+    def __init__(
+        self,
+        action_dim: int = 1,
+        observation_dim: int = 1,
+        bounded: bool = False,
+        dtype: Any = np.float32,
+        reward_dtype: Any = np.float32,
+        **kwargs: Any,
+    ) -> None:
+        action_shape, observation_shape = (
+            (dim,) if whole_number(self, name, dim, 0) else ()
+            for name, dim in (("action_dim", action_dim), ("observation_dim", observation_dim))
+        )
+        actions = (
+            BoundedArray(action_shape, dtype, -1, 1) if bounded else Array(action_shape, dtype)
+        )
+        spec = _spec(Array(observation_shape, dtype), actions, None, None, reward_dtype)
+        super().__init__(spec, **kwargs)
+
+
+class RandomEnvironment(Environment):
+    """Draws valid observations and rewards for any spec. The discount before LAST is 1."""
+
+    def __init__(
+        self,
+        spec: EnvironmentSpec,
+        episode_length: int | None = 25,
+        *,
+        seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(spec, episode_length, **kwargs)
+        self._observations, self._rewards = Sampler(spec.observations), Sampler(spec.rewards)
+        self.reseed(seed)
+
+    def _generate_fake_observation(self) -> Any:
+        return self._observations(self._rng)
+
+    def _generate_fake_reward(self) -> Any:
+        return self._rewards(self._rng)
+
+    def _generate_fake_discount(self) -> Any:
+        return filled(self._spec.discounts, 1)
+
+
+class CountingEnvironment(Environment):
+    """Observes `{"episode", "step"}`, both counted from 0. The reward is the step's number.
+
+    >>> env = CountingEnvironment(episode_length=1)
+    >>> [tuple(map(int, env.step(0).observation.values())) for _ in range(3)]
+    [(0, 0), (0, 1), (1, 0)]
+    """
+
+    def __init__(
+        self, episode_length: int | None = 25, *, action_spec: Any = None, **kwargs: Any
+    ) -> None:
+        observations = {key: Array((), np.int64, key) for key in ("episode", "step")}
+        actions = DiscreteArray(2, name="action") if action_spec is None else action_spec
+        super().__init__(with_default_rewards(observations, actions), episode_length, **kwargs)
+
+    def reseed(self, seed: int | None) -> None:
+        """Starts the count of episodes again."""
+        self._episode = -1
+
+    def _generate_fake_observation(self) -> Any:
+        return {"episode": np.int64(self._episode), "step": np.int64(self._step)}
+
+    def _generate_fake_reward(self) -> Any:
+        return np.float64(self._step)
+
+    def _generate_fake_discount(self) -> Any:
+        return np.float64(1)
+
+
+class ScriptedEnvironment(Fake):
+    """Plays the timesteps that a test lists, and then plays them again.
+
+    A reset moves on to the next FIRST. Values are cast to their specs, and must fit them.
+
+    >>> import dm_env
+    >>> env = ScriptedEnvironment([dm_env.restart(1.0), dm_env.termination(5, 2.0)])
+    >>> [float(env.step(0).observation) for _ in range(3)]
+    [1.0, 2.0, 1.0]
+
+    Args:
+        timesteps: One or more episodes, each from FIRST to LAST.
+        spec: By default: observations like the first, two discrete actions, and float64 rewards.
+        infos: What `get_info` gives after each timestep.
+        remember_actions: Whether to keep `actions`.
+    """
+
+    def __init__(
+        self,
+        timesteps: Iterable[TimeStep],
+        spec: EnvironmentSpec | None = None,
+        *,
+        infos: Iterable[Mapping[str, Any]] | None = None,
+        remember_actions: bool = True,
+    ) -> None:
+        timesteps = list(timesteps)
+        self._check_order(timesteps)
+        if spec is None:
+            observations = spec_of(timesteps[0].observation)
+            spec = with_default_rewards(observations, DiscreteArray(2, name="action"))
+        super().__init__(spec, remember_actions)
+        entries = [{}] * len(timesteps) if infos is None else [dict(info) for info in infos]
+        if len(entries) != len(timesteps):
+            raise ValueError(
+                f"ScriptedEnvironment: {len(entries)} infos for {len(timesteps)} timesteps."
+            )
+        self._script = list(zip(map(self._read, timesteps), entries, strict=True))
+        self._position = -1
+
+    def get_info(self) -> dict[str, Any]:
+        return {} if self._position < 0 else copy.deepcopy(self._script[self._position][1])
+
+    def reseed(self, seed: int | None) -> None:
+        """Goes back to the start of the script."""
+        self._position, self._running = -1, False
+
+    @staticmethod
+    def _check_order(timesteps: list[TimeStep]) -> None:
+        between = True
+        for index, timestep in enumerate(timesteps):
+            if not isinstance(timestep, TimeStep) or timestep.first() != between:
+                expected = "a FIRST" if between else "a MID or LAST"
+                raise ValueError(f"ScriptedEnvironment: item {index} must be {expected} TimeStep.")
+            between = timestep.last()
+        if not timesteps or not between:
+            raise ValueError(
+                "ScriptedEnvironment: the script must end with LAST. "
+                "Add dm_env.termination(...) or dm_env.truncation(...)."
+            )
+
+    def _read(self, timestep: TimeStep) -> TimeStep:
+        values = {"reward": None, "discount": None}
+        for field in ("observation",) if timestep.first() else (*values, "observation"):
+            spec = getattr(self._spec, field + "s")
+            try:
+                value = Reader(spec, copy=True).read(getattr(timestep, field), ())
+                values[field] = validate(spec, value)
+            except SpecError as error:
+                error.within(self, field)
+                raise
+        return TimeStep(StepType(timestep.step_type), **values)
+
+    def _first(self) -> TimeStep:
+        while not (timestep := self._next(None)).first():
+            pass
+        return timestep
+
+    def _next(self, action: Any) -> TimeStep:
+        self._position = (self._position + 1) % len(self._script)
+        return copy.deepcopy(self._script[self._position][0])
+
+
+class Actor:
+    """Validates everything that it is shown, takes default actions, and counts `num_updates`."""
+
+    def __init__(self, spec: EnvironmentSpec) -> None:
+        self._spec = spec
+        self.num_updates = 0
+
+    def select_action(self, observation: Any) -> Any:
+        self._validate("observation", observation)
+        return default_value(self._spec.actions)
+
+    def observe_first(self, timestep: TimeStep) -> None:
+        self._validate("observation", timestep.observation)
+
+    def observe(self, action: Any, next_timestep: TimeStep) -> None:
+        self._validate("action", action)
+        for field in ("reward", "discount", "observation"):
+            self._validate(field, getattr(next_timestep, field))
+
+    def update(self, wait: bool = False) -> None:
+        self.num_updates += 1
+
+    def _validate(self, field: str, value: Any) -> None:
+        try:
+            validate(getattr(self._spec, field + "s"), value)
+        except SpecError as error:
+            error.within(self, field)
+            raise
