@@ -4,12 +4,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from envkit import errors, loops, recipes, specs, suites, testing, transforms, wrappers
+    from envkit import (
+        batch,
+        config,
+        errors,
+        loops,
+        recipes,
+        recording,
+        specs,
+        suites,
+        testing,
+        transforms,
+        wrappers,
+    )
+    from envkit.config import from_config, to_config
     from envkit.errors import MissingExtraError, SpecError, UnsupportedError
     from envkit.loops import EnvironmentLoop, RandomActor
     from envkit.recipes import make_environment
     from envkit.specs import EnvironmentSpec, make_environment_spec
     from envkit.suites import load, register_suite
+    from envkit.testing import check
     from envkit.wrappers.gymnasium_adapter import to_gymnasium
 
 __version__ = "0.1.0"
@@ -21,16 +35,22 @@ __all__ = [
     "RandomActor",
     "SpecError",
     "UnsupportedError",
+    "batch",
+    "check",
+    "config",
     "errors",
+    "from_config",
     "load",
     "loops",
     "make_environment",
     "make_environment_spec",
     "recipes",
+    "recording",
     "register_suite",
     "specs",
     "suites",
     "testing",
+    "to_config",
     "to_gymnasium",
     "transforms",
     "wrappers",
@@ -44,10 +64,13 @@ _HOMES = {
     "RandomActor": "loops",
     "SpecError": "errors",
     "UnsupportedError": "errors",
+    "check": "testing",
+    "from_config": "config",
     "load": "suites",
     "make_environment": "recipes",
     "make_environment_spec": "specs",
     "register_suite": "suites",
+    "to_config": "config",
     "to_gymnasium": "wrappers.gymnasium_adapter",
 }
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from typing import Any
 
 import dm_env
 from absl import flags
 
+from envkit.cli import own_factory
 from envkit.recipes.by_name import build
+from envkit.wrappers.factories import from_factory
 
 USAGE = "NAME [KEY=VALUE ...]"
 _CONSTANTS = {"True": True, "False": False, "None": None, "inf": float("inf")}
@@ -43,6 +46,9 @@ class Target:
 
     def __call__(self, seed: int | None = None) -> dm_env.Environment:
         seed = self.seed if seed is None else seed
+        factory = own_factory.find(self.name)
+        if factory is not None:
+            return from_factory(functools.partial(factory, **self.arguments), seed)
         return build(self.name, seed=seed, agent_ready=not self.raw, **self.arguments)
 
 

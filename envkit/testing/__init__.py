@@ -1,5 +1,11 @@
-"""Fake environments, and the checker that holds any environment to the contract."""
+"""Fake environments, and the checker that holds any environment to the contract.
 
-from envkit.testing import fakes
+`envkit.testing.strategies` has Hypothesis strategies, and is imported by that name.
+"""
 
-__all__ = ["fakes"]
+from envkit.testing import fakes, probes
+from envkit.testing.assertions import ConformanceMixin, assert_conforms
+from envkit.testing.checker import check
+from envkit.testing.report import Problem, Report
+
+__all__ = ["ConformanceMixin", "Problem", "Report", "assert_conforms", "check", "fakes", "probes"]

@@ -1,0 +1,34 @@
+"""Checks an environment against the contract, and exits with 1 if it has a fault.
+
+NAME may also be MODULE:FACTORY, for an environment of your own. The module is looked for in the
+current folder first, and may be given as a path to a .py file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+
+from absl import flags
+
+from envkit import testing
+from envkit.cli import target
+
+USAGE = target.USAGE
+
+
+def define(values: flags.FlagValues) -> None:
+    target.define(values)
+    flags.DEFINE_integer(
+        "steps", 1200, "The most steps in each of two runs.", 1, flag_values=values
+    )
+    flags.DEFINE_bool("json", False, "Prints the report as JSON.", flag_values=values)
+
+
+def run(words: list[str], values: flags.FlagValues) -> int:
+    # An environment's own chatter must not spoil the JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        factory = target.parse(words, values)
+        report = testing.check(factory, steps=values.steps, seed=values.seed or 0)
+    print(report.to_json() if values.json else report)
+    return 0 if report.ok else 1

@@ -1,0 +1,32 @@
+"""`check`, for test suites."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from envkit.testing.checker import check
+
+
+def assert_conforms(environment: Any, *, steps: int = 1200, seed: int = 0) -> None:
+    """Raises `AssertionError`, with the report as its message, if `check` finds a problem."""
+    __tracebackhide__ = True
+    report = check(environment, steps=steps, seed=seed)
+    if not report.ok:
+        raise AssertionError(f"The environment breaks its contract.\n{report}")
+
+
+class ConformanceMixin:
+    """Gives a pytest or unittest class a test of what `make_environment` returns.
+
+    Attributes:
+        check_steps: The `steps` of `check`.
+    """
+
+    check_steps = 1200
+
+    def make_environment(self, seed: int) -> Any:
+        """Returns a new environment whose run `seed` fixes."""
+        raise NotImplementedError(f"{type(self).__name__} must define make_environment(seed).")
+
+    def test_environment_conforms(self) -> None:
+        assert_conforms(self.make_environment, steps=self.check_steps)

@@ -1,0 +1,75 @@
+"""Everything that is wrong with one value, where `validate` stops at the first thing."""
+
+from __future__ import annotations
+
+import contextlib
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envkit.errors import SpecError
+from envkit.specs.reading import LeafReader
+from envkit.specs.structure import Path, Structure, children, path_name
+from envkit.specs.validation import leaf_fault
+
+
+class Fault(NamedTuple):
+    kind: str
+    path: str
+    message: str
+
+
+def value_faults(field: str, structure: Structure, value: Any) -> Iterator[Fault]:
+    """The faults of `value`. An action may use Python numbers, and a list for a tuple."""
+    try:
+        items = structure.flatten(value)
+        if field != "action":
+            structure.check_containers(value)
+    except SpecError as error:
+        yield Fault("structure", path_name((field, *error.path)), f"{error.problem}. {error.fix}")
+        return
+    for (path, leaf), item in zip(structure.items(), items, strict=True):
+        name = path_name((field, *path))
+        if field == "action" and not hasattr(item, "dtype"):
+            with contextlib.suppress(SpecError):
+                item = LeafReader(leaf).read(item)
+        fault = leaf_fault(leaf, item)
+        if fault is not None:
+            yield Fault(fault[0], name, f"{fault[1]}. {fault[2]}")
+            if fault[0] != "dtype":
+                continue
+            # A wrong dtype must not hide wrong numbers.
+            with contextlib.suppress(SpecError):
+                fault = leaf_fault(leaf, LeafReader(leaf).read(item))
+                if fault is not None:
+                    yield Fault(fault[0], name, f"{fault[1]}. {fault[2]}")
+        if np.asarray(item).dtype.kind == "f" and np.isnan(np.asarray(item)).any():
+            yield Fault("nan", name, "expected numbers, got NaN. Find the arithmetic that made it.")
+
+
+def fingerprint(field: str, value: Any) -> dict[str, object]:
+    """A checksum of each leaf, by its name, for any value at all."""
+    return {path_name(path): _checksum(leaf) for path, leaf in _leaves(value, (field,))}
+
+
+def _leaves(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    pairs = children(node)
+    if pairs is None:
+        yield path, node
+    else:
+        for key, child in pairs:
+            yield from _leaves(child, (*path, key))
+
+
+def _checksum(leaf: Any) -> object:
+    array = np.asarray(leaf)
+    if array.dtype == object:
+        return [item if isinstance(item, (str, bytes)) else type(item) for item in array.flat]
+    return array.shape, zlib.crc32(array.tobytes())
+
+
+def changed(before: dict[str, object], after: dict[str, object]) -> list[str]:
+    """The names of the leaves that differ between two fingerprints."""
+    return [name for name in {**before, **after} if before.get(name) != after.get(name)]

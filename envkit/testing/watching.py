@@ -1,0 +1,231 @@
+"""Watches every layer of a stack at work, and blames each fault on the one that introduced it."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import dm_env
+from dm_env import StepType, TimeStep
+
+from envkit.errors import SpecError
+from envkit.specs.comparison import diff
+from envkit.specs.environment import FIELDS, make_environment_spec
+from envkit.specs.structure import Structure, map_leaves, path_name
+from envkit.testing.report import Problem
+from envkit.testing.value_faults import Fault, changed, fingerprint, value_faults
+
+_OUTPUTS = ("observation", "reward", "discount")
+_REMEMBERED = 6
+_MAX_INNER_CALLS = 100_000
+
+
+def all_layers(environment: Any) -> list[Any]:
+    """As `wrappers.layers`, and through other libraries' wrappers too."""
+    found = [environment]
+    while not getattr(type(found[-1]), "_is_bridge", False):
+        attributes = vars(found[-1])
+        inner = (attributes.get(name) for name in ("_environment", "_env", "environment", "env"))
+        layer = next((item for item in inner if isinstance(item, dm_env.Environment)), None)
+        if layer is None or any(layer is seen for seen in found):
+            break
+        found.append(layer)
+    return found
+
+
+def layer_name(layer: Any) -> str:
+    if not getattr(type(layer), "_is_bridge", False):
+        return type(layer).__name__
+    source = layer.environment
+    return f"{type(layer).__name__}({type(getattr(source, 'unwrapped', source)).__name__})"
+
+
+class Ledger:
+    """The problems of one run, and a trace of its values to compare with another run's."""
+
+    def __init__(self) -> None:
+        self.step = 0
+        self.inner_calls = 0
+        # What the current call from the top is trying, for the message if it raises.
+        self.attempt = Fault("exception", "", "")
+        self.problems: dict[object, Problem] = {}
+        self.trace: list[tuple[int, str, dict[str, object]]] = []
+
+    def add(self, layer: str, fault: Fault, key: object = None) -> None:
+        key = (layer, fault.kind, fault.path, key)
+        known = self.problems.get(key)
+        if known is None:
+            self.problems[key] = Problem(layer, fault.kind, fault.path, fault.message, self.step)
+        else:
+            self.problems[key] = dataclasses.replace(known, count=known.count + 1)
+
+
+class Watcher:
+    """Stands in for one layer's `reset` and `step`, on the layer itself, until `remove`."""
+
+    def __init__(self, layer: Any, ledger: Ledger, inner: Watcher | None, fresh: bool) -> None:
+        self.layer, self.name = layer, layer_name(layer)
+        self._ledger, self._inner = ledger, inner
+        self.outer: Watcher | None = None
+        # A copy of the containers, since a layer may edit its spec in place.
+        self.spec = map_leaves(lambda _, leaf: leaf, self._current_spec())
+        self._structures = dict(zip(FIELDS, map(Structure, self.spec), strict=True))
+        self._leaves = {
+            path_name((field, *path))
+            for field, structure in self._structures.items()
+            for path in structure.paths
+        }
+        # None until it is known whether an episode is under way.
+        self.running: bool | None = False if fresh else None
+        self._busy = False
+        self._seen: set[tuple[str, str]] = set()
+        self._now: set[str] = set()
+        self._bad_action: set[str] = set()
+        self._error: BaseException | None = None
+        self._handed_out: collections.deque[Any] = collections.deque(maxlen=_REMEMBERED)
+        self._oldest: list[Any] = []
+        self._own = {name: vars(layer)[name] for name in ("reset", "step") if name in vars(layer)}
+        if inner is not None:
+            inner.outer = self
+
+    def install(self) -> None:
+        reset, step = self.layer.reset, self.layer.step
+        vars(self.layer)["reset"] = lambda *a, **k: self._call(lambda: reset(*a, **k), ())
+        vars(self.layer)["step"] = lambda action, *a, **k: self._call(
+            lambda: step(action, *a, **k), (action,)
+        )
+
+    def remove(self) -> None:
+        for name in ("reset", "step"):
+            vars(self.layer).pop(name, None)
+        vars(self.layer).update(self._own)
+
+    def check_specs(self) -> None:
+        """Reports a spec that is not what it was before the run."""
+        lines = diff(self.spec, self._current_spec())
+        if lines:
+            message = f"changed during the run ({lines[0]}). Compute specs once."
+            self._blame([Fault("spec", "", message)])
+
+    def _current_spec(self) -> Any:
+        return getattr(self.layer, "_value_specs", None) or make_environment_spec(self.layer)
+
+    def _call(self, function: Callable[[], Any], action: tuple[Any, ...]) -> Any:
+        if self._busy:  # `step` has called the layer's own `reset`.
+            return function()
+        self._ledger.inner_calls += 1
+        if self._ledger.inner_calls > _MAX_INNER_CALLS:
+            raise RuntimeError(f"one call made over {_MAX_INNER_CALLS} calls inside, without end")
+        self._now, self._bad_action = set(), set()
+        sent = fingerprint("action", action[0]) if action else {}
+        if action and self.running:
+            self._check_action(action[0], sent)
+        # Taken now, so that what an outer layer did to a value is not held against this one.
+        kept = [(item, self._prints(item)) for item in (*self._oldest, *self._handed_out)]
+        self._busy = True
+        try:
+            timestep = function()
+        except Exception as error:
+            self._check_error(error)
+            self.running = None
+            raise
+        finally:
+            self._busy = False
+        if action and (names := changed(sent, fingerprint("action", action[0]))):
+            message = "the caller's action was modified. Copy it before changing it."
+            self._blame(Fault("modified-action", name, message) for name in names)
+        reused = {name for item, before in kept for name in changed(before, self._prints(item))}
+        message = "a value handed out earlier has changed. Return a new array, or a copy."
+        self._blame(Fault("reused-buffer", name, message) for name in sorted(reused))
+        self._check_timestep(timestep, is_reset=not action)
+        return timestep
+
+    @staticmethod
+    def _prints(timestep: TimeStep) -> dict[str, object]:
+        prints = (fingerprint(field, getattr(timestep, field)) for field in _OUTPUTS)
+        return {name: checksum for part in prints for name, checksum in part.items()}
+
+    def _check_action(self, action: Any, sent: dict[str, object]) -> None:
+        if self.outer is None:
+            return
+        self._ledger.trace.append((self._ledger.step, self.outer.name, sent))
+        for fault in value_faults("action", self._structures["action"], action):
+            self._bad_action.add(fault.kind)
+            if fault.kind not in self.outer._bad_action:
+                message = f"sent a bad action to {self.name}: {fault.message}"
+                self._ledger.add(self.outer.name, fault._replace(message=message))
+
+    def _check_error(self, error: Exception) -> None:
+        self._error = error
+        self._now.add("exception")
+        inner = self._inner
+        if inner is not None and (inner._error is error or inner._now - {"nan", "bounds"}):
+            return
+        if self._bad_action:
+            return
+        kind, _, context = self._ledger.attempt
+        path = error.leaf if isinstance(error, SpecError) else ""
+        text = " ".join(f"{type(error).__name__}: {error}".split())
+        self._ledger.add(self.name, Fault(kind, path, f"{context} raised {text}"), type(error))
+
+    def _check_timestep(self, timestep: Any, is_reset: bool) -> None:
+        if not isinstance(timestep, TimeStep):
+            problem = f"returned a {type(timestep).__name__}. Return a dm_env.TimeStep."
+            self._blame([Fault("protocol", "", problem)])
+            self.running = None
+            return
+        self._blame(self._protocol_faults(timestep, is_reset))
+        for field in _OUTPUTS[: 1 if timestep.first() else None]:
+            self._blame(value_faults(field, self._structures[field], getattr(timestep, field)))
+        self.running = not timestep.last()
+        (self._handed_out if self._oldest else self._oldest).append(timestep)
+        prints = {"step_type": timestep.step_type, **self._prints(timestep)}
+        self._ledger.trace.append((self._ledger.step, self.name, prints))
+
+    def _protocol_faults(self, timestep: TimeStep, is_reset: bool) -> Iterator[Fault]:
+        kind = getattr(timestep.step_type, "name", repr(timestep.step_type))
+        problem = ""
+        if not isinstance(timestep.step_type, StepType):
+            problem = f"expected a dm_env.StepType, got {kind}. Use dm_env's own."
+        elif is_reset and not timestep.first():
+            problem = f"reset gave {kind}. Return dm_env.restart(observation)."
+        elif self.running is False and not timestep.first():
+            problem = f"step gave {kind} when fresh or after LAST. Start an episode there."
+        elif self.running and not is_reset and timestep.first():
+            problem = "step gave FIRST in mid-episode. End the episode with LAST first."
+        if problem:
+            yield Fault("protocol", "step_type", problem)
+        for field in ("reward", "discount") * timestep.first():
+            if getattr(timestep, field) is not None:
+                yield Fault("protocol", field, "expected None at FIRST. Use dm_env.restart.")
+
+    def _blame(self, faults: Iterable[Fault]) -> None:
+        for fault in faults:
+            self._seen.add((fault.kind, fault.path))
+            self._now.add(fault.kind)
+            if not self._inherits(fault):
+                key = fault.message.split()[-3:] if fault.kind == "protocol" else ()
+                self._ledger.add(self.name, fault, tuple(key))
+
+    def _inherits(self, fault: Fault) -> bool:
+        """Whether the next layer in has shown this fault, now or earlier: stacks remember."""
+        inner = self._inner
+        if inner is None:
+            return False
+        if (fault.kind, fault.path) in inner._seen:
+            return True
+        if fault.kind == "modified-action":
+            return fault.kind in inner._now
+        # A leaf that this layer made may come from any of the inner layer's.
+        is_new = fault.path not in inner._leaves or len(self._leaves) != len(inner._leaves)
+        made_here = is_new and self._leaf_spec(fault.path) is not inner._leaf_spec(fault.path)
+        return made_here and any(kind == fault.kind for kind, _ in inner._seen)
+
+    def _leaf_spec(self, name: str) -> object:
+        for field, structure in self._structures.items():
+            for path, leaf in structure.items():
+                if path_name((field, *path)) == name:
+                    return leaf
+        return None
