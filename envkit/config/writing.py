@@ -1,0 +1,81 @@
+"""Describes a stack as the config that rebuilds it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import dm_env
+
+from envkit.config.names import name_of
+from envkit.config.values import encode
+from envkit.errors import UnsupportedError
+from envkit.wrappers.base import layers
+
+
+def to_config(environment: dm_env.Environment) -> dict[str, Any]:
+    """The mapping from which `from_config` builds this stack as it was first built.
+
+    It is plain data, fit for `json.dump` and `yaml.safe_dump`. It holds no state of the run.
+
+    >>> import envkit
+    >>> to_config(envkit.wrappers.StepLimitWrapper(envkit.load("gym:CartPole-v1"), 9))["wrappers"]
+    [{'name': 'StepLimitWrapper', 'kwargs': {'step_limit': 9}}]
+
+    Raises:
+        UnsupportedError: A layer cannot be written. The message names it.
+    """
+    stack = layers(environment)
+    origins = [getattr(layer, "__dict__", {}).get("_origin") for layer in stack]
+    depth = next((i for i, origin in enumerate(origins) if origin is not None), None)
+    if depth is None:
+        raise _refusal(stack[-1], "it did not come from envkit.load", "Use register_suite.")
+    name, seed, arguments = origins[depth]  # type: ignore[misc]
+    config: dict[str, Any] = {"environment": name}
+    if arguments:
+        config["kwargs"] = _encoded(stack[depth], arguments, keep_tuples=True)
+    if seed is not None:
+        config["seed"] = seed
+    config["wrappers"] = [_entry(layer, seed) for layer in reversed(stack[:depth])]
+    return config
+
+
+def _refusal(layer: Any, cause: str, fix: str) -> UnsupportedError:
+    return UnsupportedError(f"{type(layer).__name__} cannot be written to a config: {cause}. {fix}")
+
+
+def _encoded(layer: Any, arguments: Mapping[str, Any], keep_tuples: bool) -> dict[str, Any]:
+    data = {}
+    for key, value in arguments.items():
+        try:
+            data[key] = encode(value, keep_tuples)
+        except UnsupportedError as found:
+            fix = "Give plain data, or register a subclass that supplies it."
+            raise _refusal(layer, f"its argument {key!r} holds {found}", fix) from None
+    return data
+
+
+def _entry(layer: Any, seed: int | None) -> dict[str, Any]:
+    name = name_of(type(layer))
+    if name is None:
+        raise _refusal(layer, "it is not registered", "Use envkit.config.register_wrapper.")
+    first, *rest = inspect.signature(type(layer).__init__).parameters.values()
+    inner, *parameters = rest or [first]
+    if "_arguments" not in vars(layer) and parameters:
+        raise _refusal(layer, "its arguments were not kept", "Base it on EpisodeWrapper.")
+    positional, named = vars(layer).get("_arguments", ((), {}))
+    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    if len(positional) > len(names):
+        raise _refusal(layer, "some of its arguments have no name", "Pass them by keyword.")
+    arguments = dict(zip(names, positional, strict=False))
+    arguments.update({key: value for key, value in named.items() if key != inner.name})
+    for parameter in parameters:
+        # A config's seed reaches every wrapper that does not give its own.
+        if parameter.name == "seed":
+            own = arguments.pop("seed", parameter.default)
+            if own != seed or (seed is None and parameter.default is not None):
+                arguments["seed"] = own
+    # envkit's own wrappers take a list wherever they take a tuple.
+    kwargs = _encoded(layer, arguments, not type(layer).__module__.startswith("envkit."))
+    return {"name": name, "kwargs": kwargs} if kwargs else {"name": name}
