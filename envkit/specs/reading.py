@@ -113,8 +113,8 @@ class LeafReader(Constant):
                     "Give strings, or correct the spec.",
                 )
             return array.copy()
-        if is_numeric(self._leaf) and array.dtype not in self._safe and array.size:
-            self._check_fit(array)
+        if is_numeric(self._leaf) and array.dtype not in self._safe:
+            self.check_fit(array)
         # Always a copy: the array may be a view of a JAX or PyTorch buffer.
         return array.astype(self.dtype)[()]
 
@@ -131,7 +131,10 @@ class LeafReader(Constant):
             )
         return array.astype(np.float64)
 
-    def _check_fit(self, array: Any) -> None:
+    def check_fit(self, array: Any) -> None:
+        """Refuses numbers that the dtype would change by more than rounding a float."""
+        if not array.size:
+            return
         if self.dtype.kind == "f":
             with np.errstate(over="ignore"):
                 lost = np.isinf(array.astype(self.dtype)) & np.isfinite(array)

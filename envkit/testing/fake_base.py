@@ -18,8 +18,6 @@ from envkit.specs.structure import Structure, map_leaves
 from envkit.specs.validation import StrictActions
 from envkit.wrappers.snapshots import Snapshot
 
-_CONSTANTS = frozenset({"_spec", "_strict", "_script", "actions"})
-
 
 class Fake(dm_env.Environment):
     """A subclass supplies `_first` and `_next`.
@@ -27,6 +25,9 @@ class Fake(dm_env.Environment):
     Attributes:
         actions: A copy of each action received, in order; none if `remember_actions` is False.
     """
+
+    # Attributes that snapshots leave out.
+    _constants = frozenset({"_spec", "_strict", "actions"})
 
     def __init__(self, spec: EnvironmentSpec, remember_actions: bool = True) -> None:
         if not all(hasattr(spec, field) for field in EnvironmentSpec._fields):
@@ -58,9 +59,9 @@ class Fake(dm_env.Environment):
         except SpecError as error:
             error.within(self, "action")
             raise
+        timestep = self._next(action)
         if self._remember_actions:
             self.actions.append(action)
-        timestep = self._next(action)
         self._running = not timestep.last()
         return timestep
 
@@ -84,7 +85,7 @@ class Fake(dm_env.Environment):
         self._rng = np.random.default_rng(optional_seed(self, seed))
 
     def snapshot(self) -> Snapshot:
-        state = {name: value for name, value in vars(self).items() if name not in _CONSTANTS}
+        state = {name: value for name, value in vars(self).items() if name not in self._constants}
         return Snapshot(type(self).__name__, (copy.deepcopy(state), tuple(self.actions)))
 
     def restore(self, snapshot: Snapshot) -> None:

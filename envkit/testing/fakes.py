@@ -21,6 +21,7 @@ from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
 from envkit.specs.validation import validate
 from envkit.testing.fake_base import Environment, Fake, filled
+from envkit.testing.replay import ReplayEnvironment
 from envkit.transforms.functions import spec_of
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Environment",
     "NestedDiscreteEnvironment",
     "RandomEnvironment",
+    "ReplayEnvironment",
     "ScriptedEnvironment",
 ]
 
@@ -188,6 +190,8 @@ class ScriptedEnvironment(Fake):
         infos: What `get_info` gives after each timestep.
         remember_actions: Whether to keep `actions`.
     """
+
+    _constants = Fake._constants | {"_script"}
 
     def __init__(
         self,

@@ -54,8 +54,14 @@ def fingerprint(field: str, value: Any) -> dict[str, object]:
     return {path_name(path): _checksum(leaf) for path, leaf in _leaves(value, (field,))}
 
 
+def arrays(field: str, value: Any) -> list[tuple[str, Any]]:
+    """The name and array of each leaf that could be written to."""
+    leaves = _leaves(value, (field,))
+    return [(path_name(path), leaf) for path, leaf in leaves if isinstance(leaf, np.ndarray)]
+
+
 def _leaves(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    pairs = children(node)
+    pairs = None if isinstance(node, (np.ndarray, np.generic)) else children(node)
     if pairs is None:
         yield path, node
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -15,7 +14,7 @@ from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS, make_environment_spec
 from envkit.specs.structure import Structure, map_leaves, path_name
 from envkit.testing.report import Problem
-from envkit.testing.value_faults import Fault, changed, fingerprint, value_faults
+from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, value_faults
 
 _OUTPUTS = ("observation", "reward", "discount")
 _REMEMBERED = 6
@@ -84,8 +83,9 @@ class Watcher:
         self._now: set[str] = set()
         self._bad_action: set[str] = set()
         self._error: BaseException | None = None
-        self._handed_out: collections.deque[Any] = collections.deque(maxlen=_REMEMBERED)
-        self._oldest: list[Any] = []
+        # The arrays of the first timestep, which a ring of buffers comes back to, and the last.
+        self._held: list[list[tuple[str, Any]]] = []
+        self._latest: TimeStep | None = None
         self._own = {name: vars(layer)[name] for name in ("reset", "step") if name in vars(layer)}
         if inner is not None:
             inner.outer = self
@@ -123,7 +123,8 @@ class Watcher:
         if action and self.running:
             self._check_action(action[0], sent)
         # Taken now, so that what an outer layer did to a value is not held against this one.
-        kept = [(item, self._prints(item)) for item in (*self._oldest, *self._handed_out)]
+        kept = [(name, array, array.tobytes()) for held in self._held for name, array in held]
+        latest = self._latest and self._prints(self._latest)
         self._busy = True
         try:
             timestep = function()
@@ -136,7 +137,9 @@ class Watcher:
         if action and (names := changed(sent, fingerprint("action", action[0]))):
             message = "the caller's action was modified. Copy it before changing it."
             self._blame(Fault("modified-action", name, message) for name in names)
-        reused = {name for item, before in kept for name in changed(before, self._prints(item))}
+        reused = {name for name, array, before in kept if array.tobytes() != before}
+        if self._latest and latest:  # A dict may be reused, and its arrays not.
+            reused.update(changed(latest, self._prints(self._latest)))
         message = "a value handed out earlier has changed. Return a new array, or a copy."
         self._blame(Fault("reused-buffer", name, message) for name in sorted(reused))
         self._check_timestep(timestep, is_reset=not action)
@@ -180,7 +183,9 @@ class Watcher:
         for field in _OUTPUTS[: 1 if timestep.first() else None]:
             self._blame(value_faults(field, self._structures[field], getattr(timestep, field)))
         self.running = not timestep.last()
-        (self._handed_out if self._oldest else self._oldest).append(timestep)
+        self._latest = timestep
+        self._held.append([pair for f in _OUTPUTS for pair in arrays(f, getattr(timestep, f))])
+        del self._held[1:-_REMEMBERED]
         prints = {"step_type": timestep.step_type, **self._prints(timestep)}
         self._ledger.trace.append((self._ledger.step, self.name, prints))
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 import pathlib
-import uuid
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from envkit._files import atomic_write
 from envkit.errors import SpecError
 from envkit.specs.structure import Path, Shape, path_name
 
@@ -73,13 +73,8 @@ class RunningStatistics:
             }
             for name, item in self.moments.items()
         }
-        target = pathlib.Path(path)
-        partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-        try:
-            partial.write_text(json.dumps({"version": _VERSION, "leaves": leaves}), "utf-8")
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with atomic_write(pathlib.Path(path)) as file:
+            file.write(json.dumps({"version": _VERSION, "leaves": leaves}).encode())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> RunningStatistics:

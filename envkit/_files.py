@@ -1,0 +1,52 @@
+"""Writes files so that a reader sees the whole of one or nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pathlib
+import uuid
+from collections.abc import Iterator
+from typing import BinaryIO
+
+
+def partial_name(path: pathlib.Path) -> pathlib.Path:
+    """A hidden name beside `path`, with a suffix that no reader looks for."""
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+@contextlib.contextmanager
+def atomic_write(path: pathlib.Path, replace: bool = True) -> Iterator[BinaryIO]:
+    """Yields a file that becomes `path`, on disk, if the block ends without an error.
+
+    Without `replace`, a file that is there by then stays, and this one is dropped.
+    """
+    partial = partial_name(path)
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if replace:
+            partial.replace(path)
+        else:
+            _publish_first(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+    # The new name survives a power cut only once its folder is synced. Windows cannot.
+    with contextlib.suppress(OSError):
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _publish_first(partial: pathlib.Path, path: pathlib.Path) -> None:
+    try:
+        os.link(partial, path)
+    except FileExistsError:
+        pass
+    except OSError:  # A file system without hard links.
+        if not path.exists():
+            partial.replace(path)

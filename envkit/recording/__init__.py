@@ -1,0 +1,28 @@
+"""Episodes on disk: recording, reading, sampling, watching and handing on."""
+
+from envkit.recording.divergence import Divergence, find_divergence
+from envkit.recording.episode import Episode, Rows
+from envkit.recording.episodes import Episodes, load_episodes
+from envkit.recording.metrics import MetricsWriter
+from envkit.recording.minari_export import export_minari
+from envkit.recording.npz import DamagedEpisodeError
+from envkit.recording.recorder import EpisodeRecorder
+from envkit.recording.sampling import sample_windows
+from envkit.recording.video import write_video
+from envkit.wrappers.video_file import VideoWriter
+
+__all__ = [
+    "DamagedEpisodeError",
+    "Divergence",
+    "Episode",
+    "EpisodeRecorder",
+    "Episodes",
+    "MetricsWriter",
+    "Rows",
+    "VideoWriter",
+    "export_minari",
+    "find_divergence",
+    "load_episodes",
+    "sample_windows",
+    "write_video",
+]

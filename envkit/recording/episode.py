@@ -1,0 +1,123 @@
+"""Recorded rows in memory: one episode, or a batch of windows."""
+
+from __future__ import annotations
+
+import json
+import pathlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from envkit.recording.layout import Layout
+from envkit.specs.bounds import bounds
+from envkit.specs.structure import map_leaves
+
+
+class Rows(Mapping[str, Any]):
+    """Arrays by their names in the file, as Dreamer uses them, and as trees by field.
+
+    Row 0 of an episode has the first observation, a zero action, reward 0 and discount 1. Row t
+    has the action that led to observation t.
+    """
+
+    def __init__(self, arrays: dict[str, Any], layout: Layout) -> None:
+        self._arrays, self._layout = arrays, layout
+
+    def __getitem__(self, name: str) -> Any:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    @property
+    def observation(self) -> Any:
+        """The observations, in the structure of their spec."""
+        return self._layout.tree("observation", self._arrays)
+
+    @property
+    def action(self) -> Any:
+        """The actions, in the structure of their spec."""
+        return self._layout.tree("action", self._arrays)
+
+    @property
+    def reward(self) -> Any:
+        """The rewards, in the structure of their spec."""
+        return self._layout.tree("reward", self._arrays)
+
+    @property
+    def discount(self) -> Any:
+        """The discounts. A Dreamer version 2 file has none, so they follow `is_terminal`."""
+        return self._layout.tree("discount", self._arrays)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The info entries that were recorded."""
+        return self._layout.tree("info", self._arrays)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in self._arrays.items())
+        return f"<{type(self).__name__}: {shapes}>"
+
+
+class Episode(Rows):
+    """One episode: `length` steps, and one row more.
+
+    Attributes:
+        path: Its file.
+        length: The number of steps.
+        ending: `"termination"`, `"truncation"`, or `"interrupted"` by a reset or close.
+        seed: The seed that the environment had last been given, or None if unknown.
+    """
+
+    def __init__(
+        self, arrays: dict[str, Any], layout: Layout, path: pathlib.Path, note: Mapping[str, Any]
+    ) -> None:
+        super().__init__(arrays, layout)
+        self.path, self._note = path, note
+        self.length = len(arrays["is_first"]) - 1
+        self.seed = note.get("seed")
+        ending = "termination" if arrays["is_terminal"][-1] else "truncation"
+        self.ending = ending if arrays["is_last"][-1] else "interrupted"
+
+    @property
+    def episode_return(self) -> Any:
+        """The sum of the rewards, in float64."""
+        return map_leaves(lambda _, rows: rows.sum(axis=0, dtype=np.float64), self.reward)
+
+    @property
+    def run(self) -> dict[str, Any]:
+        """What its recorder noted: `name`, `seed`, `versions` and `config`. Empty if unknown."""
+        run = str(self._note.get("run"))
+        path = self.path.parent / "runs" / f"{run}.json"
+        if not re.fullmatch("[0-9a-f]{32}", run) or not path.exists():
+            return {}
+        return json.loads(path.read_bytes())
+
+    def with_spec_dtypes(self, field: str) -> Any:
+        """The tree of `"observation"`, `"action"`, `"reward"` or `"discount"`, cast back.
+
+        Where `precision` rounded a value past its bound, it is put back on the bound.
+        """
+        arrays = {}
+        for column in self._layout.by_field[field]:
+            stored, leaf = self._arrays[column.name], column.leaf
+            arrays[column.name] = rows = stored.astype(leaf.dtype)
+            if column.dtype != leaf.dtype and leaf.dtype.kind == "f":
+                low, high = bounds(leaf, column.dtype)
+                valid = (stored >= low) & (stored <= high)
+                arrays[column.name] = np.where(valid, np.clip(rows, *bounds(leaf)), rows)
+        return self._layout.tree(field, arrays)
+
+    def _rows(self, field: str) -> list[Any]:
+        """The field's value at each row, in its spec's dtypes."""
+        structure = self._layout.structures[field]
+        leaves = structure.flatten(self.with_spec_dtypes(field))
+        return [
+            structure.unflatten([np.array(leaf[row, ...]) for leaf in leaves])
+            for row in range(self.length + 1)
+        ]

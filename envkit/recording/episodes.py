@@ -1,0 +1,193 @@
+"""A folder of episodes, opened lazily."""
+
+from __future__ import annotations
+
+import os
+import pathlib
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from envkit._arguments import whole_number
+from envkit.recording import npz
+from envkit.recording.episode import Episode
+from envkit.recording.layout import FLAGS, Layout, plain_layout, read_layout
+from envkit.recording.npz import DamagedEpisodeError
+from envkit.specs.environment import EnvironmentSpec
+
+_COUNTS = ("time_ns", "resets", "reseeds")
+
+
+class _Entry(NamedTuple):
+    """An episode in the index. Entries sort from the oldest."""
+
+    stamp: str
+    time_ns: int
+    name: str
+    length: int
+
+
+class Episodes(Sequence[Episode]):
+    """What `load_episodes` returns: a sequence, oldest first, that reads a file when asked.
+
+    Iteration passes over a file whose data turn out to be damaged; indexing raises.
+
+    Attributes:
+        directory: The folder.
+        damaged: The cause, for each damaged file found so far.
+    """
+
+    def __init__(self, directory: pathlib.Path, strict: bool, max_bytes: int) -> None:
+        self.directory = directory
+        self.damaged: dict[pathlib.Path, str] = {}
+        self._strict, self._max_bytes = strict, max_bytes
+        # Listed first: a recorder declares its layout before it writes an episode.
+        names = [n for n in os.listdir(directory) if n.endswith(".npz") and n[0] != "."]
+        self._layout = read_layout(directory)
+        self._declared = self._layout is not None
+        self._entries: list[_Entry] = []
+        for name in sorted(names):
+            try:
+                contents = npz.inspect(directory / name, max_bytes)
+                length = self._check(directory / name, contents) - 1
+            except DamagedEpisodeError as error:
+                self._skip(directory / name, error)
+            else:
+                time_ns = contents.note.get("time_ns", 0)
+                self._entries.append(_Entry(name.partition("-")[0], time_ns, name, length))
+        self._entries.sort()
+
+    @property
+    def spec(self) -> EnvironmentSpec:
+        """The specs recorded. Those of a plain Dreamer folder come from its arrays, unbounded."""
+        return self._known_layout().spec
+
+    def _known_layout(self) -> Layout:
+        if self._layout is None:
+            raise ValueError(f"{self.directory} holds no episodes. Record some first.")
+        return self._layout
+
+    @property
+    def lengths(self) -> list[int]:
+        """Each episode's number of steps, from the index alone."""
+        return [entry.length for entry in self._entries]
+
+    @property
+    def paths(self) -> list[pathlib.Path]:
+        """Each episode's file."""
+        return [self.directory / entry.name for entry in self._entries]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Episodes: ...
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            part = object.__new__(type(self))
+            part.__dict__.update(self.__dict__, _entries=self._entries[index])
+            return part
+        path = self.directory / self._entries[index].name
+        arrays, contents = npz.read(path, self._max_bytes)
+        rows = self._check(path, contents)
+        _complete(arrays, rows)
+        return Episode(arrays, self._known_layout(), path, contents.note)
+
+    def __iter__(self) -> Iterator[Episode]:
+        for index in range(len(self)):
+            episode = self._try(index)
+            if episode is not None:
+                yield episode
+
+    def __repr__(self) -> str:
+        return f"<Episodes: {len(self)} in {self.directory}>"
+
+    def _try(self, index: int) -> Episode | None:
+        """The episode, or None if it is damaged and that is allowed."""
+        try:
+            return self[index]
+        except DamagedEpisodeError as error:
+            self._skip(self.directory / self._entries[index].name, error)
+            return None
+
+    def _skip(self, path: pathlib.Path, error: DamagedEpisodeError) -> None:
+        if self._strict:
+            raise error
+        if path not in self.damaged:
+            self.damaged[path] = str(error).removeprefix(f"{path}: ")
+            warnings.warn(f"Skipping {error}", stacklevel=4)
+
+    def _check(self, path: pathlib.Path, contents: npz.Contents) -> int:
+        """The file's number of rows, if its arrays are those of this folder's episodes."""
+        headers = contents.headers
+        with npz.naming(path):
+            counts = {shape[0] if shape else 0 for shape, _ in headers.values()}
+            if len(counts) != 1 or min(counts) < 1:
+                raise ValueError(f"its arrays have {sorted(counts)} rows; expected one number")
+            if not all(type(contents.note.get(key, 0)) is int for key in _COUNTS):
+                raise ValueError("its note is not one that envkit wrote")
+            for name in FLAGS if self._declared else ("action", "reward"):
+                if name not in headers:
+                    raise ValueError(f"it has no array {name!r}")
+            for name in set(FLAGS) & set(headers):
+                if len(headers[name][0]) != 1 or headers[name][1].kind not in "biuf":
+                    raise ValueError(f"{name!r} is not one flag a row")
+            layout = self._layout or plain_layout(headers)
+            for column in layout.columns:
+                if column.name not in headers:
+                    if column.name == "discount" and not self._declared:
+                        continue
+                    raise ValueError(f"it has no array {column.name!r}")
+                shape, dtype = headers[column.name]
+                # A plain folder may have been written at more than one precision.
+                exact = self._declared and column.dtype.kind != "O"
+                fits = (dtype.kind in "US") == (column.dtype.kind == "O")
+                if shape[1:] != column.leaf.shape or not fits or (exact and dtype != column.dtype):
+                    raise ValueError(
+                        f"{column.name!r} has rows of {dtype} {shape[1:]}, and the folder's have "
+                        f"{column.dtype} {column.leaf.shape}"
+                    )
+            self._layout = layout
+            return counts.pop()
+
+
+def _complete(arrays: dict[str, Any], rows: int) -> None:
+    """Gives a file of either Dreamer version the arrays that only the other has."""
+    row = np.arange(rows)
+    arrays.setdefault("is_first", row == 0)
+    arrays.setdefault("is_last", row == rows - 1)
+    if "is_terminal" not in arrays:
+        arrays["is_terminal"] = (row == rows - 1) & (not np.any(arrays.get("discount", [1])[-1]))
+    if "discount" not in arrays and not any(name.startswith("discount/") for name in arrays):
+        arrays["discount"] = (arrays["is_terminal"] == 0).astype(np.float32)
+
+
+def load_episodes(
+    directory: str | os.PathLike[str], *, strict: bool = False, max_bytes: int = 2**31
+) -> Episodes:
+    """Opens a folder that envkit, or Dreamer version 1 or 2, has written. Only headers are read.
+
+    Args:
+        directory: The folder.
+        strict: Raises `DamagedEpisodeError` for a damaged file, in place of a warning.
+        max_bytes: A file whose arrays would take more memory than this counts as damaged, and
+            none of them is allocated.
+    """
+    path = pathlib.Path(directory).expanduser()
+    if not path.is_dir():
+        raise FileNotFoundError(f"There is no folder {path}.")
+    return Episodes(path, strict, whole_number("load_episodes", "max_bytes", max_bytes))
+
+
+def as_episodes(source: Episodes | str | os.PathLike[str]) -> Episodes:
+    """Opens `source` if it is a folder, and refuses one with no episodes."""
+    episodes = source if isinstance(source, Episodes) else load_episodes(source)
+    if not episodes:
+        raise ValueError(f"{episodes.directory} holds no episodes. Record some first.")
+    return episodes

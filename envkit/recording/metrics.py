@@ -1,0 +1,68 @@
+"""Dreamer's `metrics.jsonl`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pathlib
+import sys
+
+import numpy as np
+
+from envkit._arguments import whole_number
+from envkit.recording.episode import Episode
+from envkit.specs.structure import map_leaves
+
+
+def total(episode_return: object) -> float:
+    """One number for a return that may be a vector or a tree."""
+    sums: list[float] = []
+    map_leaves(lambda _, leaf: sums.append(float(np.sum(leaf))), episode_return)
+    return sum(sums)
+
+
+class MetricsWriter:
+    """A callback for `EpisodeRecorder` that adds a line per episode to a file.
+
+    A line has `step`, `{prefix}/return`, `{prefix}/length` and `episodes`. `step` and `episodes`
+    are totals for the prefix over the whole file, so they carry on after a restart, and across
+    processes. `step` counts `action_repeat` for each recorded step.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], prefix: str = "train", action_repeat: int = 1
+    ) -> None:
+        self.path = pathlib.Path(path).expanduser().resolve()
+        if self.path.is_dir():
+            self.path /= "metrics.jsonl"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._prefix = prefix
+        self._action_repeat = whole_number(self, "action_repeat", action_repeat)
+        self._offset = self._step = self._episodes = 0
+
+    def __call__(self, episode: Episode) -> None:
+        with self.path.open("ab+") as file:
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(self._offset)
+            line = b"\n"
+            for line in file:
+                self._catch_up(line)
+            self._offset = file.tell()
+            entry = {
+                "step": self._step + episode.length * self._action_repeat,
+                f"{self._prefix}/return": total(episode.episode_return),
+                f"{self._prefix}/length": episode.length,
+                "episodes": self._episodes + 1,
+            }
+            # A killed writer may have left half a line.
+            file.write(b"\n" * (not line.endswith(b"\n")) + json.dumps(entry).encode() + b"\n")
+
+    def _catch_up(self, line: bytes) -> None:
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            entry = json.loads(line)
+            if f"{self._prefix}/return" in entry:
+                self._step, self._episodes = int(entry["step"]), int(entry["episodes"])

@@ -1,0 +1,146 @@
+"""Exports recorded episodes to Minari, losslessly."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, StringArray
+
+from envkit._extras import require
+from envkit.errors import SpecError
+from envkit.recording.episode import Episode
+from envkit.recording.episodes import Episodes, as_episodes
+from envkit.specs.bounds import bounds, is_numeric
+from envkit.specs.structure import Path, is_namedtuple
+from envkit.specs.to_spaces import to_space
+
+
+def _convert(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], path: Path = ()) -> Any:
+    """`value` in the containers that Minari has, without the leaves that hold nothing."""
+    if isinstance(spec, Array):
+        if 0 in spec.shape:
+            return None
+        if not is_numeric(spec) and (spec.shape or spec.string_type is not str):  # type: ignore[attr-defined]
+            raise SpecError("Minari has no space for it", "Record without this leaf.", path)
+        return leaf(spec, value)
+    if is_namedtuple(spec):
+        spec, value = spec._asdict(), value._asdict()
+    keys = list(spec) if isinstance(spec, Mapping) else range(len(spec))
+    parts = {key: _convert(spec[key], value[key], leaf, (*path, key)) for key in keys}
+    parts = {key: part for key, part in parts.items() if part is not None}
+    if not isinstance(spec, Mapping):
+        return tuple(parts.values()) or None
+    # HDF5 reads "/" as a folder.
+    renamed = {str(key).replace("/", "."): part for key, part in parts.items()}
+    if len(renamed) != len(parts):
+        raise SpecError("two keys are the same once '/' is '.'", "Rename one of them.", path)
+    return renamed or None
+
+
+def _space(spec: Any) -> Any:
+    from gymnasium import spaces
+
+    def leaf_space(leaf: Any, _: Any) -> Any:
+        space = to_space(leaf)
+        # Minari writes every Discrete as int64, which holds any of them.
+        if isinstance(leaf, StringArray) or isinstance(space, spaces.Discrete):
+            return space
+        return space if type(space) is spaces.MultiDiscrete else _box(leaf)
+
+    def _box(leaf: Any) -> Any:
+        return spaces.Box(*bounds(leaf), leaf.shape, leaf.dtype)
+
+    def nest(node: Any) -> Any:
+        if isinstance(node, dict):
+            return spaces.Dict({key: nest(part) for key, part in node.items()})
+        return spaces.Tuple(map(nest, node)) if isinstance(node, tuple) else node
+
+    converted = _convert(spec, spec, leaf_space)
+    if converted is None:
+        raise SpecError("Minari needs observations and actions with elements", "Record some.")
+    return nest(converted)
+
+
+def _rows(spec: Any, value: Any, first: int) -> Any:
+    def rows(leaf: Any, array: Any) -> Any:
+        return array[first:] if is_numeric(leaf) else array[first:].tolist()
+
+    return _convert(spec, value, rows)
+
+
+def _buffer(episode: Episode, buffer_class: Any) -> Any:
+    spec = episode._layout.spec
+    terminal = episode["is_terminal"][1:].astype(bool)
+    infos = _rows(episode._layout.info, episode.info, 0) or {}
+    at_end = np.arange(episode.length + 1) == episode.length
+    # What Minari has no field for.
+    infos["envkit"] = {
+        "discount": _rows(spec.discounts, episode.with_spec_dtypes("discount"), 0),
+        "interrupted": at_end & (episode.ending == "interrupted"),
+    }
+    is_seeded = episode._note.get("resets") == 0
+    return buffer_class(
+        seed=episode.seed if is_seeded else None,
+        observations=_rows(spec.observations, episode.with_spec_dtypes("observation"), 0),
+        actions=_rows(spec.actions, episode.with_spec_dtypes("action"), 1),
+        rewards=episode.with_spec_dtypes("reward")[1:],
+        terminations=terminal,
+        truncations=at_end[1:] & ~terminal,
+        infos=infos,
+    )
+
+
+def export_minari(
+    episodes: Episodes | str | os.PathLike[str], dataset_id: str, **metadata: Any
+) -> Any:
+    """Writes a dataset that `minari.load_dataset(dataset_id)` opens, and returns it.
+
+    Images are not compressed lossily. A `/` in a key becomes `.`, a namedtuple a dict, and a leaf
+    with no elements is left out. Discounts and the mark of an interrupted episode are under
+    `infos["envkit"]`. Needs the `minari` extra.
+
+    Args:
+        episodes: A folder, or what `load_episodes` returned.
+        dataset_id: Such as `walker/random-v0`.
+        **metadata: For Minari: `author`, `description`, `algorithm_name` and so on.
+    """
+    minari = require("minari", "minari")
+    require("h5py", "minari")
+    if not re.fullmatch(r"([-\w]+/)*[-\w]+-v\d+", str(dataset_id)):
+        raise ValueError(
+            f"export_minari: expected an id such as 'walker/random-v0', got {dataset_id!r}."
+        )
+    opened = as_episodes(episodes)
+    spec = opened.spec
+    try:
+        if not isinstance(spec.rewards, Array):
+            raise SpecError("Minari has no nested rewards", "Record them as one array.")
+        if "envkit" in opened._known_layout().info:
+            raise SpecError("the info key 'envkit' is reserved", "Record it under another.")
+        observation_space, action_space = _space(spec.observations), _space(spec.actions)
+    except SpecError as error:
+        error.within("export_minari")
+        raise
+    buffer_class = require("minari.data_collector", "minari").EpisodeBuffer
+    with warnings.catch_warnings():
+        # Minari warns of every optional field that is left out.
+        warnings.filterwarnings("ignore", category=UserWarning, module="minari")
+        dataset = minari.create_dataset_from_buffers(
+            dataset_id,
+            [],
+            observation_space=observation_space,
+            action_space=action_space,
+            jpeg_encoding=False,
+            **metadata,
+        )
+    try:
+        dataset.storage.update_episodes(_buffer(e, buffer_class) for e in opened if e.length)
+    except BaseException:
+        minari.delete_dataset(dataset_id)
+        raise
+    return minari.load_dataset(dataset_id)

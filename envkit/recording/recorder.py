@@ -1,0 +1,216 @@
+"""Writes each episode to a file."""
+
+from __future__ import annotations
+
+import collections
+import os
+import pathlib
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import TimeStep
+from dm_env.specs import Array
+
+from envkit._arguments import one_of, optional_seed
+from envkit.errors import SpecError
+from envkit.recording import npz
+from envkit.recording.episode import Episode
+from envkit.recording.layout import FIELDS, FORMAT, Column, Layout, claim_folder
+from envkit.recording.runs import describe_run, write_run
+from envkit.specs.reading import LeafReader, Reader
+from envkit.specs.structure import map_leaves
+from envkit.wrappers.rewards import info_entry
+from envkit.wrappers.writing import WritingWrapper
+
+
+class _Cell:
+    """Copies one leaf's value into the dtype of its column, or refuses."""
+
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._reader = LeafReader(column.leaf, column.path, copy=True)
+        self._narrow = LeafReader(column.leaf, column.path, column.dtype)
+
+    def __call__(self, value: Any) -> Any:
+        column = self._column
+        value = self._reader.read_reward(value)
+        if column.dtype.kind == "O":
+            text = value.astype(column.leaf.string_type)
+            if text.tolist() != value.tolist():
+                raise self._reader.error("a string ends in NUL, which npz drops", "Strip it.")
+            return text
+        if column.dtype == column.leaf.dtype:
+            return value
+        try:
+            self._narrow.check_fit(np.asarray(value))
+        except SpecError as error:
+            raise self._reader.error(error.problem, "Record at a higher precision.") from None
+        return value.astype(column.dtype)
+
+
+def _filled(spec: Any, number: int) -> Any:
+    def fill(_: object, leaf: Any) -> Any:
+        blank = leaf.string_type() if leaf.dtype == object else number
+        return np.full(leaf.shape, blank, leaf.dtype)
+
+    return map_leaves(fill, spec)
+
+
+class EpisodeRecorder(WritingWrapper):
+    """Writes each episode to `directory` as a Dreamer-compatible npz. See docs/recording.md.
+
+    Several recorders, in any processes, may share a folder if their specs agree. If a write
+    fails, the error is raised and the episode kept: `flush`, the next reset and `close` try again.
+
+    Args:
+        environment: The environment to wrap.
+        directory: The folder, which is made if need be.
+        callbacks: Each is called with every finished `Episode`, once it is on disk.
+        precision: 16, 32 or 64 narrows wider floats and integers to that many bits; a value that
+            would overflow is an error. By default, values keep their specs' dtypes.
+        info_keys: Info entries to store. A list means float64 scalars, NaN on a step that lacks
+            them; a mapping gives each key's spec, and every step must have them.
+        keep_interrupted: Whether to write, marked, an episode cut short by `reset` or `close`.
+        seed: Only noted in the files. By default, the one that `envkit.load` was given.
+    """
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        directory: str | os.PathLike[str],
+        *,
+        callbacks: Iterable[Callable[[Episode], Any]] = (),
+        precision: int | None = None,
+        info_keys: Mapping[str, Any] | Iterable[str] = (),
+        keep_interrupted: bool = True,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(environment)
+        self._callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        self._keep_interrupted = keep_interrupted
+        self._info_is_optional = not isinstance(info_keys, Mapping)
+        if not isinstance(info_keys, Mapping):
+            names = [info_keys] if isinstance(info_keys, str) else info_keys
+            info_keys = {key: Array((), np.float64, key) for key in names}
+        one_of(self, "precision", precision, (None, 16, 32, 64))
+        spec = getattr(environment, "_value_specs", None) or self._specs
+        self._layout = layout = self._named("", Layout, spec, dict(info_keys), precision)
+        self._cells = {field: list(map(_Cell, layout.by_field[field])) for field in FIELDS}
+        self._copy_action = Reader(spec.actions, "read_action", copy=True).read
+        self._first_row = (
+            _filled(spec.actions, 0),
+            _filled(spec.rewards, 0),
+            _filled(spec.discounts, 1),
+        )
+        self._first_info = _filled(layout.info, 0)
+        self._unseen = set(layout.info)
+
+        self.directory = pathlib.Path(directory).expanduser().resolve()
+        run = describe_run(environment, optional_seed(self, seed))
+        claim_folder(self.directory, layout)
+        self._note = {"format": FORMAT, "run": write_run(self.directory, run), "seed": run["seed"]}
+        self._count = {"reseeds": 0, "resets": 0}
+        self._rows: list[list[Any]] = []
+        self._unwritten: collections.deque[Episode] = collections.deque()
+
+    def flush(self) -> None:
+        """Writes the episodes that an earlier error left unwritten, if any."""
+        while self._unwritten:
+            episode = self._unwritten[0]
+            npz.write(episode.path, episode, episode._note)
+            self._unwritten.popleft()
+            if episode.ending != "interrupted":
+                for callback in self._callbacks:
+                    callback(episode)
+
+    def close(self) -> None:
+        try:
+            self._running = False
+            self._end_episode(None)
+        finally:
+            super().close()
+
+    def _on_reseed(self, seed: int) -> None:
+        self._note = {**self._note, "seed": seed}
+        self._count = {"reseeds": self._count["reseeds"] + 1, "resets": 0}
+
+    def _reset_source(self) -> TimeStep:
+        self._end_episode(None)
+        return self._environment.reset()
+
+    def _step_source(self, action: Any) -> TimeStep:
+        # The environment gets exactly what is stored, so that a replay is exact.
+        action = self._named("action", self._copy_action, action, ())
+        self._action = self._cells_of("action", action)
+        return self._environment.step(action)
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        self._end_episode(None)
+        self._episode_note = {**self._note, **self._count}
+        self._count["resets"] += 1
+        action, reward, discount = self._first_row
+        self._action = self._cells_of("action", action)
+        given = self.get_info() if self._first_info else {}
+        info = {key: given.get(key, zero) for key, zero in self._first_info.items()}
+        self._add_row(timestep.observation, reward, discount, info)
+        return timestep
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        try:
+            self._add_row(timestep.observation, timestep.reward, timestep.discount, self._info())
+        except SpecError:
+            # The episode cannot go on with a row missing. What came before it is kept.
+            self._running = False
+            self._end_episode(None)
+            raise
+        if timestep.last():
+            discounts = self._layout.structures["discount"].flatten(timestep.discount)
+            self._end_episode(not any(np.any(leaf) for leaf in discounts))
+        return timestep
+
+    def _info(self) -> dict[str, Any]:
+        if not self._info_is_optional:
+            return {key: info_entry(self, key) for key in self._first_info}
+        given = self.get_info() if self._first_info else {}
+        self._unseen.difference_update(given)
+        return {key: given.get(key, np.nan) for key in self._first_info}
+
+    def _cells_of(self, field: str, value: Any) -> list[Any]:
+        try:
+            leaves = self._layout.structures[field].flatten(value)
+            return [cell(leaf) for cell, leaf in zip(self._cells[field], leaves, strict=True)]
+        except SpecError as error:
+            error.within(self, field)
+            raise
+
+    def _add_row(self, observation: Any, reward: Any, discount: Any, info: Any) -> None:
+        row = self._cells_of("observation", observation) + self._action
+        row += self._cells_of("reward", reward) + self._cells_of("discount", discount)
+        self._rows.append(row + self._cells_of("info", info))
+
+    def _end_episode(self, terminated: bool | None) -> None:
+        """Writes the rows so far. None means that the episode did not reach LAST."""
+        count, finished = len(self._rows), terminated is not None
+        if count > 1 and (finished or self._keep_interrupted):
+            columns = zip(self._layout.columns, zip(*self._rows, strict=True), strict=True)
+            arrays = {column.name: np.stack(cells) for column, cells in columns}
+            arrays["is_first"] = np.arange(count) == 0
+            arrays["is_last"] = (np.arange(count) == count - 1) & finished
+            arrays["is_terminal"] = arrays["is_last"] & bool(terminated)
+            now = time.time_ns()
+            stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now // 10**9))
+            path = self.directory / f"{stamp}-{uuid.uuid4().hex}-{count}.npz"
+            note = {**self._episode_note, "time_ns": now}
+            self._unwritten.append(Episode(arrays, self._layout, path, note))
+        self._rows = []
+        self.flush()
+        if finished and self._unseen and self._info_is_optional:
+            keys, self._unseen = sorted(self._unseen), set()
+            warnings.warn(
+                f"EpisodeRecorder: no step's info had {keys}; NaN is stored.", stacklevel=4
+            )

@@ -1,0 +1,124 @@
+"""Draws batches of fixed-length windows from recorded episodes."""
+
+from __future__ import annotations
+
+import collections
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from envkit._arguments import optional_seed, whole_number
+from envkit.recording.episode import Episode, Rows
+from envkit.recording.episodes import Episodes, as_episodes
+from envkit.recording.layout import FLAGS
+
+_CACHE_BYTES = 2**28
+
+
+class _Cache:
+    """The episodes used last, up to a size."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes = episodes
+        self._kept: collections.OrderedDict[int, Episode] = collections.OrderedDict()
+        self._bytes = 0
+
+    def get(self, index: int) -> Episode | None:
+        if index in self._kept:
+            self._kept.move_to_end(index)
+            return self._kept[index]
+        episode = self._episodes._try(index)
+        if episode is not None:
+            self._kept[index] = episode
+            self._bytes += _size(episode)
+            while self._bytes > _CACHE_BYTES:
+                self._bytes -= _size(self._kept.popitem(last=False)[1])
+        return episode
+
+
+def _size(episode: Episode) -> int:
+    return sum(array.nbytes for array in episode.values())
+
+
+def _candidates(lengths: list[int], length: int, capacity: int | None) -> list[tuple[int, int]]:
+    """Each episode with room for a window, and the first of its rows that may be used."""
+    found, left = [], sum(lengths) + 1 if capacity is None else capacity
+    for index in reversed(range(len(lengths))):
+        if left <= 0:
+            break
+        first = max(lengths[index] - left, 0)
+        left -= lengths[index]
+        if lengths[index] + 1 - first >= length:
+            found.append((index, first))
+    return found[::-1]
+
+
+def sample_windows(
+    episodes: Episodes | str | os.PathLike[str],
+    batch_size: int,
+    length: int,
+    *,
+    seed: int | None = None,
+    balance: bool = False,
+    capacity: int | None = None,
+) -> Iterator[Rows]:
+    """An endless iterator of batches, whose arrays have shape `(batch_size, length, ...)`.
+
+    An episode is drawn evenly from those with at least `length` rows, and then a window of it,
+    the last one included.
+
+    Args:
+        episodes: A folder, or what `load_episodes` returned.
+        batch_size: The windows in a batch.
+        length: The rows in a window.
+        seed: Fixes the batches.
+        balance: Favours the window that holds the episode's end: a start is drawn from every
+            row, and one too late for a whole window moves back.
+        capacity: Uses only this many of the newest steps.
+    """
+    name = "sample_windows"
+    batch_size = whole_number(name, "batch_size", batch_size, 1, 2**24)
+    length = whole_number(name, "length", length)
+    capacity = None if capacity is None else whole_number(name, "capacity", capacity)
+    opened = as_episodes(episodes)
+    candidates = _candidates(opened.lengths, length, capacity)
+    if not candidates:
+        raise ValueError(
+            f"{name}: no episode has {length} rows to draw from; the longest has "
+            f"{max(opened.lengths) + 1}. Ask for a shorter length, or a larger capacity."
+        )
+    rng = np.random.default_rng(optional_seed(name, seed))
+    return _batches(opened, candidates, batch_size, length, balance, rng)
+
+
+def _batches(
+    episodes: Episodes,
+    candidates: list[tuple[int, int]],
+    batch_size: int,
+    length: int,
+    balance: bool,
+    rng: np.random.Generator,
+) -> Iterator[Rows]:
+    cache = _Cache(episodes)
+    names = [column.name for column in episodes._known_layout().columns] + list(FLAGS)
+    while True:
+        windows: list[dict[str, Any]] = []
+        while len(windows) < batch_size:
+            if not candidates:
+                raise ValueError(f"Every long enough episode in {episodes.directory} is damaged.")
+            choice = int(rng.integers(len(candidates)))
+            index, first = candidates[choice]
+            episode = cache.get(index)
+            if episode is None:
+                del candidates[choice]
+                continue
+            last = episode.length + 1 - length
+            start = min(
+                rng.integers(first, episode.length if balance else last, endpoint=True), last
+            )
+            # Copies, since a view would keep the whole episode in memory.
+            windows.append({name: episode[name][start : start + length].copy() for name in names})
+        arrays = {name: np.stack([window[name] for window in windows]) for name in names}
+        yield Rows(arrays, episodes._known_layout())

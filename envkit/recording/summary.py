@@ -1,0 +1,62 @@
+"""A folder's returns and lengths, as text and as a plot."""
+
+from __future__ import annotations
+
+import collections
+import os
+
+import numpy as np
+
+from envkit import specs
+from envkit._extras import require
+from envkit.recording.episodes import Episodes
+from envkit.recording.metrics import total
+from envkit.specs.printing import columns
+
+
+class Summary:
+    """Reads every episode once, and keeps three numbers of each."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes = episodes
+        rows = [(total(e.episode_return), e.length, e.ending) for e in episodes]
+        self._endings = collections.Counter(row[2] for row in rows)
+        self._finished = np.array([row[2] != "interrupted" for row in rows], bool)
+        self._series = {
+            "return": np.array([row[0] for row in rows]),
+            "length": np.array([row[1] for row in rows], int),
+        }
+
+    def __str__(self) -> str:
+        endings = ", ".join(f"{ending} {count}" for ending, count in sorted(self._endings.items()))
+        steps = self._series["length"].sum()
+        parts = [f"episodes {self._finished.size}, steps {steps}" + f" ({endings})" * bool(endings)]
+        if self._finished.any():
+            rows = [["finished", "mean", "std", "min", "max"]]
+            for name, series in self._series.items():
+                figures = (f(series[self._finished]) for f in (np.mean, np.std, np.min, np.max))
+                rows.append([name, *(f"{figure:.6g}" for figure in figures)])
+            parts.append(columns(rows))
+        parts.append(specs.table(self._episodes.spec))
+        damaged = [f"damaged: {p.name}: {cause}" for p, cause in self._episodes.damaged.items()]
+        return "\n\n".join(parts + ["\n".join(damaged)] * bool(damaged))
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Writes a picture of both series. Needs the `plot` extra."""
+        figure = require("matplotlib.figure", "plot").Figure((8, 5), layout="constrained")
+        numbers, done = np.arange(self._finished.size), self._finished
+        window = max(int(done.sum()) // 10, 1)
+        for axes, name in zip(figure.subplots(2, sharex=True), self._series, strict=True):
+            series = self._series[name]
+            axes.plot(numbers[done], series[done], ".", alpha=0.6, label="episode")
+            if not done.all():
+                axes.plot(numbers[~done], series[~done], "x", color="grey", label="interrupted")
+            if window > 1:
+                mean = np.convolve(series[done], np.ones(window) / window, "valid")
+                axes.plot(numbers[done][window - 1 :], mean, label=f"mean of the last {window}")
+            axes.set_ylabel(name)
+            axes.grid(alpha=0.3)
+        axes.set_xlabel("episode")
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=3)
+        figure.savefig(path, dpi=110)

@@ -1,0 +1,182 @@
+"""Wrappers that film episodes."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import pathlib
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._arguments import one_of, real_number, whole_number
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.bounds import is_numeric
+from envkit.specs.structure import Structure, path_name
+from envkit.transforms.selection import chosen_paths
+from envkit.wrappers.bridge import can_render
+from envkit.wrappers.video_file import VideoWriter, ffmpeg, is_picture
+from envkit.wrappers.writing import WritingWrapper
+
+
+def picture_index(spec: Any, key: Any = None) -> int:
+    """Which leaf of an observation to show: that of `key`, or else the largest picture."""
+    chosen = chosen_paths(spec, None if key is None else [key])
+    items = Structure(spec).items()
+    sizes = {
+        index: leaf.shape[0] * leaf.shape[1]
+        for index, (path, leaf) in enumerate(items)
+        if path in chosen and is_picture(leaf.shape) and is_numeric(leaf)
+    }
+    if not sizes:
+        found = ", ".join(
+            f"{path_name(p)} {leaf.shape}".strip() for p, leaf in items if p in chosen
+        )
+        raise SpecError(
+            f"expected a picture of shape (H, W) or (H, W, C), got {found}",
+            "Name a picture's key, or use an environment that renders.",
+        )
+    return max(sizes, key=sizes.__getitem__)
+
+
+class VideoWrapper(WritingWrapper):
+    """Streams every `record_every`-th episode to a video. Needs the `video` extra.
+
+    A subclass may override `_render_frame(observation)`.
+
+    Args:
+        environment: The environment to wrap.
+        path: The folder. Files are `{filename}_{episode:04d}.mp4`, counted from 1, with a
+            further number where that name is taken.
+        filename: Begins each file's name.
+        record_every: With 100, episodes 100, 200 and so on are filmed.
+        frame_rate: Frames a second.
+        observation_key: The leaf to film. By default, what `render` gives or, where there is no
+            rendering, the observation's largest picture.
+        format: `"mp4"` or `"gif"`.
+
+    Attributes:
+        video_paths: The files finished so far.
+    """
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        *,
+        path: str | os.PathLike[str] = "videos",
+        filename: str = "",
+        record_every: int = 100,
+        frame_rate: float = 30,
+        observation_key: Any = None,
+        format: str = "mp4",
+    ) -> None:
+        super().__init__(environment)
+        self._writer: VideoWriter | None = None
+        self._record_every = whole_number(self, "record_every", record_every)
+        self._frame_rate = real_number(self, "frame_rate", frame_rate, 0.01, 1000)
+        self._format = one_of(self, "format", format, ("mp4", "gif"))
+        self._structure = Structure(self._specs.observations)
+        self._leaf = None
+        is_plain = type(self)._render_frame is VideoWrapper._render_frame
+        if observation_key is not None or (is_plain and not can_render(environment)):
+            spec = self._specs.observations
+            self._leaf = self._named("observation", picture_index, spec, observation_key)
+        ffmpeg()
+        self._folder = pathlib.Path(path).expanduser().resolve()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._filename = filename or "episode"
+        self._episodes = 0
+        self.video_paths: list[pathlib.Path] = []
+
+    def close(self) -> None:
+        try:
+            self._finish()
+        finally:
+            super().close()
+
+    def _render_frame(self, observation: Any) -> Any:
+        if self._leaf is None:
+            return self._environment.render()
+        return self._structure.flatten(observation)[self._leaf]
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        self._finish()
+        self._episodes += 1
+        if self._episodes % self._record_every == 0:
+            self._writer = VideoWriter(self._folder / f"video.{self._format}", self._frame_rate)
+        return self._on_step(timestep)
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        if self._writer is not None:
+            self._writer.write(self._render_frame(timestep.observation))
+            self._filmed = True
+            if timestep.last():
+                self._finish()
+        return timestep
+
+    def _finish(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is None or not self.__dict__.pop("_filmed", False):
+            return
+        writer.path = self._claim_name()
+        try:
+            writer.close()
+        except OSError:
+            writer.path.unlink()
+            raise
+        self.video_paths.append(writer.path)
+
+    def _claim_name(self) -> pathlib.Path:
+        """Creates the file, so that another process that shares the folder takes another."""
+        for attempt in itertools.count(1):
+            stem = f"{self._filename}_{self._episodes:04d}" + f"-{attempt}" * (attempt > 1)
+            path = self._folder / f"{stem}.{self._format}"
+            try:
+                path.touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            break
+        return path
+
+
+class MujocoVideoWrapper(VideoWrapper):
+    """A `VideoWrapper` that films through a dm_control camera.
+
+    With `camera_id=None`, every camera is shown in a grid. The default frame rate is real time,
+    times `playback_speed`, for one control step a frame. Other keywords go to `VideoWrapper`.
+    """
+
+    def __init__(
+        self,
+        environment: Any,
+        *,
+        frame_rate: float | None = None,
+        camera_id: int | str | None = 0,
+        height: int = 240,
+        width: int = 320,
+        playback_speed: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        if not hasattr(environment, "physics"):
+            raise UnsupportedError(
+                f"{type(self).__name__}: {environment!r} has no physics. Use VideoWrapper."
+            )
+        if frame_rate is None:
+            speed = real_number(self, "playback_speed", playback_speed, 0.01)
+            frame_rate = min(speed / environment.control_timestep(), 1000)
+        super().__init__(environment, frame_rate=frame_rate, **kwargs)
+        self._size = whole_number(self, "height", height), whole_number(self, "width", width)
+        cameras = list(range(environment.physics.model.ncam)) or [-1]
+        if isinstance(camera_id, int):
+            one_of(self, "camera_id", camera_id, sorted({-1, *cameras}))
+        self._cameras = cameras if camera_id is None else [camera_id]
+
+    def _render_frame(self, observation: Any) -> Any:
+        # Asked for each time: a composer task has new physics after each reset.
+        physics = self._environment.physics
+        frames = [physics.render(*self._size, camera_id=camera) for camera in self._cameras]
+        across = int(np.ceil(np.sqrt(len(frames))))
+        frames += [np.zeros_like(frames[0])] * (-len(frames) % across)
+        return np.vstack([np.hstack(frames[i : i + across]) for i in range(0, len(frames), across)])
