@@ -1,0 +1,200 @@
+"""A Gymnasium vector environment as a batch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._arguments import one_of, optional_seed
+from envkit.batch.base import LAST, MID, BatchEnvironment
+from envkit.batch.blueprint import member_seed
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.environment import with_default_rewards
+from envkit.specs.from_spaces import Codec, codec
+
+NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
+
+
+def mode_name(owner: str, mode: Any) -> str:
+    """The value of an `AutoresetMode`, which Gymnasium 1.0 lacks."""
+    modes = (NEXT_STEP, SAME_STEP, DISABLED)
+    return one_of(owner, "autoreset_mode", getattr(mode, "value", mode), modes)
+
+
+def _is_array(converter: Codec) -> bool:
+    """Whether a batch of the space's values is one array, which needs no conversion."""
+    return not converter.encodes and type(converter).decode in (Codec.decode, int)
+
+
+def _member_info(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
+    """One member's share of a dict of arrays, in which `_key` says who has `key`."""
+    found = {}
+    for key, value in infos.items():
+        is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in infos
+        if is_mask or (f"_{key}" in infos and not infos[f"_{key}"][index]):
+            continue
+        if isinstance(value, Mapping):
+            found[key] = _member_info(value, index)
+        else:
+            found[key] = value[index] if isinstance(value, list) or np.ndim(value) else value
+    return found
+
+
+class VectorBatch(BatchEnvironment):
+    """What `from_gymnasium` returns."""
+
+    def __init__(self, source: Any, seed: int | None) -> None:
+        from gymnasium import vector
+
+        if not isinstance(source, vector.VectorEnv):
+            raise TypeError(
+                f"from_gymnasium: expected a gymnasium.vector.VectorEnv, got "
+                f"{type(source).__name__}. For single environments, use batch.make."
+            )
+        self._source: Any = source
+        self._observation_codec = self._named(
+            "observation", codec, source.single_observation_space, "observation"
+        )
+        self._action_codec = self._named("action", codec, source.single_action_space, "action")
+        spec = with_default_rewards(self._observation_codec.spec, self._action_codec.spec)
+        super().__init__(spec, source.num_envs)
+        # The attribute first: vector environments may share one `metadata` dict.
+        declared = source.metadata.get("autoreset_mode", NEXT_STEP)
+        mode = getattr(source.unwrapped, "autoreset_mode", declared)
+        self._mode = mode_name("from_gymnasium", mode if hasattr(mode, "value") else declared)
+        self._has_members = isinstance(
+            source.unwrapped, (vector.SyncVectorEnv, vector.AsyncVectorEnv)
+        )
+        self._seed = optional_seed("from_gymnasium", seed)
+        self._done = np.zeros(self._size, bool)
+        self._latest: Any = None
+        # For each member, the vector's info that holds its own.
+        self._sources: list[Any] = [{}] * self._size
+
+    def _read(self, observations: Any) -> Any:
+        from gymnasium.vector.utils import iterate
+
+        rows, encode = self._observations, self._observation_codec.encode
+        try:
+            if _is_array(self._observation_codec):
+                return rows.read(observations, self._size)
+            values = iterate(self._source.observation_space, observations)
+            return rows.unflatten(rows.stack([encode(value) for value in values]))
+        except SpecError as error:
+            error.within(self, "observation")
+            raise
+
+    def _write(self, actions: Any) -> Any:
+        from gymnasium.vector.utils import concatenate, create_empty_array
+
+        if _is_array(self._action_codec):
+            return actions
+        space, rows = self._source.single_action_space, self._actions
+        values = map(self._action_codec.decode, rows.split(rows.flatten(actions), self._size))
+        empty: Any = create_empty_array(space, self._size)
+        return concatenate(space, list(values), empty)
+
+    def _reset(self, members: Any) -> Any:
+        mask = np.zeros(self._size, bool)
+        mask[members] = True
+        self._reset_rows(mask | (self._latest is None))
+        return self._observations.take(self._latest, members)
+
+    def _reset_rows(self, mask: Any) -> None:
+        if mask.all():
+            seed: Any = self._seed
+            if seed is not None and self._has_members:
+                seed = [member_seed(seed, index) for index in range(self._size)]
+            observations, infos = self._source.reset(seed=seed)
+            self._seed, self._latest = None, self._read(observations)
+        else:
+            observations, infos = self._source.reset(options={"reset_mask": mask.copy()})
+            before, self._latest = self._latest, self._read(observations)
+            self._require_unmoved(before, ~mask)
+        self._done[mask] = False
+        for index in np.flatnonzero(mask):
+            self._sources[index] = infos
+
+    def _require_unmoved(self, before: Any, others: Any) -> None:
+        flatten = self._observations.flatten
+        for old, new in zip(flatten(before), flatten(self._latest), strict=True):
+            if not np.array_equal(old[others], new[others], equal_nan=old.dtype.kind == "f"):
+                self._ended[:] = True
+                raise UnsupportedError(
+                    f"{type(self._source.unwrapped).__name__} ignores reset_mask, so it cannot "
+                    "restart chosen members. Leave restarts to it, in NextStep mode, or use "
+                    "batch.make."
+                )
+
+    def _step(self, actions: Any, restart: Any) -> TimeStep:
+        size, rows = self._size, self._observations
+        if restart.all() and not (self._mode == NEXT_STEP and self._done.all()):
+            self._reset_rows(restart)
+            return TimeStep(np.full(size, MID), None, None, self._latest)
+        # A vector steps all its members or none. Those that it will not restart by itself take
+        # a placeholder action, and are reset afterwards.
+        late = restart & ~self._done if self._mode == NEXT_STEP else restart
+        if self._mode == DISABLED and self._done.any():
+            self._reset_rows(self._done.copy())
+        observations, reward, terminated, truncated, infos = self._source.step(self._write(actions))
+        self._latest, self._sources = self._read(observations), [infos] * size
+        terminated = np.asarray(terminated, bool)
+        self._done = terminated | np.asarray(truncated, bool)
+        if late.any():
+            self._reset_rows(late)
+        observation = self._latest
+        if self._mode == SAME_STEP and self._done.any():
+            observation = rows.read(observation, size)
+            for index in np.flatnonzero(self._done):
+                final = self._observation_codec.encode(infos["final_obs"][index])
+                rows.put(observation, index, self._named("observation", rows.read_one, final))
+                self._sources[index] = infos.get("final_info", {})
+        return TimeStep(np.where(self._done, LAST, MID), reward, ~terminated, observation)
+
+    def _infos(self, members: Any) -> list[dict[str, Any]]:
+        return [copy.deepcopy(_member_info(self._sources[index], index)) for index in members]
+
+    def _reseed(self, seed: int) -> None:
+        self._seed = seed
+
+    def _access(self, members: Any, name: str, arguments: Any) -> list[Any]:
+        if not self._has_members:
+            return super()._access(members, name, arguments)
+        if arguments is not None and len(members) < self._size:
+            raise UnsupportedError(
+                "A Gymnasium vector environment calls all its members or none. Leave members out."
+            )
+        args, kwargs = arguments or ((), {})
+        results = self._source.unwrapped.call(name, *args, **kwargs)
+        return [results[index] for index in members]
+
+    def _can_render(self) -> bool:
+        return bool(self._source.render_mode == "rgb_array")
+
+    def _render(self, members: Any) -> list[Any]:
+        if not self._can_render():
+            raise UnsupportedError("Make the vector environment with render_mode='rgb_array'.")
+        frames = self._source.render()
+        return [frames[index] for index in members]
+
+    def _get_state(self) -> Any:
+        raise UnsupportedError("A Gymnasium vector environment cannot be saved. Use batch.make.")
+
+    def _close(self) -> None:
+        self._source.close()
+
+
+def from_gymnasium(environment: Any, seed: int | None = None) -> BatchEnvironment:
+    """A `gymnasium.vector.VectorEnv`, in any autoreset mode, as a batch.
+
+    Members restart on the step after LAST, as in every batch. `seed` goes to the first reset.
+
+    >>> import gymnasium
+    >>> from_gymnasium(gymnasium.make_vec("CartPole-v1", 3), seed=0).reset().observation.shape
+    (3, 4)
+    """
+    return VectorBatch(environment, seed)

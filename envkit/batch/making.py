@@ -1,0 +1,120 @@
+"""Checks the arguments of a batch, and starts it on a back end."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from envkit._arguments import one_of, optional_seed, real_number, whole_number
+from envkit.batch import travel
+from envkit.batch.base import MAX_SIZE, BatchEnvironment
+from envkit.batch.blueprint import Blueprint
+from envkit.batch.inline import InlineBackend
+from envkit.batch.pool import Pool
+from envkit.batch.process import ProcessBackend
+from envkit.batch.ray_backend import RayBackend
+from envkit.suites.registry import get_suite, split_name
+
+_OWNER = "batch.make"
+# Three weeks: longer than any step, and short enough for every system call.
+_FOREVER = 2e6
+
+
+def _seconds(name: str, value: float | None) -> float:
+    if value is None:
+        return _FOREVER
+    return min(real_number(_OWNER, name, value, 0.001, finite=False), _FOREVER)
+
+
+def _check_source(source: Any, agent_ready: bool) -> None:
+    if isinstance(source, str):
+        get_suite(split_name(source)[0])
+    elif not callable(source):
+        raise TypeError(
+            f"{_OWNER}: expected a name, or a function that builds an environment, got "
+            f"{type(source).__name__}. Members cannot share one environment."
+        )
+    elif agent_ready:
+        raise ValueError(
+            f"{_OWNER}: agent_ready goes with a name. Call make_environment in the factory."
+        )
+
+
+def make(
+    name_or_factory: str | Callable[..., Any],
+    size: int,
+    backend: str = "inline",
+    seed: int | None = None,
+    *,
+    workers: int | None = None,
+    agent_ready: bool = False,
+    wrappers: Iterable[Callable[[Any], Any]] = (),
+    timeout: float | None = 60.0,
+    startup_timeout: float | None = 300.0,
+    restart: bool = False,
+    address: str | None = None,
+    ray_options: Mapping[str, Any] | None = None,
+    **arguments: Any,
+) -> BatchEnvironment:
+    """Builds `size` environments, as one batch.
+
+    >>> with make("gym:CartPole-v1", 3, seed=0) as batch:
+    ...     batch.reset().observation.shape, batch.step([0, 1, 0]).reward.tolist()
+    ((3, 4), [1.0, 1.0, 1.0])
+
+    Args:
+        name_or_factory: A name as `envkit.load` takes it, or a function that returns a dm_env or
+            a Gymnasium environment. If the function has a parameter `seed` or `index`, it gets
+            the member's own. If it has no `seed`, what it returns is reseeded.
+        size: The number of members.
+        backend: `"inline"`, `"process"` or `"ray"`.
+        seed: Fixes the whole run, whatever the back end and the number of workers.
+        workers: How many processes or actors share the members; by default, one for each core.
+        agent_ready: Builds a name with `make_environment`, not `load`.
+        wrappers: Applied to each member, first to last. `seed` reaches the random ones.
+        timeout: The seconds that a worker may take to answer, or None for no limit.
+        startup_timeout: The same, for building its members.
+        restart: Replaces a worker that dies or hangs, and truncates its episodes.
+        address: The Ray cluster to join, where this process has joined none.
+        ray_options: Options of each Ray actor, such as `num_gpus`.
+        **arguments: Go to the suite or the factory.
+
+    Raises:
+        MemberError: A member could not be built.
+        SpecError: The members' specs differ.
+    """
+    one_of(_OWNER, "backend", backend, ("inline", "process", "ray"))
+    size = whole_number(_OWNER, "size", size, 1, MAX_SIZE)
+    seed = optional_seed(_OWNER, seed)
+    if workers is not None:
+        workers = whole_number(_OWNER, "workers", workers, 1, size)
+    timeout = _seconds("timeout", timeout)
+    startup_timeout = _seconds("startup_timeout", startup_timeout)
+    _check_source(name_or_factory, agent_ready)
+    layers = tuple(wrappers) if isinstance(wrappers, Iterable) else (None,)
+    if not all(map(callable, layers)):
+        raise TypeError(f"{_OWNER}: wrappers must be a list of functions, got {wrappers!r:.60}.")
+    if backend != "ray" and (address is not None or ray_options is not None):
+        raise ValueError(f"{_OWNER}: address and ray_options need backend='ray'.")
+    plan: Any = Blueprint(name_or_factory, arguments, agent_ready, layers, seed is not None)
+    host: Any
+    if backend == "inline":
+        # Accepted and unused, so that `backend` is the only argument to change when debugging.
+        host, workers, restart = InlineBackend(), 1, False
+    else:
+        plan = travel.pack(plan)
+        if backend == "process":
+            host = ProcessBackend(timeout, startup_timeout)
+        else:
+            host = RayBackend(address, dict(ray_options or {}))
+    return Pool(
+        host,
+        plan,
+        size,
+        workers or min(size, host.cores()),
+        seed=secrets.randbits(32) if seed is None else seed,
+        timeout=timeout,
+        startup_timeout=startup_timeout,
+        restart=bool(restart),
+    )

@@ -1,0 +1,110 @@
+"""The back end whose workers are Ray actors, on any number of machines."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from envkit.batch import group
+from envkit.batch.faults import WorkerError
+from envkit.batch.links import Backend, Link
+from envkit.batch.ray_session import SESSION
+
+# Actors that reserve no CPU can always be placed, so a second batch never waits for the first.
+_OPTIONS = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
+# An answer that is ready is fetched even after the deadline.
+_LEAST_WAIT = 1.0
+# Ray goes on placing new actors on a dead node until it has missed that node's heartbeats.
+_MOST_PLACEMENTS = 3
+
+
+class BatchWorker:
+    """The actor."""
+
+    def __init__(self, home: str | None) -> None:
+        if home is not None:
+            os.environ["HOME"] = home
+        self._group = group.Group()
+
+    def answer(self, request: bytes) -> bytes:
+        return self._group.answer(request)
+
+
+class _RayLink(Link):
+    def __init__(self, members: range, ray: Any, options: Mapping[str, Any]) -> None:
+        super().__init__(members)
+        self._ray, self._options = ray, options
+        self._pending: Any = None
+        self._placements = 0
+        self._place()
+
+    def _place(self) -> None:
+        self._require_ray()
+        self._actor = self._ray.remote(**self._options)(BatchWorker).remote(SESSION.home)
+        self._placements += 1
+
+    def attach(self, spec: Any, timeout: float) -> None:
+        # From here on the members have state, which a new actor would lack.
+        self._placements = _MOST_PLACEMENTS
+
+    def _require_ray(self) -> None:
+        # Any call into a Ray that has been shut down would start a new one.
+        if not self._ray.is_initialized():
+            raise WorkerError(self.members, "went with ray.shutdown()")
+
+    def send(self, message: bytes) -> None:
+        if not self._ray.is_initialized():
+            return
+        self._message, self._pending = message, self._actor.answer.remote(message)
+
+    def receive(self, deadline: float, timeout: float) -> Any:
+        self._require_ray()
+        errors = self._ray.exceptions
+        try:
+            wait = max(deadline - time.monotonic(), _LEAST_WAIT)
+            answer = self._ray.get(self._pending, timeout=wait)
+        except errors.GetTimeoutError:
+            raise self.silence(timeout) from None
+        except errors.RayError as error:
+            if isinstance(error, errors.RayActorError) and self._placements < _MOST_PLACEMENTS:
+                self._place()
+                self.send(self._message)
+                return self.receive(deadline, timeout)
+            raise WorkerError(self.members, f"was lost ({type(error).__name__})") from error
+        return group.outcome(answer)
+
+    def dismiss(self) -> None:
+        if self._actor is not None:
+            with contextlib.suppress(Exception):  # The user may have left this cluster.
+                self.send(self.encode("close", ()))
+
+    def end(self, deadline: float) -> None:
+        actor, self._actor = self._actor, None
+        if actor is None or not self._ray.is_initialized():
+            return
+        with contextlib.suppress(Exception):
+            try:
+                self._ray.wait([self._pending], timeout=max(deadline - time.monotonic(), 0))
+            finally:
+                self._ray.kill(actor)
+
+
+class RayBackend(Backend):
+    name = "ray"
+
+    def __init__(self, address: str | None, options: Mapping[str, Any]) -> None:
+        # Ray's own restarts would bring back an actor without its members.
+        self._options = {**_OPTIONS, **options, "max_restarts": 0}
+        self._ray = SESSION.acquire(address)
+
+    def cores(self) -> int:
+        return max(int(self._ray.cluster_resources().get("CPU", 1)), 1)
+
+    def start(self, members: range) -> Link:
+        return _RayLink(members, self._ray, self._options)
+
+    def release(self) -> None:
+        SESSION.release()

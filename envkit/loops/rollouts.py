@@ -1,0 +1,184 @@
+"""Runs an agent in a batch, and adds up each member's rewards."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from dm_env.specs import Array
+
+from envkit._arguments import real_number, whole_number
+from envkit.batch.base import FIRST, LAST, BatchEnvironment
+from envkit.errors import UnsupportedError
+from envkit.loops.loggers import Logger
+
+_OWNER = "run_rollouts"
+_FILMED = 16
+
+
+class Rollouts(NamedTuple):
+    """What `run_rollouts` returns.
+
+    Attributes:
+        observations: Each member's observation at the end of its last counted episode.
+        returns: Each member's discounted return, in float64 and in the reward's structure.
+    """
+
+    observations: Any
+    returns: Any
+
+
+def _tiled(frames: Any) -> Any:
+    """Frames of one size in a grid, row by row."""
+    columns = math.ceil(math.sqrt(len(frames)))
+    rows = math.ceil(len(frames) / columns)
+    height, width, _ = frames[0].shape
+    grid = np.zeros((rows * columns, height, width, 3), np.uint8)
+    grid[: len(frames)] = frames
+    grid = grid.reshape(rows, columns, height, width, 3).swapaxes(1, 2)
+    return grid.reshape(rows * height, columns * width, 3)
+
+
+def _camera(env: BatchEnvironment) -> Callable[[Any], Any]:
+    """A function from the batch's observations to one frame of video."""
+    if env._can_render():
+        return lambda _: _tiled(env.render(range(min(env.size, _FILMED))))
+    spec = env.observation_spec()
+    if isinstance(spec, Array) and spec.dtype == np.uint8 and spec.shape[2:] in ((1,), (3,)):
+        return lambda observations: _tiled(observations[:_FILMED])
+    raise UnsupportedError(
+        f"{_OWNER}: {env!r} neither renders nor observes uint8 images. Leave video out."
+    )
+
+
+class _Tally:
+    """The episodes of each member that count."""
+
+    def __init__(self, env: BatchEnvironment, episodes: int, observations: Any) -> None:
+        self._env, self._episodes = env, episodes
+        self.finished = np.zeros(env.size, int)
+        self.lengths = np.zeros(env.size, int)
+        self.observations = env._observations.read(observations, env.size)
+        leaves = env._rewards.structure.leaves
+        self.returns = [np.zeros((env.size, episodes, *leaf.shape)) for leaf in leaves]
+
+    def counting(self) -> Any:
+        return self.finished < self._episodes
+
+    def add(self, timestep: Any, discount_factor: float) -> int:
+        """Adds the rewards, and returns the number of steps that counted."""
+        first = timestep.step_type == FIRST
+        self.lengths[first] = 0
+        rows = np.flatnonzero(self.counting() & ~first)
+        weights = discount_factor ** self.lengths[rows]
+        rewards = self._env._rewards.flatten(timestep.reward)
+        for total, reward in zip(self.returns, rewards, strict=True):
+            total[rows, self.finished[rows]] += (reward[rows].T * weights).T
+        self.lengths[rows] += 1
+        return len(rows)
+
+    def finish(self, member: int, observations: Any) -> Any:
+        """Ends a member's episode, and returns its return."""
+        rows = self._env._observations
+        rows.put(self.observations, member, rows.take(observations, member))
+        self.finished[member] += 1
+        totals = [total[member, self.finished[member] - 1].copy() for total in self.returns]
+        return self._env._rewards.unflatten(totals)
+
+
+def run_rollouts(
+    env: BatchEnvironment,
+    agent: Any,
+    step_limit: int | None = None,
+    discount_factor: float = 1.0,
+    *,
+    episodes_per_member: int | None = None,
+    initial_observations: Any = None,
+    logger: Logger | None = None,
+    video: str | os.PathLike[str] | None = None,
+    frame_rate: float = 30,
+) -> Rollouts:
+    """Runs every member to the end of its first episode, or of several.
+
+    The reward of an episode's step t, counted from 0, has weight `discount_factor ** t`, and the
+    last one counts too. A member that is done goes on stepping, uncounted, until all are.
+
+    >>> from envkit import batch
+    >>> from envkit.testing import fakes
+    >>> env = batch.make(lambda index: fakes.CountingEnvironment(2 + index), 2)
+    >>> run_rollouts(env, lambda observations: [0, 0], discount_factor=0.5).returns.tolist()
+    [2.0, 2.75]
+
+    Args:
+        env: The batch. It is left open.
+        agent: A function from a batch of observations to a batch of actions, or an object with
+            such a `select_action`. If it has `observe_first` or `observe`, they are called too.
+        step_limit: The most steps of one episode.
+        discount_factor: From 0 to 1.
+        episodes_per_member: If given, returns have a second axis of this length.
+        initial_observations: Goes on from where the batch stands, and these, without a reset.
+        logger: Gets a row as each episode ends: `member`, `episode_return`, `episode_length`,
+            and the run's `episodes`, `steps` and `steps_per_second`.
+        video: An mp4 or GIF file for the first 16 members, in a grid.
+        frame_rate: The video's frames a second.
+    """
+    if not isinstance(env, BatchEnvironment):
+        raise TypeError(
+            f"{_OWNER}: expected a batch, got {type(env).__name__}. Use envkit.batch.make, or "
+            "EnvironmentLoop for one environment."
+        )
+    act = getattr(agent, "select_action", agent)
+    if not callable(act):
+        raise TypeError(f"{_OWNER}: agent must be a function or have select_action, got {agent!r}.")
+    limit = math.inf if step_limit is None else whole_number(_OWNER, "step_limit", step_limit, 0)
+    discount_factor = real_number(_OWNER, "discount_factor", discount_factor, 0, 1)
+    many = episodes_per_member is not None
+    episodes = 1
+    if many:
+        episodes = whole_number(_OWNER, "episodes_per_member", episodes_per_member, 1, 10**7)
+    with contextlib.ExitStack() as stack:
+        if video is not None:
+            from envkit.recording.video import VideoWriter
+
+            camera = _camera(env)
+            writer = stack.enter_context(VideoWriter(video, frame_rate=frame_rate))
+        observations = initial_observations
+        if observations is None:
+            timestep = env.reset()
+            observations = timestep.observation
+            if hasattr(agent, "observe_first"):
+                agent.observe_first(timestep)
+        tally = env._named("observation", _Tally, env, episodes, observations)
+        steps, started, ended = 0, time.perf_counter(), None
+        while True:
+            if video is not None:
+                writer.write(camera(observations))
+            if not limit or not tally.counting().any():
+                break
+            actions = act(observations)
+            timestep = env.step(actions, restart=ended)
+            observations = timestep.observation
+            steps += tally.add(timestep, discount_factor)
+            ended = tally.counting() & ((timestep.step_type == LAST) | (tally.lengths >= limit))
+            timestep.step_type[ended] = LAST
+            for member in np.flatnonzero(ended).tolist():
+                episode_return = tally.finish(member, observations)
+                if logger is not None:
+                    row = {
+                        "member": member,
+                        "episode_return": episode_return,
+                        "episode_length": int(tally.lengths[member]),
+                        "episodes": int(tally.finished.sum()),
+                        "steps": steps,
+                        "steps_per_second": steps / (time.perf_counter() - started),
+                    }
+                    logger.write(row)
+            if hasattr(agent, "observe"):
+                agent.observe(actions, timestep)
+    returns = [total if many else total[:, 0] for total in tally.returns]
+    return Rollouts(tally.observations, env._rewards.unflatten(returns))

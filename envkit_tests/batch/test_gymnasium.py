@@ -1,0 +1,132 @@
+import functools
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+import envkit
+from envkit import batch, wrappers
+from envkit_tests.batch.members import assert_identical, play
+
+# Gymnasium 1.0 has only the first mode, and cannot reset chosen members.
+HAS_MODES = hasattr(gymnasium.vector, "AutoresetMode")
+MODES = ["NextStep", "SameStep", "Disabled"] if HAS_MODES else ["NextStep"]
+
+
+class Tally(gymnasium.Env):
+    """Adds up its actions. Odd lengths terminate, and even ones are truncated."""
+
+    observation_space = spaces.Dict(
+        {"total": spaces.Box(-99, 99, (1,)), "step": spaces.Discrete(9, start=-1)}
+    )
+    action_space = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Box(0, 1, (1,))])
+
+    def __init__(self, index):
+        self.length = index + 1
+
+    def _observe(self):
+        return {"total": np.array([self.total], np.float32), "step": self.steps}
+
+    def reset(self, *, seed=None, options=None):
+        self.total, self.steps = 0.0, 0
+        return self._observe(), {"fresh": True}
+
+    def step(self, action):
+        assert self.action_space.contains(action) and self.steps < self.length
+        self.total += float(action[0]) + float(action[1][0])
+        self.steps += 1
+        done, odd = self.steps == self.length, self.length % 2 == 1
+        info = {"steps": self.steps, "deep": {"length": self.length}}
+        return self._observe(), float(self.steps), done and odd, done and not odd, info
+
+
+def vector(factories, mode, kind=SyncVectorEnv):
+    return kind(factories, **({"autoreset_mode": mode} if HAS_MODES else {}))
+
+
+TALLIES = [functools.partial(Tally, index) for index in range(4)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_every_mode_comes_in_as_the_same_batch(mode):
+    ours, theirs = batch.make(Tally, 4), batch.from_gymnasium(vector(TALLIES, mode))
+    steps = 30 if HAS_MODES else 7
+    assert_identical(play(theirs, steps), play(ours, steps))
+    if HAS_MODES:
+        ours, theirs = (env.wrap(wrappers.StepLimitWrapper, 2) for env in (ours, theirs))
+        assert_identical(play(theirs), play(ours))
+    assert theirs.get("length", [3, 0]) == [4, 1]
+
+
+@pytest.mark.extras
+def test_async_vector_environments_come_in_and_render():
+    spawned = functools.partial(AsyncVectorEnv, context="spawn")
+    with batch.from_gymnasium(vector(TALLIES[1:3], "SameStep", spawned)) as theirs:
+        assert_identical(play(theirs), play(batch.make(lambda index: Tally(index + 1), 2)))
+    source = gymnasium.make_vec("CartPole-v1", 2, "sync", render_mode="rgb_array")
+    with batch.from_gymnasium(source) as env:
+        env.reset()
+        assert [frame.shape for frame in env.render([1])] == [(400, 600, 3)]
+
+
+def test_a_seed_gives_the_members_that_make_gives():
+    theirs = batch.from_gymnasium(gymnasium.make_vec("CartPole-v1", 3, "sync"), seed=3)
+    ours = batch.make("gym:CartPole-v1", 3, seed=3)
+    for _ in range(30):
+        assert_identical(theirs.step([1, 1, 0]), ours.step([1, 1, 0]))
+
+
+def test_a_native_vector_steps_but_cannot_restart_chosen_members():
+    env = batch.from_gymnasium(gymnasium.make_vec("CartPole-v1", 3, "vector_entry_point"), seed=0)
+    steps = [env.step([1, 1, 1]) for _ in range(14)]
+    last = next(number for number, timestep in enumerate(steps) if timestep.last()[0])
+    assert abs(steps[last].observation[0, 2]) > 0.2 and steps[last].discount[0] == 0
+    assert steps[last + 1].first()[0] and abs(steps[last + 1].observation[0]).max() <= 0.05
+    with pytest.raises(envkit.UnsupportedError, match="CartPoleVectorEnv ignores reset_mask"):
+        env.reset([0])
+    with pytest.raises(TypeError, match="batch.make"):
+        batch.from_gymnasium(Tally(0))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("task", ["Tally", "CartPole-v1", "FrozenLake-v1"])
+def test_a_batch_goes_out_as_what_gymnasium_itself_builds(mode, task):
+    factories = TALLIES if task == "Tally" else [functools.partial(gymnasium.make, task)] * 4
+    theirs = vector(factories, mode)
+    ours = batch.make(lambda index: factories[index](), 4).to_gymnasium(autoreset_mode=mode)
+    assert isinstance(ours, gymnasium.vector.VectorEnv)
+    assert (ours.observation_space, ours.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
+    seeds = [batch.member_seed(6, index) for index in range(4)]
+    np.testing.assert_equal(ours.reset(seed=6), theirs.reset(seed=seeds))
+    theirs.action_space.seed(0)
+    for _ in range(40):
+        actions = theirs.action_space.sample()
+        found, expected = ours.step(actions), theirs.step(actions)
+        assert_identical(found[:4], expected[:4])
+        for key in found[4].keys() | expected[4].keys():
+            pair = [info[key] for info in (found[4], expected[4])]
+            np.testing.assert_equal(*(map(list, pair) if key == "final_obs" else pair))
+        if mode == "Disabled" and (done := found[2] | found[3]).any():
+            with pytest.raises(gymnasium.error.ResetNeeded):
+                ours.step(actions)
+            np.testing.assert_equal(
+                *(e.reset(options={"reset_mask": done}) for e in (ours, theirs))
+            )
+    np.testing.assert_equal(ours.reset(seed=[1, 2, 3, 4]), theirs.reset(seed=[1, 2, 3, 4]))
+
+
+def test_gymnasiums_vector_wrappers_work_on_top():
+    env = batch.make(Tally, 3)
+    outer = gymnasium.wrappers.vector.RecordEpisodeStatistics(env.to_gymnasium())
+    outer.reset()
+    for _ in range(3):
+        info = outer.step(outer.action_space.sample())[4]
+    assert info["episode"]["r"].tolist() == [1, 0, 6]
+    outer.close()
+    with pytest.raises(RuntimeError, match="closed"):
+        env.reset()
