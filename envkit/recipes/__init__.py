@@ -1,5 +1,15 @@
 """Named stacks of wrappers."""
 
 from envkit.recipes.agent_ready import make_environment
+from envkit.recipes.atari_styles import atari
+from envkit.recipes.dreamer_stack import dreamer
+from envkit.recipes.real_world import realworld
+from envkit.recipes.retro_baselines import retro
 
-__all__ = ["make_environment"]
+__all__ = [
+    "atari",
+    "dreamer",
+    "make_environment",
+    "realworld",
+    "retro",
+]

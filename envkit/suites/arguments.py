@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -20,3 +21,11 @@ def refuse_unknown(name: str, given: Iterable[str], known: Iterable[str]) -> Non
     for key in given:
         if key not in known:
             raise TypeError(f"{name} takes no argument {key!r}. {suggestion(key, known)}")
+
+
+def refuse_misspelt(name: str, given: Iterable[str], own: Iterable[str]) -> None:
+    """For a function that passes other arguments on: refuses those that nearly match its own."""
+    own = list(own)
+    for key in given:
+        if difflib.get_close_matches(key, own, cutoff=0.85):
+            refuse_unknown(name, [key], own)

@@ -6,38 +6,53 @@ from typing import Any
 
 from dm_env import TimeStep
 
+from envkit._arguments import suggestion
 from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.control_parameters import NAMED, recompile
+from envkit.suites.control_safety import constraints
 from envkit.suites.opengl import import_dm_control
+from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
 from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.bridge import DmEnvWrapper
+from envkit.wrappers.physics import set_model_parameter
 
 _ENVIRONMENT_ARGUMENTS = ("control_timestep", "n_sub_steps", "flat_observation", "legacy_step")
 
 
-class ControlWrapper(DmEnvWrapper):
+class ControlWrapper(PhysicsBridge):
     """A control-suite task. `physics` and `task` are reachable through it."""
 
-    def __init__(self, environment: Any, camera_id: int | str = 0) -> None:
-        super().__init__(environment)
-        self._camera_id = camera_id if environment.physics.model.ncam else -1
-
-    def render(self, height: int = 240, width: int = 320, **options: Any) -> Any:
-        """An RGB frame. `options`, such as `camera_id`, go to `physics.render`."""
-        options.setdefault("camera_id", self._camera_id)
-        return self._environment.physics.render(height, width, **options).copy()
+    def __init__(self, environment: Any, domain: str = "", task: str = "") -> None:
+        # The quadruped's first two cameras look at the arena, not at it.
+        super().__init__(environment, camera_id=2 if domain == "quadruped" else 0)
+        self._domain, self._task_name = domain, task
 
     def _on_reseed(self, seed: int) -> None:
         self._environment.task.random.seed(seed)
 
+    def _safety_constraints(self, coefficient: float) -> dict[str, Any]:
+        return constraints(self._domain, coefficient)
+
+    def _set_parameter(self, name: str, value: float | None) -> None:
+        """With None, only checks the name."""
+        physics, named = self._environment.physics, NAMED.get(self._domain, {})
+        if name not in named:
+            if named and "." not in name:
+                raise ValueError(
+                    f"There is no physics parameter {name!r}. {suggestion(name, named)} "
+                    "MuJoCo's own are written as in body.torso.mass."
+                )
+            set_model_parameter(physics.model.ptr, name, value)
+        elif value is not None and value != self._parameters.get(name):
+            recompile(physics, self._domain, self._task_name, name, value)
+            for other, kept in self._parameters.items():
+                if other not in named:
+                    set_model_parameter(physics.model.ptr, other, kept)
+        if value is not None:
+            self._parameters[name] = value
+
     def _reset_source(self) -> TimeStep:
-        # `quadruped:escape` asks for a rendering context only to send it the new terrain. One
-        # that is made later reads the terrain by itself, so none is made for this.
-        physics = self._environment.physics
-        physics._make_rendering_contexts = lambda: None
-        try:
+        with without_new_context(self._environment.physics):
             return super()._reset_source()
-        finally:
-            del physics._make_rendering_contexts
 
     def _step_source(self, action: Any) -> TimeStep:
         timestep = super()._step_source(action)
@@ -76,8 +91,7 @@ def _load(
     for_environment = {k: arguments.pop(k) for k in _ENVIRONMENT_ARGUMENTS if k in arguments}
     for_environment.update(environment_kwargs or {})
     source = suite.load(domain, name, arguments, for_environment, visualize_reward)
-    # The quadruped's first two cameras look at the arena, not at it.
-    return ControlWrapper(source, camera_id=2 if domain == "quadruped" else 0)
+    return ControlWrapper(source, domain, name)
 
 
 SUITE = Suite(_load, _tasks, concat_observations=True)

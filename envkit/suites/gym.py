@@ -14,10 +14,35 @@ from gymnasium.envs.registration import load_env_creator
 from envkit._extras import install_hint
 from envkit.errors import MissingExtraError
 from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.gym_families import FAMILIES, register_family_spaces
+from envkit.suites.opengl import backend_variable, working_backend
 from envkit.suites.registry import Suite, unknown_task
 from envkit.wrappers.gym_wrapper import GymWrapper
 
-_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "minigrid": "minigrid"}
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", **{k: v.extra for k, v in FAMILIES.items()}}
+
+
+class MujocoGymWrapper(GymWrapper):
+    """A Gymnasium MuJoCo task, which renders only with a back end that is known to work."""
+
+    def render(self) -> Any:
+        """An RGB frame."""
+        with backend_variable(working_backend().lower().strip()):
+            # Gymnasium draws into whichever context is current, which may be another task's.
+            viewer = _mujoco_renderer(self._environment).viewer
+            if viewer is not None:
+                viewer.make_context_current()
+            return self._environment.render().copy()
+
+    def _prepare_rendering(self) -> None:
+        working_backend()
+
+
+def _mujoco_renderer(source: Any) -> Any:
+    core = source.unwrapped
+    # The mazes and the kitchen of Gymnasium-Robotics hold another environment, which draws.
+    holders = [core, *(getattr(core, name, None) for name in ("ant_env", "point_env", "robot_env"))]
+    return next((h.mujoco_renderer for h in holders if hasattr(h, "mujoco_renderer")), None)
 
 
 def _tasks() -> list[str]:
@@ -26,6 +51,8 @@ def _tasks() -> list[str]:
 
 def _find(task: str) -> Any:
     module, _, name = task.rpartition(":")
+    if not module and name not in gymnasium.registry:
+        module = next((m for m, family in FAMILIES.items() if name.startswith(family.prefixes)), "")
     if module:
         importlib.import_module(module)
     if name in gymnasium.registry:
@@ -66,7 +93,9 @@ def _load(
         extras = [extra for word, extra in _EXTRAS.items() if word in cause.lower()]
         fix = install_hint(extras[0]) if extras else "Install the package that provides it."
         raise MissingExtraError(f"gym:{task} cannot be imported ({cause}). {fix}") from None
-    return GymWrapper(source, seed=seed, options=options)
+    register_family_spaces()
+    draws = source.render_mode == "rgb_array" and _mujoco_renderer(source) is not None
+    return (MujocoGymWrapper if draws else GymWrapper)(source, seed=seed, options=options)
 
 
 SUITE = Suite(_load, _tasks)

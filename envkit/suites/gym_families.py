@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from typing import NamedTuple
+
+from dm_env.specs import StringArray
+
+from envkit.specs import from_spaces
 
 
 class Family(NamedTuple):
@@ -17,3 +22,10 @@ FAMILIES = {
     ),
     "minigrid": Family("minigrid", ("MiniGrid-", "BabyAI-")),
 }
+
+
+def register_family_spaces() -> None:
+    """Makes MiniGrid's missions strings, unless the user has said what they are."""
+    missions = sys.modules.get("minigrid.core.mission")
+    if missions is not None and missions.MissionSpace not in from_spaces._registered:
+        from_spaces.register_space(missions.MissionSpace, lambda _: StringArray((), name="mission"))

@@ -26,6 +26,9 @@ context.make_current()
 mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100)
 """
 _TRIAL_SECONDS = 60
+# When a context is collected in a reference cycle, its thread would stop first, and freeing the
+# context would then wait on that thread for ever. dm_control reuses these, so they stay few.
+_render_threads: set[Any] = set()
 
 
 def _works(backend: str) -> bool:
@@ -93,7 +96,9 @@ def _checked_renderer(*args: Any, **kwargs: Any) -> Any:
     backend = working_backend().lower().strip()
     backend = backend if backend in ("egl", "osmesa") else "glfw"
     render.BACKEND, render.USING_GPU = backend, backend != "osmesa"  # type: ignore[attr-defined]
-    return getattr(render, f"_import_{backend}")()(*args, **kwargs)
+    context = getattr(render, f"_import_{backend}")()(*args, **kwargs)
+    _render_threads.add(getattr(context._render_executor, "_executor", None))
+    return context
 
 
 def import_dm_control(module: str) -> Any:

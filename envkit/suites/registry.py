@@ -17,9 +17,15 @@ from envkit.wrappers.gym_wrapper import GymWrapper
 
 # Each module has `SUITE`, and is imported on first use.
 _BUILT_IN = {
+    "atari": "envkit.suites.atari",
     "bsuite": "envkit.suites.bsuite",
     "control": "envkit.suites.control",
     "gym": "envkit.suites.gym",
+    "locomotion": "envkit.suites.locomotion",
+    "manipulation": "envkit.suites.manipulation",
+    "openspiel": "envkit.suites.openspiel",
+    "pettingzoo": "envkit.suites.pettingzoo",
+    "retro": "envkit.suites.retro",
 }
 
 

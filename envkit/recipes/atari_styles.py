@@ -1,0 +1,117 @@
+"""The three published ways to preprocess Atari."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from envkit import wrappers
+from envkit._arguments import one_of, whole_number
+from envkit.recipes.stacking import Stack, stack_on
+from envkit.suites.arguments import parameter_names, refuse_misspelt
+
+
+class _Style(NamedTuple):
+    sticky_actions: bool
+    noop_max: int
+    life_loss: str
+    fire_on_reset: bool
+    clip_rewards: bool
+    num_frames: int
+
+
+_STYLES = {
+    "acme": _Style(True, 0, "ignore", False, False, 4),
+    "dopamine": _Style(True, 0, "ignore", False, False, 1),
+    "baselines": _Style(False, 30, "end", True, True, 4),
+}
+STYLE_NAMES = tuple(_STYLES)
+
+
+def add_noops(stack: Stack, noop_max: int, seed: int | None) -> None:
+    """Begins each game with 1 to `noop_max` frames of NOOP."""
+    if whole_number("atari", "noop_max", noop_max, 0):
+        stack.add(wrappers.StartActionsWrapper, [stack.environment.action_meanings.index("NOOP")])
+        stack.add(wrappers.NoopStartsWrapper, noop_max=noop_max - 1, seed=seed)
+
+
+def atari(
+    game: str,
+    style: str = "acme",
+    *,
+    seed: int | None = None,
+    sticky_actions: bool | None = None,
+    noop_max: int | None = None,
+    life_loss: str | None = None,
+    fire_on_reset: bool | None = None,
+    clip_rewards: bool | None = None,
+    num_frames: int | None = None,
+    size: int | Sequence[int] = (84, 84),
+    action_repeat: int = 4,
+    to_float: bool = False,
+    **arguments: Any,
+) -> wrappers.EnvironmentWrapper:
+    """An Atari game with a paper's preprocessing. An argument left as None follows the style.
+
+    `game_score`, `game_frames`, `total_frames` and `game_over` of the result are the emulator's
+    own, whatever is clipped or ended above it.
+
+    Args:
+        game: Such as `pong` or `space_invaders`.
+        style: `"acme"`, `"dopamine"` or `"baselines"`.
+        seed: Fixes the whole run.
+        sticky_actions: Whether each frame repeats the last action with probability 0.25.
+        noop_max: Each game begins with 1 to this many no-ops; 0 for none.
+        life_loss: `"ignore"`, or a mode of `LifeLossWrapper`: `"end"`, `"restart"`, `"discount"`.
+        fire_on_reset: Whether episodes begin with actions 1 and 2, in games that have FIRE.
+        clip_rewards: Whether to keep only the sign of rewards.
+        num_frames: How many frames are stacked on the last axis.
+        size: (height, width), or one number for both.
+        action_repeat: The frames in a step.
+        to_float: Divides pixels by 255, into float32.
+        **arguments: Go to the suite, such as `full_action_space`.
+    """
+    defaults = _STYLES[one_of("atari", "style", style, _STYLES)]
+    refuse_misspelt("recipes.atari", arguments, parameter_names(atari))
+    given = (sticky_actions, noop_max, life_loss, fire_on_reset, clip_rewards, num_frames)
+    chosen = _Style(*(d if g is None else g for g, d in zip(given, defaults, strict=True)))  # type: ignore[arg-type]
+    one_of("atari", "life_loss", chosen.life_loss, ("ignore", "end", "restart", "discount"))
+    pooled = min(2, whole_number("atari", "action_repeat", action_repeat))
+    arguments.setdefault("repeat_action_probability", 0.25 if chosen.sticky_actions else 0.0)
+    if style == "dopamine":
+        arguments.setdefault("obs_type", "grayscale")
+
+    # AtariWrapper stacks by itself, unless a layer above it starts episodes of its own.
+    restacks = style != "acme" or chosen.life_loss == "end" or chosen.fire_on_reset
+
+    with stack_on(f"atari:{game}", seed, arguments) as stack:
+        add_noops(stack, chosen.noop_max, seed)
+        if style == "acme":
+            stack.add(
+                wrappers.AtariWrapper,
+                scale_dims=size,
+                action_repeats=action_repeat,
+                pooled_frames=pooled,
+                num_stacked_frames=1 if restacks else chosen.num_frames,
+            )
+        else:
+            stack.add(wrappers.MaxPoolWrapper, pooled)
+            stack.add(wrappers.ActionRepeatWrapper, action_repeat)
+        if chosen.life_loss != "ignore":
+            stack.add(wrappers.LifeLossWrapper, chosen.life_loss)
+        meanings = stack.environment.action_meanings
+        if chosen.fire_on_reset and "FIRE" in meanings:
+            stack.add(wrappers.StartActionsWrapper, [1, 2])
+        if style == "baselines":
+            stack.add(wrappers.GrayscaleWrapper, keep_channel=True)
+        if style != "acme":
+            stack.add(wrappers.ResizeWrapper, size)
+        if chosen.clip_rewards:
+            stack.add(wrappers.SignRewardWrapper)
+        if restacks and chosen.num_frames != 1:
+            padding = "repeat" if style == "baselines" else "zero"
+            flatten = style != "dopamine"
+            stack.add(wrappers.FrameStackingWrapper, chosen.num_frames, flatten, padding=padding)
+        if to_float:
+            stack.add(wrappers.ImageToFloatWrapper)
+    return stack.environment

@@ -1,0 +1,131 @@
+"""The environments of the Dreamer agents."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dm_env.specs import DiscreteArray
+
+from envkit import wrappers
+from envkit._arguments import one_of, real_number, whole_number
+from envkit.recipes.atari_styles import add_noops
+from envkit.recipes.dreamer_names import suite_name
+from envkit.recipes.stacking import Stack, stack_on
+from envkit.specs.bounds import is_numeric
+from envkit.specs.structure import Structure, path_name
+from envkit.suites.arguments import parameter_names, refuse_misspelt
+from envkit.transforms.images import looks_like_image
+
+
+def dreamer(
+    name: str,
+    *,
+    seed: int | None = None,
+    size: int | Sequence[int] = (64, 64),
+    action_repeat: int | None = None,
+    time_limit: float | None = None,
+    state_only: bool = False,
+    precision: int = 32,
+    camera_id: int | str | None = None,
+    randomize: Mapping[str, Sequence[float]] | None = None,
+    start: str = "random",
+    action_key: str | None = None,
+    noop_max: int = 30,
+    end_on_life_loss: bool = False,
+    **arguments: Any,
+) -> wrappers.EnvironmentWrapper:
+    """A task as Dreamer sees it: a dict with the state, a uint8 `image` and the last `reward`.
+
+    Continuous actions are in [-1, 1], and discrete ones are one-hot.
+
+    >>> sorted(dreamer("gym_Pendulum-v1", state_only=True).observation_spec())
+    ['reward', 'state']
+
+    Args:
+        name: `dmc_DOMAIN_TASK`, `dmc_manip_TASK`, `dmc_locom_TASK`, `atari_GAME`, `gym_ID`, or
+            `SUITE_TASK` for a registered suite.
+        seed: Fixes the whole run.
+        size: The image's (height, width), or one number for both.
+        action_repeat: By default 2, and 4 for Atari.
+        time_limit: In frames, before the repeat. By default 1000, and 108,000 for Atari.
+        state_only: Leaves out the image, and renders nothing. Atari gives its RAM.
+        precision: 16, 32 or 64 bits, for observations and rewards. Actions have 32 or 64.
+        camera_id: A dm_control camera.
+        randomize: Maps physics parameters, named as for `PhysicsParameterWrapper`, to ranges
+            from which each episode draws.
+        start: `"random"`, or `"fixed"` for the same start in every episode.
+        action_key: The one key of a dict action that the agent controls.
+        noop_max: Atari games begin with 1 to this many no-ops.
+        end_on_life_loss: Whether an Atari game ends with its first life.
+        **arguments: Go to the suite.
+    """
+    refuse_misspelt("recipes.dreamer", arguments, parameter_names(dreamer))
+    one_of("dreamer", "precision", precision, (16, 32, 64))
+    one_of("dreamer", "start", start, ("random", "fixed"))
+    source = suite_name(name, state_only)
+    is_atari = source.startswith("atari:")
+    default_repeat, default_limit = (4, 108_000) if is_atari else (2, 1000)
+    repeat = default_repeat if action_repeat is None else action_repeat
+    repeat = whole_number("dreamer", "action_repeat", repeat)
+    limit = default_limit if time_limit is None else time_limit
+    limit = real_number("dreamer", "time_limit", limit, 1, finite=False)
+    if state_only and is_atari:
+        arguments.setdefault("obs_type", "ram")
+    elif state_only and source.startswith(("locomotion:", "manipulation:")):
+        arguments.setdefault("cameras", False)
+
+    with stack_on(source, seed, arguments) as stack:
+        if is_atari:
+            add_noops(stack, noop_max, seed)
+        if start == "fixed":
+            stack.add(wrappers.FixedStartWrapper, seed=seed)
+        for parameter, span in (randomize or {}).items():
+            if not isinstance(span, Sequence) or len(span) != 2:
+                raise ValueError(f"dreamer: {parameter} needs (minimum, maximum), got {span!r}.")
+            stack.add(wrappers.PhysicsParameterWrapper, parameter, *span, seed=seed)
+        if end_on_life_loss:
+            stack.add(wrappers.LifeLossWrapper, "restart")
+        if is_atari and not state_only:
+            stack.add(wrappers.MaxPoolWrapper, min(2, repeat))
+        stack.add(wrappers.ActionRepeatWrapper, repeat)
+        _add_actions(stack, action_key)
+        stack.add(wrappers.StepLimitWrapper, limit / repeat)
+        _add_observations(stack, None if state_only else size, camera_id)
+        if precision < 64:
+            stack.add(wrappers.SinglePrecisionWrapper)
+        if precision == 16:
+            halves = {"float32": "float16", "int32": "int16"}
+            stack.add(wrappers.CastWrapper, halves, ["observation", "reward", "discount"])
+    return stack.environment
+
+
+def _add_actions(stack: Stack, key: str | None) -> None:
+    if key is not None:
+        stack.add(wrappers.SelectActionWrapper, key)
+    stack.add(wrappers.CanonicalSpecWrapper)
+    leaves = Structure(stack.environment.action_spec()).leaves
+    if any(isinstance(leaf, DiscreteArray) for leaf in leaves):
+        stack.add(wrappers.OneHotActionWrapper)
+
+
+def _add_observations(stack: Stack, size: Any, camera_id: int | str | None) -> None:
+    spec = stack.environment.observation_spec()
+    structure = Structure(spec)
+    # Dreamer has no use for text, or for the empty leaves of locomotion.
+    kept = [path for path, leaf in structure.items() if is_numeric(leaf) and math.prod(leaf.shape)]
+    if not structure.is_leaf and kept != structure.paths:
+        stack.add(wrappers.FilterObservationWrapper, list(map(path_name, kept)))
+        spec = stack.environment.observation_spec()
+    if isinstance(spec, Mapping) and "image" in spec and size is not None:
+        stack.add(wrappers.RenameObservationWrapper, {"image": "state_image"})
+    is_screen = structure.is_leaf and looks_like_image(spec) and size is not None
+    if is_screen:
+        stack.add(wrappers.ResizeWrapper, size)
+    elif size is not None:
+        stack.add(wrappers.PixelObservationWrapper, size, "image", camera_id=camera_id)
+    stack.add(wrappers.RewardObservationWrapper)
+    if not isinstance(spec, Mapping):
+        names = {"observation": "image" if is_screen else "state"}
+        stack.add(wrappers.RenameObservationWrapper, names)

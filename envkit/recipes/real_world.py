@@ -1,0 +1,90 @@
+"""The combined challenges of the real-world reinforcement learning suite."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from envkit import wrappers
+from envkit._arguments import one_of
+from envkit.recipes.stacking import stack_on
+from envkit.suites.arguments import parameter_names, refuse_misspelt
+
+
+class _Challenges(NamedTuple):
+    action_delay: int
+    observation_delay: int
+    reward_delay: int
+    noise: float
+    outage_probability: float
+    outage_steps: int
+    action_repetition: int
+    dummy_dimensions: int
+
+
+_PRESETS = {
+    "easy": _Challenges(3, 3, 10, 0.1, 0.01, 1, 1, 10),
+    "medium": _Challenges(6, 6, 20, 0.3, 0.05, 5, 2, 20),
+    "hard": _Challenges(9, 9, 40, 1.0, 0.1, 10, 3, 50),
+}
+# Each domain's parameter, and its range under each preset.
+_PARAMETERS = {
+    "cartpole": ("pole_length", [(0.9, 1.1), (0.7, 1.7), (0.5, 2.3)]),
+    "humanoid": ("contact_friction", [(0.6, 0.8), (0.5, 0.9), (0.4, 1.0)]),
+    "quadruped": ("shin_length", [(0.25, 0.3), (0.25, 0.8), (0.25, 1.4)]),
+    "walker": ("thigh_length", [(0.225, 0.25), (0.225, 0.4), (0.225, 0.55)]),
+}
+
+
+def realworld(
+    domain: str,
+    task: str,
+    difficulty: str = "easy",
+    *,
+    seed: int | None = None,
+    schedule: str | None = "uniform",
+    safety_coeff: float | None = 1.0,
+    multi_objective: bool = False,
+    **arguments: Any,
+) -> wrappers.EnvironmentWrapper:
+    """A control-suite task with delays, noise, failing sensors and a changing physics parameter.
+
+    Args:
+        domain: `cartpole`, `walker`, `quadruped` or `humanoid`.
+        task: One of the domain's, such as `swingup`, with or without `realworld_` before it.
+        difficulty: `"easy"`, `"medium"` or `"hard"`.
+        seed: Fixes the whole run.
+        schedule: How the parameter changes, as in `PhysicsParameterWrapper`; None for not at all.
+        safety_coeff: Scales the limits of the safety constraints; None leaves them out.
+        multi_objective: Makes the reward a vector: the task's, and the share of constraints held.
+        **arguments: `action_delay`, `observation_delay`, `reward_delay`, `noise`,
+            `outage_probability`, `outage_steps`, `action_repetition` and `dummy_dimensions`
+            replace the preset's. Others go to the suite.
+    """
+    parameter, ranges = _PARAMETERS[one_of("realworld", "domain", domain, _PARAMETERS)]
+    preset = _PRESETS[one_of("realworld", "difficulty", difficulty, _PRESETS)]
+    low, high = ranges[list(_PRESETS).index(difficulty)]
+    level = preset._replace(**{k: arguments.pop(k) for k in preset._fields if k in arguments})
+    refuse_misspelt("recipes.realworld", arguments, [*parameter_names(realworld), *preset._fields])
+    outage = level.outage_probability, level.outage_steps
+
+    with stack_on(f"control:{domain}:{task.removeprefix('realworld_')}", seed, arguments) as stack:
+        if schedule is not None:
+            stack.add(wrappers.PhysicsParameterWrapper, parameter, low, high, schedule, seed=seed)
+        # An action meets these from the last to the first.
+        stack.add(wrappers.ActionHoldWrapper, level.action_repetition, seed=seed)
+        stack.add(wrappers.ActionNoiseWrapper, level.noise, seed=seed)
+        stack.add(wrappers.ActionDelayWrapper, level.action_delay)
+
+        stack.add(wrappers.ObservationNoiseWrapper, level.noise, seed=seed)
+        stack.add(wrappers.DroppedObservationWrapper, *outage, seed=seed)
+        stack.add(wrappers.StuckObservationWrapper, *outage, seed=seed)
+        if safety_coeff is not None:
+            stack.add(wrappers.SafetyConstraintsWrapper, safety_coeff=safety_coeff)
+        stack.add(wrappers.ObservationDelayWrapper, level.observation_delay)
+        if level.dummy_dimensions:
+            stack.add(wrappers.DummyObservationWrapper, level.dummy_dimensions, seed=seed)
+
+        if multi_objective:
+            stack.add(wrappers.MultiObjectiveRewardWrapper)
+        stack.add(wrappers.RewardDelayWrapper, level.reward_delay)
+    return stack.environment

@@ -1,0 +1,29 @@
+"""Builds a recipe's list of wrappers, and closes the environment if one of them refuses."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from envkit.suites.registry import load
+
+
+class Stack:
+    """An environment that grows outwards. Recipes add to it a line at a time."""
+
+    def __init__(self, environment: Any) -> None:
+        self.environment = environment
+
+    def add(self, wrapper: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+        self.environment = wrapper(self.environment, *args, **kwargs)
+
+
+@contextlib.contextmanager
+def stack_on(name: str, seed: int | None, arguments: dict[str, Any]) -> Iterator[Stack]:
+    stack = Stack(load(name, seed=seed, **arguments))
+    try:
+        yield stack
+    except BaseException:
+        stack.environment.close()
+        raise

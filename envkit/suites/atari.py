@@ -1,0 +1,146 @@
+"""The Atari 2600 games of ale-py as the suite `atari`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import StepType, TimeStep
+from dm_env.specs import BoundedArray, DiscreteArray
+
+from envkit._arguments import one_of, real_number, whole_number
+from envkit._extras import require
+from envkit.errors import SpecError
+from envkit.specs.environment import EnvironmentSpec, with_default_rewards
+from envkit.suites.ale import Emulator, Settings
+from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.registry import Suite, unknown_task
+from envkit.wrappers.bridge import Bridge
+
+_GETTERS = {"rgb": "getScreenRGB", "grayscale": "getScreenGrayscale", "ram": "getRAM"}
+# ale-py ships these ROMs, and cannot play them.
+_TWO_PLAYERS = ("combat", "joust", "maze_craze", "warlords")
+_ZERO, _ONE = np.float64(0), np.float64(1)
+
+
+class AleWrapper(Bridge):
+    """An Atari game, one frame a step. Its attributes are reachable through any stack.
+
+    Attributes:
+        game_score: The game's unclipped score so far, over all its lives.
+        game_frames: The frames of the game so far.
+        total_frames: The frames of the run so far.
+        game_over: Whether the game, and not only a life, has ended.
+        action_meanings: Each action's name, such as "FIRE".
+    """
+
+    _constants = Bridge._constants | {"_action_set", "action_meanings"}
+
+    def __init__(
+        self,
+        environment: Emulator,
+        seed: int | None = None,
+        *,
+        obs_type: str = "rgb",
+        repeat_action_probability: float = 0.25,
+        full_action_space: bool = False,
+        max_num_frames_per_episode: int | None = 108_000,
+    ) -> None:
+        name, ale = f"atari:{environment.settings.game}", environment.ale
+        self._getter = _GETTERS[one_of(name, "obs_type", obs_type, _GETTERS)]
+        self._stickiness = real_number(
+            name, "repeat_action_probability", repeat_action_probability, 0, 1
+        )
+        self._max_frames = max_num_frames_per_episode and whole_number(
+            name, "max_num_frames_per_episode", max_num_frames_per_episode
+        )
+        actions = ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet()
+        self._action_set = [action.value for action in actions]
+        self.action_meanings = tuple(action.name for action in actions)
+        super().__init__(environment)
+        self.game_score, self.game_frames, self.total_frames, self.game_over = 0.0, 0, 0, False
+        self._on_reseed(seed)
+
+    def get_info(self) -> dict[str, Any]:
+        return {
+            "lives": self._environment.ale.lives(),
+            "game_score": self.game_score,
+            "game_over": self.game_over,
+            "episode_frame_number": self.game_frames,
+            "frame_number": self.total_frames,
+        }
+
+    def close(self) -> None:
+        """The emulator holds nothing but memory."""
+
+    def _source_specs(self) -> EnvironmentSpec:
+        return with_default_rewards(
+            BoundedArray(self._observe().shape, np.uint8, 0, 255, "observation"),
+            DiscreteArray(len(self._action_set), np.int64, "action"),
+        )
+
+    def _observe(self) -> Any:
+        return getattr(self._environment.ale, self._getter)()
+
+    def _on_reseed(self, seed: int | None) -> None:
+        self._random = self._generator(seed)
+        self._reboots = True
+
+    def _reset_source(self) -> TimeStep:
+        self._environment.reset(self._reboots)
+        if self._reboots:
+            self.total_frames = 0
+        self.game_score, self.game_frames, self.game_over = 0.0, 0, False
+        self._reboots, self._held = False, 0
+        return dm_env.restart(self._observe())
+
+    def _step_source(self, action: Any) -> TimeStep:
+        try:
+            chosen = self._action_set[self._read_action(action, ())]
+        except SpecError as error:
+            error.within(self, "action")
+            raise
+        if not self._stickiness or self._random.random() >= self._stickiness:
+            self._held = chosen
+        reward = self._environment.act(self._held)
+        self.game_score += reward
+        self.game_frames += 1
+        self.total_frames += 1
+        terminated = self._environment.ale.game_over(False)
+        self.game_over = terminated or self.game_frames == self._max_frames
+        step_type = StepType.LAST if self.game_over else StepType.MID
+        return TimeStep(
+            step_type, np.float64(reward), _ZERO if terminated else _ONE, self._observe()
+        )
+
+
+def _tasks() -> list[str]:
+    games = require("ale_py.roms", "atari").get_all_rom_ids()
+    return sorted(game for game in games if game not in _TWO_PLAYERS)
+
+
+def _letters(name: str) -> str:
+    """The same for `james_bond`, `jamesbond` and `JamesBond`."""
+    return re.sub(r"[\s_-]", "", name).lower()
+
+
+def _load(
+    task: str,
+    seed: int | None,
+    *,
+    mode: int | None = None,
+    difficulty: int | None = None,
+    **arguments: Any,
+) -> AleWrapper:
+    games = {_letters(game): game for game in (*_tasks(), *_TWO_PLAYERS)}
+    if _letters(task) not in games:
+        raise unknown_task("atari", task, _tasks())
+    known = [*parameter_names(AleWrapper.__init__)[3:], "mode", "difficulty"]
+    refuse_unknown(f"atari:{task}", arguments, known)
+    emulator = Emulator(Settings(games[_letters(task)], mode, difficulty))
+    return AleWrapper(emulator, seed, **arguments)
+
+
+SUITE = Suite(_load, _tasks)

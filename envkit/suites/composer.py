@@ -1,0 +1,103 @@
+"""The bridge of dm_control's composer tasks: locomotion and manipulation."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._arguments import real_number
+from envkit.suites.opengl import import_dm_control, working_backend
+from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
+from envkit.wrappers.physics import set_model_parameter
+
+
+class _GlobalStream:
+    """Stands in for NumPy's global generator, from which some of these tasks draw."""
+
+    def __init__(self, seed: int | None) -> None:
+        bits = np.random.MT19937(np.random.SeedSequence(seed))
+        self._state = np.random.RandomState(bits).get_state()
+
+    @contextlib.contextmanager
+    def in_place(self) -> Iterator[None]:
+        before = np.random.get_state()
+        np.random.set_state(self._state)
+        try:
+            yield
+        finally:
+            self._state = np.random.get_state()
+            np.random.set_state(before)
+
+
+class ComposerWrapper(PhysicsBridge):
+    """A composer task, which `build(seed)` makes. It has new `physics` in every episode."""
+
+    def __init__(
+        self,
+        build: Callable[[int | None], Any],
+        seed: int | None,
+        *,
+        camera_id: int = 0,
+        cameras: bool = True,
+        time_limit: float | None = None,
+    ) -> None:
+        self._build, self._cameras = build, cameras
+        self._seconds = time_limit
+        if time_limit is not None:
+            real_number("load", "time_limit", time_limit, 0, finite=False)
+        self._parameters = {}
+        self._exits = contextlib.ExitStack()
+        super().__init__(self._new_source(seed), camera_id)
+        # The seed of a source that has not run yet, and that of one to be built at the next reset.
+        self._unused_seed, self._next_seed = seed, None
+
+    def _new_source(self, seed: int | None) -> Any:
+        self._stream = _GlobalStream(seed)
+        with self._stream.in_place():
+            source = self._build(seed)
+            camera = import_dm_control("dm_control.composer.observation.observable").MJCFCamera
+            observables = source.task.observables.values()
+            cameras = [item for item in observables if isinstance(item, camera) and item.enabled]
+            self._has_cameras = bool(cameras) and self._cameras
+            if self._has_cameras:
+                working_backend()
+            elif cameras:
+                for item in cameras:
+                    item.enabled = False
+                source._recompile_physics_and_update_observables()
+        if self._seconds is not None:
+            source._time_limit = self._seconds
+        source.add_extra_hook("after_compile", self._after_compile)
+        return source
+
+    def _after_compile(self, physics: Any, random_state: Any) -> None:
+        for name, value in self._parameters.items():
+            set_model_parameter(physics.model.ptr, name, value)
+        if not self._has_cameras:
+            self._exits.close()
+            self._exits.enter_context(without_new_context(self._environment._physics))
+
+    def _set_parameter(self, name: str, value: float | None) -> None:
+        set_model_parameter(self._environment.physics.model.ptr, name, None)
+        if value is not None:
+            self._parameters[name] = value
+
+    def _on_reseed(self, seed: int) -> None:
+        # A maze has a generator of its own that cannot be reseeded, so the task is built again.
+        self._next_seed = None if seed == self._unused_seed else seed  # type: ignore[assignment]
+
+    def _reset_source(self) -> TimeStep:
+        if self._next_seed is not None:
+            self._environment.physics.free()
+            self._environment = self._new_source(self._next_seed)
+        self._unused_seed = self._next_seed = None
+        with self._stream.in_place(), self._exits:
+            return super()._reset_source()
+
+    def _step_source(self, action: Any) -> TimeStep:
+        with self._stream.in_place():
+            return super()._step_source(action)

@@ -1,0 +1,87 @@
+"""OpenSpiel's games as the suite `openspiel`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from dm_env import StepType, TimeStep
+
+from envkit._arguments import one_of
+from envkit._extras import require
+from envkit.errors import UnsupportedError
+from envkit.suites.arguments import refuse_unknown
+from envkit.suites.registry import Suite, unknown_task
+from envkit.wrappers.open_spiel_wrapper import GameBridge
+
+
+class GameWrapper(GameBridge):
+    """A game in which every action of the spec can be taken: an illegal one loses."""
+
+    def __init__(self, environment: Any, illegal_actions: str = "lose") -> None:
+        super().__init__(environment)
+        self._refuses = illegal_actions == "error"
+        self._forfeited = False
+
+    def get_info(self) -> dict[str, Any]:
+        return {**super().get_info(), "illegal_action": self._forfeited}
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        self._forfeited = False
+        return timestep
+
+    def _on_illegal(self, move: int, legal: list[int]) -> TimeStep:
+        if self._refuses:
+            return super()._on_illegal(move, legal)
+        self._forfeited = True
+        rewards = np.zeros(self.num_players)
+        rewards[self.current_player] = self._environment.game.min_utility()
+        views = self._views(self._environment.get_time_step(), True)
+        return TimeStep(StepType.LAST, rewards, np.zeros(self.num_players), views)
+
+
+def _types() -> dict[str, Any]:
+    return {kind.short_name: kind for kind in require("pyspiel", "openspiel").registered_games()}
+
+
+def _is_playable(kind: Any) -> bool:
+    has_tensor = kind.provides_information_state_tensor or kind.provides_observation_tensor
+    return has_tensor and kind.dynamics.name != "MEAN_FIELD"
+
+
+def _tasks() -> list[str]:
+    return sorted(n for n, kind in _types().items() if _is_playable(kind) and kind.default_loadable)
+
+
+def _load(
+    task: str, seed: int | None, illegal_actions: str = "lose", **arguments: Any
+) -> GameWrapper:
+    pyspiel, name = require("pyspiel", "openspiel"), f"openspiel:{task}"
+    one_of(name, "illegal_actions", illegal_actions, ("lose", "error"))
+    kind = _types().get(task.partition("(")[0])
+    if kind is None:
+        raise unknown_task("openspiel", task, _tasks())
+    parameters = kind.parameter_specification
+    refuse_unknown(name, arguments, [*parameters, "illegal_actions"])
+    has_own_generator = kind.chance_mode.name == "SAMPLED_STOCHASTIC"
+    if seed is not None and has_own_generator:
+        arguments = {
+            **{k: seed % 2**31 for k in ("seed", "rng_seed") if k in parameters},
+            **arguments,
+        }
+    try:
+        written = pyspiel.game_parameters_from_string(task)
+        del written["name"]
+        game = pyspiel.load_game(kind.short_name, written | arguments)
+    except pyspiel.SpielError as error:
+        raise ValueError(f"{name}: {error}") from None
+    if not _is_playable(game.get_type()):
+        raise UnsupportedError(f"{name} has no observation tensors, or is a mean-field game.")
+    if game.get_type().dynamics.name == "SIMULTANEOUS":
+        game = pyspiel.convert_to_turn_based(game)
+    source = require("open_spiel.python.rl_environment", "openspiel").Environment(game)
+    source.seed(seed)
+    return GameWrapper(source, illegal_actions)
+
+
+SUITE = Suite(_load, _tasks)

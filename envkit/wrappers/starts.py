@@ -1,0 +1,111 @@
+"""Wrappers that change the state in which episodes start."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import dm_env
+from dm_env import TimeStep
+
+from envkit._arguments import optional_seed, whole_number
+from envkit.specs.reading import Reader
+from envkit.specs.sampling import Sampler
+from envkit.specs.validation import validate
+from envkit.wrappers.base import EnvironmentWrapper, EpisodeWrapper
+
+_MAX_STEPS = 1_000_000
+
+
+def valid_action(wrapper: EpisodeWrapper, action: Any) -> Any:
+    """A private copy of `action`, which must be valid for the wrapper's inner spec."""
+    spec = wrapper.environment.action_spec()
+    action = wrapper._named("action", Reader(spec, "read_action", copy=True).read, action, ())
+    wrapper._named("action", validate, spec, action)
+    return action
+
+
+def _after(environment: dm_env.Environment, timestep: TimeStep, actions: Iterable[Any]) -> TimeStep:
+    """FIRST, after `actions`. An episode that ends among them starts again."""
+    for action in actions:
+        timestep = environment.step(action)
+        if timestep.last():
+            timestep = environment.reset()
+    return dm_env.restart(timestep.observation)
+
+
+class StartActionsWrapper(EpisodeWrapper):
+    """Takes `actions` at the start of each episode, and drops their rewards.
+
+    `[1, 2]` is what starts the Atari games that wait for FIRE.
+
+    >>> from envkit.testing import fakes
+    >>> int(StartActionsWrapper(fakes.CountingEnvironment(), [1, 0]).reset().observation["step"])
+    2
+    """
+
+    _constants = EpisodeWrapper._constants | {"_actions", "_copy"}
+
+    def __init__(self, environment: dm_env.Environment, actions: Iterable[Any]) -> None:
+        super().__init__(environment)
+        self._actions = [valid_action(self, action) for action in actions]
+        self._copy = Reader(self._specs.actions, copy=True).read
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        return _after(self._environment, timestep, (self._copy(a, ()) for a in self._actions))
+
+
+class RandomStartsWrapper(EpisodeWrapper):
+    """Begins with 0 to `max_random_steps - 1` random actions, and drops their rewards.
+
+    It does so in a run's first episode if `on_startup`, and in all if `every_episode`.
+    """
+
+    _constants = EpisodeWrapper._constants | {"_sample"}
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        max_random_steps: int,
+        on_startup: bool = True,
+        every_episode: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(environment)
+        self._limit = whole_number(self, "max_random_steps", max_random_steps, 1, _MAX_STEPS)
+        self._sample = self._named("action", Sampler, self._specs.actions)
+        self._on_startup, self._every_episode = bool(on_startup), bool(every_episode)
+        self._on_reseed(seed)
+
+    def _on_reseed(self, seed: int | None) -> None:
+        self._random = self._generator(seed)
+        self._due = self._on_startup or self._every_episode
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        count = self._random.integers(self._limit) if self._due else 0
+        self._due = self._every_episode
+        actions = (self._sample(self._random) for _ in range(count))
+        return _after(self._environment, timestep, actions)
+
+
+class FixedStartWrapper(EpisodeWrapper):
+    """Reseeds the environment inside before every episode, so that all start alike.
+
+    Without `seed`, one is drawn once.
+    """
+
+    _keeps_values = True
+
+    def __init__(self, environment: dm_env.Environment, seed: int | None = None) -> None:
+        super().__init__(environment)
+        self._inner_method("reseed", "reseed(seed)")
+        drawn = int(self._generator(None).integers(2**32))
+        self._start_seed = drawn if seed is None else optional_seed(self, seed)
+
+    def _on_reseed(self, seed: int) -> None:
+        self._start_seed = seed
+
+    def _reset_source(self) -> TimeStep:
+        assert self._start_seed is not None
+        EnvironmentWrapper.reseed(self, self._start_seed)
+        return self._environment.reset()
