@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -297,10 +298,15 @@ class BatchEnvironment(abc.ABC):
             return rows.read(value, count)
         if not count:
             return rows.blank(self._size)
-        return rows.spread(rows.read(rows.take_loose(value, ~ignored), count), ~ignored)
+        kept = ~ignored
+        return rows.spread(rows.read(rows.take_loose(value, kept), count), kept)
 
     def _read_actions(self, actions: Any, restart: Any) -> Any:
         rows = self._actions
+        if type(actions) is np.ndarray and actions.dtype.kind in "iu":
+            # Discrete actions are nearly always valid in the ignored rows too.
+            with contextlib.suppress(SpecError):
+                return rows.read(actions, self._size)
         try:
             return self._read_rows(rows, actions, restart)
         except SpecError:

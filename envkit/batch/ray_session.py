@@ -82,6 +82,12 @@ class Session:
         pathlib.Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         self.home = os.path.expanduser("~")
         undo.callback(setattr, self, "home", None)
+        with contextlib.suppress(OSError):
+            # Ray's own folder stays in its usual place: this process remembers the token that Ray
+            # keeps there, and a later Ray whose home lacks it never starts.
+            settings = pathlib.Path(self.home, ".ray")
+            settings.mkdir(0o700, exist_ok=True)
+            pathlib.Path(home, ".ray").symlink_to(settings)
         usual = os.environ.get(_CLUSTER_MODE, "1" if sys.platform == "linux" else "0")
         with _variables({**_PRIVATE, "HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
             ray = require("ray", "ray")

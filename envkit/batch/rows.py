@@ -48,6 +48,8 @@ class Rows(Constant):
             self.blanks = self.flatten(default_value(spec))
         else:
             self.blanks = [np.full(leaf.shape, blank, leaf.dtype)[()] for leaf in structure.leaves]
+        pairs = zip(structure.leaves, self.blanks, strict=True)
+        self._blank_rows = [np.full((1, *leaf.shape), value, leaf.dtype) for leaf, value in pairs]
 
     def read(self, value: Any, count: int) -> Any:
         """A copy of `value`, which has `count` rows, in the spec's dtypes."""
@@ -87,7 +89,7 @@ class Rows(Constant):
         taken = []
         for path, leaf in zip(self.structure.paths, self.flatten(value), strict=True):
             is_list = isinstance(leaf, (list, tuple))
-            if not is_list:
+            if not is_list and type(leaf) is not np.ndarray:
                 leaf = LeafReader(Array((), float), path)._as_array(leaf)
             shape = (len(leaf),) if is_list else leaf.shape
             if shape[:1] != mask.shape:
@@ -106,8 +108,7 @@ class Rows(Constant):
 
     def blank(self, count: int) -> Any:
         """A batch of `count` blank rows."""
-        pairs = zip(self.structure.leaves, self.blanks, strict=True)
-        return self.unflatten([np.full((count, *s.shape), blank, s.dtype) for s, blank in pairs])
+        return self.unflatten([row.repeat(count, 0) for row in self._blank_rows])
 
     def spread(self, value: Any, mask: Any) -> Any:
         """A batch with the rows of `value` where `mask` is true, and blanks elsewhere."""

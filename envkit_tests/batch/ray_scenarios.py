@@ -63,6 +63,8 @@ def local(folder):
     from envkit_tests.batch.test_faults import gone
 
     eventually(lambda: gone(family))
+    with batch.make(Walk, 1, "ray", address="local") as again:
+        assert step(again).first().all()
 
 
 def cluster(folder):

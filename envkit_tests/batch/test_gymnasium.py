@@ -130,3 +130,46 @@ def test_gymnasiums_vector_wrappers_work_on_top():
     outer.close()
     with pytest.raises(RuntimeError, match="closed"):
         env.reset()
+
+
+class Sloppy(gymnasium.Env):
+    """Returns the wrong dtypes, in one buffer that all instances share."""
+
+    observation_space = spaces.Box(-99, 99, (2,))
+    action_space = spaces.Discrete(3, start=-1)
+    buffer = np.zeros(2)
+
+    def __init__(self, index, old=False):
+        self.index, self.old = index, old
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return [self.index, 0], {}
+
+    def step(self, action):
+        assert type(action) is int
+        self.steps += 1
+        self.buffer[:] = self.index + action / 3, self.steps
+        reward = (1, np.array([0.5]), np.float32(0.1), True)[self.index]
+        terminated, truncated = self.steps == 3 and self.index < 2, self.steps == 3 + self.index % 2
+        if self.old:
+            return self.buffer, reward, truncated, {"TimeLimit.truncated": self.index > 1}
+        return self.buffer, reward, terminated, truncated, {"steps": self.steps}
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_bare_gymnasium_members_give_what_their_bridges_give(old):
+    bridged = batch.make(Sloppy, 4, old=old, wrappers=[wrappers.EnvironmentWrapper])
+    assert_identical(play(batch.make(Sloppy, 4, old=old)), play(bridged))
+
+
+def test_a_patched_bridge_is_stepped_and_a_wrong_shape_is_blamed():
+    env = batch.make(Sloppy, 2)
+    env.reset()
+    env.call("__setattr__", "_on_step", lambda timestep: timestep._replace(reward=7), members=[1])
+    assert env.step([0, 0]).reward.tolist() == [1, 7]
+    env = batch.make(Sloppy, 2)
+    env.reset()
+    env.get("environment")[1].step = lambda action: (np.zeros(1), 0, False, False, {})
+    with pytest.raises(batch.MemberError, match=r"Member 1 .*expected shape \(2,\), got \(1,\)"):
+        env.step([0, 0])
