@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from envkit import wrappers
 from envkit._arguments import one_of, whole_number
-from envkit.recipes.stacking import Stack, stack_on
+from envkit.recipes.stacking import stack_on
 from envkit.suites.arguments import parameter_names, refuse_misspelt
 
 
@@ -26,13 +26,6 @@ _STYLES = {
     "baselines": _Style(False, 30, "end", True, True, 4),
 }
 STYLE_NAMES = tuple(_STYLES)
-
-
-def add_noops(stack: Stack, noop_max: int, seed: int | None) -> None:
-    """Begins each game with 1 to `noop_max` frames of NOOP."""
-    if whole_number("atari", "noop_max", noop_max, 0):
-        stack.add(wrappers.StartActionsWrapper, [stack.environment.action_meanings.index("NOOP")])
-        stack.add(wrappers.NoopStartsWrapper, noop_max=noop_max - 1, seed=seed)
 
 
 def atari(
@@ -78,6 +71,9 @@ def atari(
     one_of("atari", "life_loss", chosen.life_loss, ("ignore", "end", "restart", "discount"))
     pooled = min(2, whole_number("atari", "action_repeat", action_repeat))
     arguments.setdefault("repeat_action_probability", 0.25 if chosen.sticky_actions else 0.0)
+    arguments["noop_max"] = chosen.noop_max
+    if style != "acme":
+        arguments = {"frameskip": action_repeat, "max_pool": True, **arguments}
     if style == "dopamine":
         arguments.setdefault("obs_type", "grayscale")
 
@@ -85,7 +81,6 @@ def atari(
     restacks = style != "acme" or chosen.life_loss == "end" or chosen.fire_on_reset
 
     with stack_on(f"atari:{game}", seed, arguments) as stack:
-        add_noops(stack, chosen.noop_max, seed)
         if style == "acme":
             stack.add(
                 wrappers.AtariWrapper,
@@ -94,9 +89,6 @@ def atari(
                 pooled_frames=pooled,
                 num_stacked_frames=1 if restacks else chosen.num_frames,
             )
-        else:
-            stack.add(wrappers.MaxPoolWrapper, pooled)
-            stack.add(wrappers.ActionRepeatWrapper, action_repeat)
         if chosen.life_loss != "ignore":
             stack.add(wrappers.LifeLossWrapper, chosen.life_loss)
         meanings = stack.environment.action_meanings

@@ -10,7 +10,6 @@ from dm_env.specs import DiscreteArray
 
 from envkit import wrappers
 from envkit._arguments import one_of, real_number, whole_number
-from envkit.recipes.atari_styles import add_noops
 from envkit.recipes.dreamer_names import suite_name
 from envkit.recipes.stacking import Stack, stack_on
 from envkit.specs.bounds import is_numeric
@@ -71,14 +70,13 @@ def dreamer(
     repeat = whole_number("dreamer", "action_repeat", repeat)
     limit = default_limit if time_limit is None else time_limit
     limit = real_number("dreamer", "time_limit", limit, 1, finite=False)
-    if state_only and is_atari:
-        arguments.setdefault("obs_type", "ram")
+    if is_atari:
+        arguments.setdefault("obs_type", "ram" if state_only else "rgb")
+        arguments.update(frameskip=repeat, max_pool=not state_only, noop_max=noop_max)
     elif state_only and source.startswith(("locomotion:", "manipulation:")):
         arguments.setdefault("cameras", False)
 
     with stack_on(source, seed, arguments) as stack:
-        if is_atari:
-            add_noops(stack, noop_max, seed)
         if start == "fixed":
             stack.add(wrappers.FixedStartWrapper, seed=seed)
         for parameter, span in (randomize or {}).items():
@@ -87,9 +85,8 @@ def dreamer(
             stack.add(wrappers.PhysicsParameterWrapper, parameter, *span, seed=seed)
         if end_on_life_loss:
             stack.add(wrappers.LifeLossWrapper, "restart")
-        if is_atari and not state_only:
-            stack.add(wrappers.MaxPoolWrapper, min(2, repeat))
-        stack.add(wrappers.ActionRepeatWrapper, repeat)
+        if not is_atari:
+            stack.add(wrappers.ActionRepeatWrapper, repeat)
         _add_actions(stack, action_key)
         stack.add(wrappers.StepLimitWrapper, limit / repeat)
         _add_observations(stack, None if state_only else size, camera_id)

@@ -22,11 +22,13 @@ from envkit.wrappers.bridge import Bridge
 _GETTERS = {"rgb": "getScreenRGB", "grayscale": "getScreenGrayscale", "ram": "getRAM"}
 # ale-py ships these ROMs, and cannot play them.
 _TWO_PLAYERS = ("combat", "joust", "maze_craze", "warlords")
+_MAX_FRAMES = 10_000
+_NOOP = 0
 _ZERO, _ONE = np.float64(0), np.float64(1)
 
 
 class AleWrapper(Bridge):
-    """An Atari game, one frame a step. Its attributes are reachable through any stack.
+    """An Atari game, by default one frame a step. Its attributes are reachable through any stack.
 
     Attributes:
         game_score: The game's unclipped score so far, over all its lives.
@@ -46,6 +48,9 @@ class AleWrapper(Bridge):
         obs_type: str = "rgb",
         repeat_action_probability: float = 0.25,
         full_action_space: bool = False,
+        frameskip: int = 1,
+        max_pool: bool = False,
+        noop_max: int = 0,
         max_num_frames_per_episode: int | None = 108_000,
     ) -> None:
         name, ale = f"atari:{environment.settings.game}", environment.ale
@@ -56,6 +61,10 @@ class AleWrapper(Bridge):
         self._max_frames = max_num_frames_per_episode and whole_number(
             name, "max_num_frames_per_episode", max_num_frames_per_episode
         )
+        # Wrappers can do these three too, but at four calls a step they cost a fifth of the speed.
+        self._frameskip = whole_number(name, "frameskip", frameskip, 1, _MAX_FRAMES)
+        self._pools = bool(max_pool) and self._frameskip > 1
+        self._noop_max = whole_number(name, "noop_max", noop_max, 0, _MAX_FRAMES)
         actions = ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet()
         self._action_set = [action.value for action in actions]
         self.action_meanings = tuple(action.name for action in actions)
@@ -89,12 +98,31 @@ class AleWrapper(Bridge):
         self._reboots = True
 
     def _reset_source(self) -> TimeStep:
+        self._new_game()
+        for _ in range(self._random.integers(1, self._noop_max + 1) if self._noop_max else 0):
+            self._frame(_NOOP)
+            if self.game_over:
+                self._new_game()
+        self._screen = self._observe()
+        return dm_env.restart(self._screen.copy())
+
+    def _new_game(self) -> None:
         self._environment.reset(self._reboots)
         if self._reboots:
             self.total_frames = 0
         self.game_score, self.game_frames, self.game_over = 0.0, 0, False
-        self._reboots, self._held = False, 0
-        return dm_env.restart(self._observe())
+        self._reboots, self._held = False, _NOOP
+
+    def _frame(self, action: int) -> int:
+        if not self._stickiness or self._random.random() >= self._stickiness:
+            self._held = action
+        reward = self._environment.act(self._held)
+        self.game_score += reward
+        self.game_frames += 1
+        self.total_frames += 1
+        self._terminated = self._environment.ale.game_over(False)
+        self.game_over = self._terminated or self.game_frames == self._max_frames
+        return reward
 
     def _step_source(self, action: Any) -> TimeStep:
         try:
@@ -102,17 +130,18 @@ class AleWrapper(Bridge):
         except SpecError as error:
             error.within(self, "action")
             raise
-        if not self._stickiness or self._random.random() >= self._stickiness:
-            self._held = chosen
-        reward = self._environment.act(self._held)
-        self.game_score += reward
-        self.game_frames += 1
-        self.total_frames += 1
-        terminated = self._environment.ale.game_over(False)
-        self.game_over = terminated or self.game_frames == self._max_frames
-        step_type = StepType.LAST if self.game_over else StepType.MID
+        reward = 0
+        for _ in range(self._frameskip):
+            reward += self._frame(chosen)
+            if self._pools:  # Every screen is read, since the game may end on the next frame.
+                earlier, self._screen = self._screen, self._observe()
+            if self.game_over:
+                break
         return TimeStep(
-            step_type, np.float64(reward), _ZERO if terminated else _ONE, self._observe()
+            StepType.LAST if self.game_over else StepType.MID,
+            np.float64(reward),
+            _ZERO if self._terminated else _ONE,
+            np.maximum(earlier, self._screen, out=earlier) if self._pools else self._observe(),
         )
 
 
