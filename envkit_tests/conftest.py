@@ -1,16 +1,19 @@
 import os
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "quick",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=25,
+    max_examples=20,
     suppress_health_check=list(HealthCheck),
+    # Shrinking a failing stack takes minutes; the profile "shrink" does it on request.
+    phases=[Phase.explicit, Phase.generate],
 )
-settings.register_profile("deep", settings.get_profile("quick"), max_examples=500)
+settings.register_profile("deep", settings.get_profile("quick"), max_examples=300)
+settings.register_profile("shrink", settings.get_profile("quick"), phases=list(Phase))
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")

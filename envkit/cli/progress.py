@@ -17,7 +17,7 @@ class ProgressBar:
     def __init__(self, episodes: int) -> None:
         self._episodes = episodes
         self._shown = sys.stderr.isatty()
-        self._done = self._steps = 0
+        self._done = self.steps = 0
         self._started = time.monotonic()
         self._drawn = 0.0
 
@@ -31,14 +31,14 @@ class ProgressBar:
         return {}
 
     def advance(self, steps: int, episodes: int) -> None:
-        self._steps += steps
+        self.steps += steps
         self._done = min(self._done + episodes, self._episodes)
         if not self._shown or (now := time.monotonic()) - self._drawn < _INTERVAL:
             return
         self._drawn = now
         bar = ("#" * (_WIDTH * self._done // self._episodes)).ljust(_WIDTH, "-")
-        rate = self._steps / max(now - self._started, 1e-9)
-        line = f"[{bar}] {self._done}/{self._episodes} episodes, {self._steps} steps, {rate:.0f}/s"
+        rate = self.steps / max(now - self._started, 1e-9)
+        line = f"[{bar}] {self._done}/{self._episodes} episodes, {self.steps} steps, {rate:.0f}/s"
         self._write(line[: shutil.get_terminal_size().columns - 1])
 
     def clear(self) -> None:

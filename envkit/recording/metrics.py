@@ -8,18 +8,9 @@ import os
 import pathlib
 import sys
 
-import numpy as np
-
 from envkit._arguments import whole_number
 from envkit.recording.episode import Episode
-from envkit.specs.structure import map_leaves
-
-
-def total(episode_return: object) -> float:
-    """One number for a return that may be a vector or a tree."""
-    sums: list[float] = []
-    map_leaves(lambda _, leaf: sums.append(float(np.sum(leaf))), episode_return)
-    return sum(sums)
+from envkit.wrappers.monitoring import total
 
 
 class MetricsWriter:

@@ -10,8 +10,8 @@ import numpy as np
 from envkit import specs
 from envkit._extras import require
 from envkit.recording.episodes import Episodes
-from envkit.recording.metrics import total
 from envkit.specs.printing import columns
+from envkit.wrappers.monitoring import total
 
 
 class Summary:

@@ -29,7 +29,7 @@ def _container(node: Any) -> object:
 def _leaf_difference(first: Array, second: Array, names: bool) -> str | None:
     if describe(first) != describe(second):
         return f"{_summary(first)} -> {_summary(second)}"
-    if isinstance(first, BoundedArray):
+    if isinstance(first, BoundedArray) and isinstance(second, BoundedArray):
         # The description rounds bounds and shows only the first few.
         for side, a, b in zip(("minimum", "maximum"), bounds(first), bounds(second), strict=True):
             if (a != b).any():

@@ -21,6 +21,8 @@ def _bound(values: Any) -> str:
 
 
 def _values(leaf: Array) -> str:
+    if 0 in leaf.shape:
+        return "empty"
     if isinstance(leaf, DiscreteArray):
         return f"discrete, {leaf.num_values} values"
     if isinstance(leaf, OneHotArray):

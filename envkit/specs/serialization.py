@@ -158,7 +158,9 @@ def _made_namedtuple(name: str, fields: tuple[str, ...]) -> Any:
     def reduce(self: Any) -> Any:
         return _made_instance, (name, fields, tuple(self))
 
-    return type(name, (base,), {"__slots__": (), "__reduce__": reduce})
+    # Not by a subclass, which dm-tree would no longer match with the original class.
+    setattr(base, "__reduce__", reduce)  # noqa: B010
+    return base
 
 
 def _read(data: Any, path: Path, classes: list[Any]) -> Any:

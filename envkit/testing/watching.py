@@ -17,7 +17,7 @@ from envkit.testing.report import Problem
 from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, value_faults
 
 _OUTPUTS = ("observation", "reward", "discount")
-_REMEMBERED = 6
+_REMEMBERED = 4
 _MAX_INNER_CALLS = 100_000
 
 
@@ -72,9 +72,9 @@ class Watcher:
         self.spec = map_leaves(lambda _, leaf: leaf, self._current_spec())
         self._structures = dict(zip(FIELDS, map(Structure, self.spec), strict=True))
         self._leaves = {
-            path_name((field, *path))
+            path_name((field, *path)): leaf
             for field, structure in self._structures.items()
-            for path in structure.paths
+            for path, leaf in structure.items()
         }
         # None until it is known whether an episode is under way.
         self.running: bool | None = False if fresh else None
@@ -83,7 +83,7 @@ class Watcher:
         self._now: set[str] = set()
         self._bad_action: set[str] = set()
         self._error: BaseException | None = None
-        # The arrays of the first timestep, which a ring of buffers comes back to, and the last.
+        # The arrays of the first timesteps, which a ring of buffers comes back to, and the last.
         self._held: list[list[tuple[str, Any]]] = []
         self._latest: TimeStep | None = None
         self._own = {name: vars(layer)[name] for name in ("reset", "step") if name in vars(layer)}
@@ -185,7 +185,7 @@ class Watcher:
         self.running = not timestep.last()
         self._latest = timestep
         self._held.append([pair for f in _OUTPUTS for pair in arrays(f, getattr(timestep, f))])
-        del self._held[1:-_REMEMBERED]
+        del self._held[_REMEMBERED:-_REMEMBERED]
         prints = {"step_type": timestep.step_type, **self._prints(timestep)}
         self._ledger.trace.append((self._ledger.step, self.name, prints))
 
@@ -223,14 +223,9 @@ class Watcher:
             return True
         if fault.kind == "modified-action":
             return fault.kind in inner._now
-        # A leaf that this layer made may come from any of the inner layer's.
-        is_new = fault.path not in inner._leaves or len(self._leaves) != len(inner._leaves)
-        made_here = is_new and self._leaf_spec(fault.path) is not inner._leaf_spec(fault.path)
-        return made_here and any(kind == fault.kind for kind, _ in inner._seen)
-
-    def _leaf_spec(self, name: str) -> object:
-        for field, structure in self._structures.items():
-            for path, leaf in structure.items():
-                if path_name((field, *path)) == name:
-                    return leaf
-        return None
+        # A leaf that this layer made or moved may come from any of the inner layer's.
+        is_new = fault.path not in inner._leaves or (
+            self._leaves.keys() != inner._leaves.keys()
+            and self._leaves.get(fault.path) is not inner._leaves[fault.path]
+        )
+        return is_new and any(kind == fault.kind for kind, _ in inner._seen)

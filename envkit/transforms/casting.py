@@ -9,7 +9,7 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray
 
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, is_float, is_numeric, rebuilt
+from envkit.specs.bounds import bounds, dtype_range, is_float, is_numeric, rebuilt
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure, ValueFunction
 from envkit.transforms.base import LeafPlan, Leafwise
@@ -52,8 +52,13 @@ def _plan(path: Path, leaf: Array, dtype: np.dtype[Any]) -> LeafPlan:
         low, high = bounds(leaf)
         if dtype.kind != "f" and is_float(leaf):
             low, high = np.ceil(low), np.floor(high)
-            if (low > high).any():
-                raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
+        least, most = dtype_range(dtype)
+        if dtype.kind == "f":
+            least, most = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+        if low.size and (
+            (low > high).any() or low.max().item() > most or high.min().item() < least
+        ):
+            raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
         spec = rebuilt(leaf, leaf.shape, dtype, low, high)
     return LeafPlan(spec, LeafReader(leaf, path, dtype).read, _return_function(path, leaf, spec))
 

@@ -14,9 +14,16 @@ from envkit._arguments import whole_number
 from envkit.errors import SpecError
 from envkit.specs.environment import FIELDS
 from envkit.specs.reading import Reader
-from envkit.specs.structure import Structure
+from envkit.specs.structure import Structure, map_leaves
 from envkit.specs.validation import StrictActions, validate_with
 from envkit.wrappers.base import EpisodeWrapper
+
+
+def total(episode_return: object) -> float:
+    """One number for a return that may be a vector or a tree."""
+    sums: list[float] = []
+    map_leaves(lambda _, leaf: sums.append(float(np.sum(leaf))), episode_return)
+    return sum(sums)
 
 
 class ReturnCounter:

@@ -165,7 +165,7 @@ class NormalizeRewardWrapper(_Normalizer):
         self._set_specs(rewards=self._named("reward", self._prepare, spec, paths, *options))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._returns = [0.0] * len(self._leaves)
+        self._returns: list[Any] = [0.0] * len(self._leaves)
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
@@ -175,6 +175,7 @@ class NormalizeRewardWrapper(_Normalizer):
         leaves = self._structure.flatten(reward)
         for index, name, reader, dtype in self._leaves:
             value = reader.read(leaves[index])
-            self._returns[index] = self._returns[index] * self._discount_factor + value
-            leaves[index] = self._scaled(value, self._observe(name, self._returns[index]), dtype)
+            total = self._returns[index] * self._discount_factor + value
+            leaves[index] = self._scaled(value, self._observe(name, total), dtype)
+            self._returns[index] = np.where(np.isfinite(total), total, 0.0)
         return self._structure.unflatten(leaves)

@@ -3,55 +3,113 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import pathlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from absl import flags
 
+import envkit
 from envkit import loops, specs, wrappers
 from envkit.cli import target
 from envkit.cli.progress import ProgressBar
-from envkit.specs.structure import map_leaves
+from envkit.specs.structure import Structure
+from envkit.wrappers.monitoring import total
+from envkit.wrappers.video import VideoWrapper
 
 USAGE = target.USAGE
 
 
 def define(values: flags.FlagValues) -> None:
     target.define(values)
-    flags.DEFINE_integer("episodes", 3, "How many episodes to run.", 1, flag_values=values)
-    flags.DEFINE_integer(
-        "max_steps", 10_000, "Truncates longer episodes; 0 for no cap.", 0, flag_values=values
-    )
-    flags.DEFINE_string("csv", None, "A file to add a row to for each episode.", flag_values=values)
+    own: dict[str, Any] = {"flag_values": values}
+    flags.DEFINE_integer("episodes", 3, "How many episodes to run.", 1, **own)
+    flags.DEFINE_integer("max_steps", 10_000, "Truncates longer episodes; 0 for no cap.", 0, **own)
+    flags.DEFINE_string("csv", None, "A file to add a row to for each episode.", **own)
+    flags.DEFINE_string("record", None, "A folder for the episodes and metrics.jsonl.", **own)
+    flags.DEFINE_bool("video", False, "Films episodes into videos/, under --record.", **own)
+    flags.DEFINE_integer("video_every", 1, "Films every n-th episode.", 1, **own)
+    flags.DEFINE_integer("batch", None, "Runs this many environments at once.", 1, **own)
+    flags.DEFINE_enum("backend", "inline", ["inline", "process", "ray"], "The batch's.", **own)
 
 
-def _total(episode_return: Any) -> float:
-    """One number for a return that may be a vector or a tree."""
-    sums: list[float] = []
-    map_leaves(lambda _, leaf: sums.append(float(np.sum(leaf))), episode_return)
-    return sum(sums)
+@dataclasses.dataclass(frozen=True)
+class _Stack:
+    """Builds the environment, or one member of a batch, with what the flags add to it."""
+
+    named: target.Target
+    max_steps: int | None
+    record: pathlib.Path | None
+    videos: pathlib.Path | None
+    video_every: int
+
+    def __call__(self, seed: int | None, index: int = 0) -> Any:
+        environment: Any = wrappers.StepLimitWrapper(self.named(seed), self.max_steps)
+        if self.videos is not None and index == 0:
+            environment = VideoWrapper(environment, path=self.videos, record_every=self.video_every)
+        if self.record is not None:
+            metrics = envkit.recording.MetricsWriter(self.record / "metrics.jsonl")
+            environment = envkit.recording.EpisodeRecorder(
+                environment, self.record, callbacks=[metrics], seed=seed
+            )
+        return environment
+
+
+def _one_by_one(environment: Any, seed: int | None, bar: ProgressBar) -> Iterator[tuple[Any, int]]:
+    actor = loops.RandomActor(environment.action_spec(), seed)
+    loop = loops.EnvironmentLoop(environment, actor, observers=[bar])
+    while True:
+        result = loop.run_episode()
+        yield result["episode_return"], result["episode_length"]
+
+
+def _together(batch: Any, seed: int | None, bar: ProgressBar) -> Iterator[tuple[Any, int]]:
+    rng = np.random.default_rng(seed)
+    returns, lengths = np.zeros(batch.size), np.zeros(batch.size, int)
+    rewards = Structure(batch.reward_spec())
+    while True:
+        timestep = batch.step(batch.sample_actions(rng))
+        moved, ended = ~timestep.first(), timestep.last()
+        for leaf in rewards.flatten(timestep.reward):
+            returns += leaf.reshape(batch.size, -1).sum(axis=1)
+        lengths += moved
+        bar.advance(int(moved.sum()), int(ended.sum()))
+        yield from zip(returns[ended].tolist(), lengths[ended].tolist(), strict=True)
+        returns[ended] = lengths[ended] = 0
 
 
 def run(words: list[str], values: flags.FlagValues) -> None:
     named = target.parse(words, values)
-    with wrappers.StepLimitWrapper(named(), values.max_steps or None) as environment:
-        spec = specs.make_environment_spec(environment)
-        logger = loops.NoOpLogger() if values.csv is None else loops.CSVLogger(values.csv)
-        print(f"{named.name}\n{specs.table(spec)}\n")
+    if values.batch is None and values["backend"].present:
+        raise ValueError("--backend is for a batch. Add --batch N.")
+    record = None if values.record is None else pathlib.Path(values.record).resolve()
+    videos = (record or pathlib.Path.cwd()) / "videos" if values.video else None
+    build = _Stack(named, values.max_steps or None, record, videos, values.video_every)
+    logger = loops.NoOpLogger() if values.csv is None else loops.CSVLogger(values.csv)
+    with contextlib.ExitStack() as stack:
+        if values.batch is None:
+            environment, episodes = build(named.seed), _one_by_one
+        else:
+            environment = envkit.batch.make(build, values.batch, values.backend, named.seed)
+            episodes = _together
+        stack.enter_context(environment)
+        print(f"{named.name}\n{specs.table(specs.make_environment_spec(environment))}\n")
         bar = ProgressBar(values.episodes)
-        actor = loops.RandomActor(spec, named.seed)
-        loop = loops.EnvironmentLoop(environment, actor, observers=[bar])
-        total, started = 0.0, time.perf_counter()
-        with contextlib.ExitStack() as stack:
-            stack.callback(bar.clear)
-            for _ in range(values.episodes):
-                result = loop.run_episode()
-                logger.write(result)
-                score, length = _total(result["episode_return"]), result["episode_length"]
-                total += score
-                capped = " (the --max_steps cap)" if length == values.max_steps else ""
-                bar.clear()
-                print(f"episode {result['episodes']}: return {score:.6g}, {length} steps{capped}")
-        rate = result["steps"] / (time.perf_counter() - started)
-        print(f"mean return {total / values.episodes:.6g}, {rate:.0f} steps a second")
+        stack.callback(bar.clear)
+        scores, started = 0.0, time.perf_counter()
+        results = zip(
+            range(1, values.episodes + 1), episodes(environment, named.seed, bar), strict=False
+        )
+        for number, (episode_return, length) in results:
+            logger.write(
+                {"episode": number, "episode_return": episode_return, "episode_length": length}
+            )
+            scores += total(episode_return)
+            capped = " (the --max_steps cap)" if length == values.max_steps else ""
+            bar.clear()
+            print(f"episode {number}: return {total(episode_return):.6g}, {length} steps{capped}")
+        rate = bar.steps / (time.perf_counter() - started)
+    print(f"mean return {scores / values.episodes:.6g}, {rate:.0f} steps a second")

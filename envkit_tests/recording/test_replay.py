@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+
+import envkit
+from envkit.recording import EpisodeRecorder, find_divergence
+from envkit.testing import fakes
+from envkit_tests.sources import field
+from envkit_tests.trajectories import assert_same, rollout
+
+
+def pendulum(seed, **arguments):
+    return envkit.make_environment("gym:Pendulum-v1", seed=seed, max_episode_steps=5, **arguments)
+
+
+def test_strict_replay_reports_the_first_action_that_differs(tmp_path):
+    field(EpisodeRecorder(fakes.CountingEnvironment(3), tmp_path), "reward", 8)
+    env = fakes.ReplayEnvironment(tmp_path, strict=True)
+    env.reset(), env.step(0)
+    with pytest.raises(
+        ValueError, match=r"ReplayEnvironment: .*npz, step 2, action: recorded 0, got 1"
+    ):
+        env.step(1)
+    assert field(env, "reward", 8) == [2, 3, None, 1, 2, 3, None, 1]
+    envkit.testing.assert_conforms(lambda: fakes.ReplayEnvironment(tmp_path), steps=30)
+
+
+def test_a_live_replay_follows_resets_reseeds_and_runs(tmp_path):
+    with EpisodeRecorder(pendulum(1), tmp_path) as env:
+        rollout(env, 8), env.reset(), env.reset(), rollout(env, 3)
+        env.reseed(7), env.reset(), rollout(env, 9)
+    assert find_divergence(tmp_path, pendulum(1)) is None
+    rollout(EpisodeRecorder(pendulum(2), tmp_path), 12)
+    assert find_divergence(tmp_path) is None
+    assert find_divergence(tmp_path, pendulum) is None
+    with pytest.raises(ValueError, match="holds 2 runs"):
+        find_divergence(tmp_path, pendulum(1))
+
+
+def test_a_changed_simulator_is_caught_at_its_first_step_and_leaf(tmp_path):
+    rollout(EpisodeRecorder(pendulum(1), tmp_path), 6)
+    found = find_divergence(tmp_path, pendulum(1, g=10.001))
+    assert (found.step, found.leaf) == (1, "observation")
+    assert 0 < abs(found.recorded - found.live) < 1e-3
+    assert find_divergence(tmp_path, pendulum(1, g=10.001), tolerance=0.01) is None
+    assert find_divergence(tmp_path, pendulum(2)).step == 0
+    shorter = envkit.wrappers.StepLimitWrapper(pendulum(1), 4)
+    assert str(find_divergence(tmp_path, shorter)).endswith(
+        "step 4, step_type: recorded 'MID', got 'LAST'"
+    )
+    with pytest.raises(ValueError, match="specs differ"):
+        find_divergence(tmp_path, envkit.load("gym:CartPole-v1"))
+
+
+def test_rounded_actions_cannot_be_replayed_live(tmp_path):
+    rollout(EpisodeRecorder(pendulum(1), tmp_path, precision=16), 6)
+    with pytest.raises(ValueError, match="action: was rounded to float16"):
+        find_divergence(tmp_path)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("name", ["control:walker:walk", "atari:pong"])
+def test_real_data_replays_with_no_simulator(tmp_path, name):
+    with EpisodeRecorder(envkit.load(name, seed=0), tmp_path) as env:
+        run = rollout(env, 20)
+    replayed = rollout(fakes.ReplayEnvironment(tmp_path, strict=True), 20)
+    assert_same([t[1:] for t in replayed], [t[1:] for t in run])
+    assert find_divergence(tmp_path) is None
+    code = """if True:
+        import sys
+        sys.modules.update(dm_control=None, mujoco=None, ale_py=None, gymnasium=None)
+        from envkit import testing
+        testing.assert_conforms(testing.fakes.ReplayEnvironment(sys.argv[1]), steps=30)"""
+    subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True, timeout=60)

@@ -1,0 +1,78 @@
+"""Runs the code of the manual and the examples, each page in a process and folder of its own."""
+
+import doctest
+import pathlib
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+ROOT = pathlib.Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def run_page(page):
+    from envkit.cli.main import main
+
+    names = {"__name__": "__main__"}
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for language, title, code in BLOCK.findall(page.read_text()):
+        if title:
+            pathlib.Path(title).write_text(code)
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        elif language == "pycon":
+            test = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
+            assert runner.run(test, clear_globs=False).failed == 0
+            names.update(test.globs)
+        elif language == "console":
+            for line in re.findall(r"^\$ envkit (.*)", code, re.MULTILINE):
+                status = int(line.endswith("# exits with 1"))
+                assert main(shlex.split(line, comments=True)) == status, line
+
+
+def succeeds(arguments, folder):
+    command = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout
+
+
+def has_code(page):
+    return any(
+        block[0] in ("python", "pycon", "console") for block in BLOCK.findall(page.read_text())
+    )
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("page", list(filter(has_code, PAGES)), ids=lambda path: path.name)
+def test_the_code_of_a_page_runs(page, tmp_path):
+    # By -c, so that the page's code is not imported again by a worker process.
+    code = "import pathlib, runpy, sys; runpy.run_path(sys.argv[1])['run_page'](pathlib.Path(sys.argv[2]))"
+    succeeds(["-c", code, __file__, page], tmp_path)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_an_example_runs(example, tmp_path):
+    # Those that claim a result assert it themselves.
+    assert succeeds([example], tmp_path)
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text())
+    ]
+    assert len(links) > 10
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
