@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 import time
@@ -98,13 +99,30 @@ class RayBackend(Backend):
     def __init__(self, address: str | None, options: Mapping[str, Any]) -> None:
         # Ray's own restarts would bring back an actor without its members.
         self._options = {**_OPTIONS, **options, "max_restarts": 0}
+        self._places = options.keys() <= {"runtime_env"}
+        self._placed: collections.Counter[str] = collections.Counter()
         self._ray = SESSION.acquire(address)
 
     def cores(self) -> int:
         return max(int(self._ray.cluster_resources().get("CPU", 1)), 1)
 
     def start(self, members: range) -> Link:
-        return _RayLink(members, self._ray, self._options)
+        options = dict(self._options)
+        if self._places and self._ray.is_initialized() and (node := self._emptiest_node()):
+            strategies = self._ray.util.scheduling_strategies
+            options["scheduling_strategy"] = strategies.NodeAffinitySchedulingStrategy(node, True)
+        return _RayLink(members, self._ray, options)
+
+    def _emptiest_node(self) -> str | None:
+        """Left to Ray, actors that reserve nothing may all land on one node."""
+        nodes = (node for node in self._ray.nodes() if node["Alive"])
+        cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes}
+        loads = {name: (self._placed[name] + 1) / count for name, count in cores.items() if count}
+        if not loads:
+            return None
+        chosen = min(loads, key=loads.__getitem__)
+        self._placed[chosen] += 1
+        return chosen
 
     def release(self) -> None:
         SESSION.release()

@@ -37,6 +37,13 @@ def _variables(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def _forget_token(ray: Any) -> None:
+    """Ray caches the token that it keeps in its home, which is wrong for a Ray with another."""
+    loader = getattr(ray._raylet, "AuthenticationTokenLoader", None)
+    if loader is not None:
+        loader.instance().reset_cache()
+
+
 class Session:
     """The connection to Ray. One that envkit opened is closed with the last batch that uses it.
 
@@ -82,12 +89,6 @@ class Session:
         pathlib.Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         self.home = os.path.expanduser("~")
         undo.callback(setattr, self, "home", None)
-        with contextlib.suppress(OSError):
-            # Ray's own folder stays in its usual place: this process remembers the token that Ray
-            # keeps there, and a later Ray whose home lacks it never starts.
-            settings = pathlib.Path(self.home, ".ray")
-            settings.mkdir(0o700, exist_ok=True)
-            pathlib.Path(home, ".ray").symlink_to(settings)
         usual = os.environ.get(_CLUSTER_MODE, "1" if sys.platform == "linux" else "0")
         with _variables({**_PRIVATE, "HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
             ray = require("ray", "ray")
@@ -95,6 +96,8 @@ class Session:
             constants = ray._private.ray_constants
             constants.ENABLE_RAY_CLUSTER = False
             undo.callback(setattr, constants, "ENABLE_RAY_CLUSTER", usual.lower() in ("1", "true"))
+            _forget_token(ray)
+            undo.callback(_forget_token, ray)
             ray.init(
                 address="local",
                 _node_ip_address="127.0.0.1",
