@@ -27,7 +27,7 @@ def _known() -> dict[str, Callable[..., Any]]:
         if isinstance(item, type)
         and issubclass(item, wrappers.EnvironmentWrapper)
         and item not in _BASES
-        and (not item._is_bridge or item is wrappers.DmEnvWrapper)
+        and not item._is_bridge
     }
     replaced = set(map(_key, _registered))
     return {k: v for k, v in built_in.items() if _key(k) not in replaced} | _registered

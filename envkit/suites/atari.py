@@ -35,6 +35,7 @@ class AleWrapper(Bridge):
         game_frames: The frames of the game so far.
         total_frames: The frames of the run so far.
         game_over: Whether the game, and not only a life, has ended.
+        last_game_score: The score of the last game that ended, or None.
         action_meanings: Each action's name, such as "FIRE".
     """
 
@@ -70,6 +71,7 @@ class AleWrapper(Bridge):
         self.action_meanings = tuple(action.name for action in actions)
         super().__init__(environment)
         self.game_score, self.game_frames, self.total_frames, self.game_over = 0.0, 0, 0, False
+        self.last_game_score: float | None = None
         self._on_reseed(seed)
 
     def get_info(self) -> dict[str, Any]:
@@ -122,6 +124,8 @@ class AleWrapper(Bridge):
         self.total_frames += 1
         self._terminated = self._environment.ale.game_over(False)
         self.game_over = self._terminated or self.game_frames == self._max_frames
+        if self.game_over:
+            self.last_game_score = self.game_score
         return reward
 
     def _step_source(self, action: Any) -> TimeStep:

@@ -10,7 +10,7 @@ import numpy as np
 from dm_env import TimeStep
 
 from envkit._arguments import real_number
-from envkit.suites.opengl import import_dm_control, working_backend
+from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
 from envkit.wrappers.physics import set_model_parameter
 
@@ -31,6 +31,17 @@ class _GlobalStream:
         finally:
             self._state = np.random.get_state()
             np.random.set_state(before)
+
+
+@contextlib.contextmanager
+def _blind(camera: Any) -> Iterator[None]:
+    """A task reads its cameras as it is built, before there is a chance to turn them off."""
+    original = camera._callable
+    camera._callable = lambda self, physics: self.array_spec.generate_value
+    try:
+        yield
+    finally:
+        camera._callable = original
 
 
 class ComposerWrapper(PhysicsBridge):
@@ -56,16 +67,15 @@ class ComposerWrapper(PhysicsBridge):
         self._unused_seed, self._next_seed = seed, None
 
     def _new_source(self, seed: int | None) -> Any:
-        self._stream = _GlobalStream(seed)
-        with self._stream.in_place():
-            source = self._build(seed)
+        self._global = _GlobalStream(seed)
+        with self._global.in_place():
             camera = import_dm_control("dm_control.composer.observation.observable").MJCFCamera
+            with contextlib.nullcontext() if self._cameras else _blind(camera):
+                source = self._build(seed)
             observables = source.task.observables.values()
             cameras = [item for item in observables if isinstance(item, camera) and item.enabled]
             self._has_cameras = bool(cameras) and self._cameras
-            if self._has_cameras:
-                working_backend()
-            elif cameras:
+            if cameras and not self._cameras:
                 for item in cameras:
                     item.enabled = False
                 source._recompile_physics_and_update_observables()
@@ -95,9 +105,9 @@ class ComposerWrapper(PhysicsBridge):
             self._environment.physics.free()
             self._environment = self._new_source(self._next_seed)
         self._unused_seed = self._next_seed = None
-        with self._stream.in_place(), self._exits:
+        with self._global.in_place(), self._exits:
             return super()._reset_source()
 
     def _step_source(self, action: Any) -> TimeStep:
-        with self._stream.in_place():
+        with self._global.in_place():
             return super()._step_source(action)

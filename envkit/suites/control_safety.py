@@ -49,7 +49,7 @@ def _legged(speed: float) -> dict[str, tuple[Callable[[Any], Any], float]]:
     }
 
 
-_LIMITS = {
+_LIMITS: dict[str, dict[str, tuple[Callable[[Any], Any], float]]] = {
     "cartpole": {
         "slider_position": (_slider_position, 1.5),
         "slider_acceleration": (_slider_acceleration, 130.0),

@@ -41,7 +41,10 @@ class MujocoGymWrapper(GymWrapper):
 def _mujoco_renderer(source: Any) -> Any:
     core = source.unwrapped
     # The mazes and the kitchen of Gymnasium-Robotics hold another environment, which draws.
-    holders = [core, *(getattr(core, name, None) for name in ("ant_env", "point_env", "robot_env"))]
+    holders: list[Any] = [
+        core,
+        *(getattr(core, name, None) for name in ("ant_env", "point_env", "robot_env")),
+    ]
     return next((h.mujoco_renderer for h in holders if hasattr(h, "mujoco_renderer")), None)
 
 

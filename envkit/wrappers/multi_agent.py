@@ -159,7 +159,9 @@ class MultiAgentGymWrapper(_Agents):
     """
 
     def _spaces(self) -> tuple[dict[Any, Any], dict[Any, Any]]:
-        found = [getattr(self._environment, f"{f}_space", None) for f in ("observation", "action")]
+        found: list[Any] = [
+            getattr(self._environment, f"{f}_space", None) for f in ("observation", "action")
+        ]
         observations, actions = (getattr(space, "spaces", space) for space in found)
         are_lists = isinstance(observations, (list, tuple)) and isinstance(actions, (list, tuple))
         if not are_lists or len(observations) != len(actions):

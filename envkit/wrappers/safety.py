@@ -56,7 +56,9 @@ class SafetyConstraintsWrapper(EpisodeWrapper):
         super().__init__(environment)
         coefficient = real_number(self, "safety_coeff", safety_coeff, 0, 1)
         if not isinstance(constraints, Mapping):
-            own = getattr(environment, "_safety_constraints", lambda _: {})(coefficient)
+            own: dict[str, _Measure] = getattr(environment, "_safety_constraints", lambda _: {})(
+                coefficient
+            )
             if not own:
                 raise UnsupportedError(
                     f"{type(self).__name__}: this task has no constraints of its own. "

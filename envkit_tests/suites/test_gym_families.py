@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+import envkit
+from envkit import specs, wrappers
+
+pytestmark = pytest.mark.extras
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["LunarLander-v3", "CarRacing-v3", "MiniGrid-DoorKey-5x5-v0", "AdroitHandDoorSparse-v1"],
+)
+def test_tasks_load_by_id_alone_and_pass_check(name):
+    def make(seed):
+        return envkit.make_environment("gym", name, seed=seed, max_episode_steps=3)
+
+    report = envkit.check(make, steps=14)
+    assert report.ok and report.episodes, report
+
+
+def test_a_mission_is_a_string():
+    env = envkit.load("gym:minigrid:MiniGrid-Empty-5x5-v0")
+    assert isinstance(env.observation_spec()["mission"], specs.StringArray)
+    assert env.reset().observation["mission"].item() == "get to the green goal square"
+
+
+def test_the_doors_sparse_reward_is_paid_when_it_is_open():
+    env = wrappers.SparseRewardWrapper(envkit.load("gym:AdroitHandDoor-v1", seed=0))
+    still = np.zeros(env.action_spec().shape)
+    env.reset()
+    assert env.step(still).reward == 0
+    env.unwrapped.data.joint("door_hinge").qpos = 1.5
+    assert env.step(still).reward == 1
