@@ -13,6 +13,8 @@ from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFuncti
 
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _DTYPES = [np.dtype(code) for code in "?bBhHiIlLqQefd"]
+_SCALARS = frozenset({bool, int, float, *(dtype.type for dtype in _DTYPES)})
+_ndarray = np.ndarray
 
 
 def _needs_no_check(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
@@ -35,30 +37,39 @@ class LeafReader(Constant):
         self._scalar = self.dtype.type
         numeric = is_numeric(leaf)
         self._safe = frozenset(d for d in _DTYPES if numeric and _needs_no_check(d, self.dtype))
-        self._safe_scalars: frozenset[type] = frozenset()
-        if not self.shape:
-            python = {float} if np.dtype(float) in self._safe else set()
-            self._safe_scalars = frozenset({d.type for d in self._safe} | python)
-        # Empty unless this is a scalar integer leaf.
-        self._fits = self._index = range(0)
         self._limits = bounds(leaf) if is_integer(leaf) and isinstance(leaf, BoundedArray) else None
-        if not self.shape and self.dtype.kind in "iu":
-            least, most = dtype_range(self.dtype)
-            self._fits = range(least, most + 1)
+
+        # The rest serves scalars. Multiplying by 1 casts one several times faster than its
+        # type's constructor does, wherever NumPy keeps the type.
+        self._own = self._scalar if numeric and not self.shape else None
+        self._one: Any = self._scalar(1) if self._own else None
+        self._floats: frozenset[type] = frozenset()
+        self._fits = self._index = (1, 0)
+        if self._own and np.dtype(float) in self._safe and type(self._one * 0.5) is self._own:
+            self._floats = frozenset({float, np.float32, np.float64})
+        if self._own and self.dtype.kind in "iu":
+            self._fits = self._index = least, most = dtype_range(self.dtype)
             if self._limits is not None:
-                low, high = map(int, self._limits)
-                self._index = range(max(low, least), min(high, most) + 1)
+                self._index = max(int(self._limits[0]), least), min(int(self._limits[1]), most)
 
     def read(self, value: Any, lead: Shape = ()) -> Any:
         """`value` with shape `lead + shape` and the right dtype. Bounds are not checked."""
         kind = type(value)
-        if kind is np.ndarray:
-            if value.shape == lead + self.shape and value.dtype in self._safe:
-                return value.astype(self.dtype, copy=self._copy)
+        if kind is _ndarray:
+            if value.shape == (lead + self.shape if lead else self.shape):
+                dtype = value.dtype
+                if dtype is self.dtype and self._safe:
+                    return value.copy() if self._copy else value
+                if dtype in self._safe:
+                    return value.astype(self.dtype)
         elif not lead:
-            if kind in self._safe_scalars:
-                return value if kind is self._scalar else self._scalar(value)
-            if kind in _INTEGERS and int(value) in self._fits:
+            if kind is self._own:
+                return value
+            if kind in self._floats:
+                return self._one * float(value)
+            if kind in _INTEGERS and self._fits[0] <= int(value) <= self._fits[1]:
+                return self._scalar(value)
+            if kind in _SCALARS and self._own and np.dtype(kind) in self._safe:
                 return self._scalar(value)
         return self._convert(value, lead)
 
@@ -66,8 +77,9 @@ class LeafReader(Constant):
         """As `read`, and an integer outside its bounds is an error."""
         if self._limits is None:
             return self.read(value, lead)
-        if type(value) in _INTEGERS and not lead and int(value) in self._index:
-            return self._scalar(value)
+        kind = type(value)
+        if kind in _INTEGERS and not lead and self._index[0] <= int(value) <= self._index[1]:
+            return value if kind is self._own else self._scalar(value)
         value = self.read(value, lead)
         low, high = self._limits
         if ((value < low) | (value > high)).any():
@@ -79,9 +91,10 @@ class LeafReader(Constant):
 
     def read_reward(self, value: Any, lead: Shape = ()) -> Any:
         """As `read`, and an array of size 1 may stand for a scalar."""
-        if type(value) in self._safe_scalars and not lead:
-            return self._scalar(value)
-        if not self.shape and not lead and self._as_array(value).size == 1:
+        kind = type(value)
+        if kind in self._floats and not lead:
+            return self._one * float(value)
+        if not (kind in _SCALARS or self.shape or lead) and self._as_array(value).size == 1:
             value = self._as_array(value).reshape(())[()]
         return self.read(value, lead)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ Shape = tuple[int, ...]
 # Takes a value and the shape of its leading batch and time axes.
 ValueFunction = Callable[[Any, Shape], Any]
 
+# dict first, since the abstract class is slow to ask.
+_MAPPINGS = (dict, Mapping)
 _FIX = "Give the value the structure of its spec."
 
 
@@ -100,6 +103,7 @@ class Structure(Constant):
         # An empty container of the same kind, so that later edits of `spec` change nothing.
         self._model = _container_like(spec, dict.fromkeys(self._keys))
         self._is_mapping = isinstance(spec, Mapping)
+        self._getter = operator.itemgetter(*self._keys) if len(self._keys) > 1 else None
         self._children = [Structure(child, (*path, key)) for key, child in pairs]
         self._is_flat = all(child.is_leaf for child in self._children)
         self._is_sorted_dict = type(spec) is dict and list(spec) == self._keys
@@ -116,12 +120,10 @@ class Structure(Constant):
             return [value]
         keys = self._keys
         if self._is_mapping:
-            if (type(value) is not dict and not isinstance(value, Mapping)) or len(value) != len(
-                keys
-            ):
+            if not isinstance(value, _MAPPINGS) or len(value) != len(keys):
                 raise self._mismatch(value)
             try:
-                parts = [value[key] for key in keys]
+                parts = [*self._getter(value)] if self._getter else [value[key] for key in keys]
             except KeyError:
                 raise self._mismatch(value) from None
         elif isinstance(value, (tuple, list)) and len(value) == len(keys):

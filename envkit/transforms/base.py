@@ -150,9 +150,9 @@ class Leafwise(Transform):
         self._backward = [item.invert for item in plans if item.invert is not None]
         if structure.is_leaf:
             # With no tree to take apart, steps call the leaf's own functions.
-            vars(self)["apply"] = self._forward[0]
+            self.apply = self._forward[0]  # type: ignore[method-assign,assignment]
             if self._backward:
-                vars(self)["invert"] = self._backward[0]
+                self.invert = self._backward[0]  # type: ignore[method-assign,assignment]
 
     def apply(self, value: Any, lead: Shape) -> Any:
         return self._source.map(self._forward, value, lead)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from envkit.specs.bounds import bounded, bounds, is_numeric, reshaped
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.base import LeafPlan, Leafwise, Transform
+
+_layout_of = operator.attrgetter("shape", "dtype")
 
 
 class Concat(Transform):
@@ -56,23 +59,26 @@ class Concat(Transform):
         self._vector = LeafReader(joined)
         self._readers = [LeafReader(leaf, path, copy=False) for path, leaf in items]
         self._layout = [(leaf.shape, leaf.dtype) for _, leaf in items]
-        self._all_vectors = all(len(leaf.shape) == 1 for _, leaf in items)
+        is_plain = all(len(leaf.shape) == 1 and leaf.dtype == dtype for _, leaf in items)
+        self._lengths = [leaf.shape[0] for _, leaf in items] if is_plain else None
 
     def apply(self, value: Any, lead: Shape) -> Any:
         parts = self._source.flatten(value)
         if not lead:
             try:
-                exact = [(part.shape, part.dtype) for part in parts] == self._layout
-            except (AttributeError, TypeError):
-                exact = False
-            if not exact:
-                parts = [r.read(part) for r, part in zip(self._readers, parts, strict=True)]
-            if self._all_vectors:
-                return np.concatenate(parts)
+                if self._lengths is None:
+                    if [*map(_layout_of, parts)] == self._layout:
+                        return np.concatenate(parts, axis=None)
+                elif [*map(len, parts)] == self._lengths:
+                    # Vectors of one dtype: one look at the result checks every part.
+                    vector = np.concatenate(parts)
+                    if vector.ndim == 1 and vector.dtype is self._dtype:
+                        return vector
+            except (AttributeError, TypeError, ValueError):
+                pass  # The readers cast the part, or say what is wrong with it.
         vector = np.empty((*lead, self._size), self._dtype)
         for reader, where, part in zip(self._readers, self.slices.values(), parts, strict=True):
-            part = reader.read(part, lead) if lead else part
-            vector[..., where] = part.reshape((*lead, where.stop - where.start))
+            vector[..., where] = reader.read(part, lead).reshape((*lead, where.stop - where.start))
         return vector
 
     def invert(self, value: Any, lead: Shape) -> Any:

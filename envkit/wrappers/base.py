@@ -174,16 +174,16 @@ class EpisodeWrapper(EnvironmentWrapper):
         if not self._running:
             return self.reset()
         try:
-            timestep = self._step_source(action)
-            if timestep[0] is not _MID:
-                if timestep[0] == _FIRST:
-                    return self._on_first(timestep)
-                self._running = timestep[0] == _MID
-            timestep = self._on_step(timestep)
+            source = self._step_source(action)
+            if source[0] is not _MID:
+                if source[0] == _FIRST:
+                    return self._on_first(source)
+                self._running = source[0] == _MID
+            timestep = self._on_step(source)
         except SpecError as error:
             error.within(self)
             raise
-        if timestep[0] is not _MID:
+        if timestep is not source and timestep[0] is not _MID:
             self._running = timestep[0] == _MID
         return timestep
 

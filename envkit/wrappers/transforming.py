@@ -34,10 +34,8 @@ class TransformWrapper(EpisodeWrapper):
     _constants = EpisodeWrapper._constants | {
         "transforms",
         "_value_specs",
-        "_observation",
-        "_action",
-        "_reward",
-        "_discount",
+        "_outputs",
+        *(f"_{field}" for field in FIELDS),
     }
 
     def __init__(
@@ -71,6 +69,9 @@ class TransformWrapper(EpisodeWrapper):
         self._action = None if parts[1] is None else built.actions.invert
         self._reward = None if parts[2] is None else built.rewards.apply
         self._discount = None if parts[3] is None else built.discounts.apply
+        # One attribute for all three, since each look-up on a forwarding object is slow.
+        outputs = (self._observation, self._reward, self._discount)
+        self._outputs = outputs if any(outputs) else None
 
     def _step_source(self, action: Any) -> TimeStep:
         if (invert := self._action) is not None:
@@ -82,23 +83,24 @@ class TransformWrapper(EpisodeWrapper):
         return self._environment.step(action)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        if self._observation is None:
-            return timestep
-        observation = self._named("observation", self._observation, timestep.observation, ())
-        return TimeStep(timestep.step_type, None, None, observation)
+        apply = self.transforms.observations.apply
+        return dm_env.restart(self._named("observation", apply, timestep.observation, ()))
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
+        if (outputs := self._outputs) is None:
+            return timestep
+        on_observation, on_reward, on_discount = outputs
         step_type, reward, discount, observation = timestep
         field = "observation"
         try:
-            if (apply := self._observation) is not None:
-                observation = apply(observation, ())
-            if (apply := self._reward) is not None:
+            if on_observation is not None:
+                observation = on_observation(observation, ())
+            if on_reward is not None:
                 field = "reward"
-                reward = apply(reward, ())
-            if (apply := self._discount) is not None:
+                reward = on_reward(reward, ())
+            if on_discount is not None:
                 field = "discount"
-                discount = apply(discount, ())
+                discount = on_discount(discount, ())
         except SpecError as error:
             error.within(self, field)
             raise
