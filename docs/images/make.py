@@ -35,6 +35,7 @@ def sensors():
         observations = seen(f"realworld:cartpole:swingup:{difficulty}", 104)
         rows = np.clip([30 - 12 * item["position"][1] for item in observations], 0, 82).astype(int)
         picture[rows, index, np.arange(104)] = picture[rows + 1, index, np.arange(104)] = 0
+    picture[:, :2, 107:109] = 160
     return picture.reshape(84, -1)
 
 

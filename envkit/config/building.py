@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dm_env
+import numpy as np
 
 from envkit._arguments import optional_seed, suggestion
 from envkit.config.document import Document
@@ -90,6 +92,8 @@ def _located(document: Document, path: Path, kwargs: Collection[str] = ()) -> It
             if f"argument {key!r}" in text or f": {key} must" in text:
                 path = (*(() if path == ("environment",) else path), "kwargs", key)
                 break
+        if re.search(r"number.*, got '[-+.\de]+'\.$", text):
+            text += " Write the number without quotes."
         raise document.error(path, text) from error
 
 
@@ -140,9 +144,9 @@ def _layer(document: Document, path: Path, entry: Any, seed: int | None, forced:
         if key not in parameters and not takes_any:
             fix = suggestion(key, parameters)
             raise document.error(place, f"{name} takes no argument {key!r}. {fix}")
-        # The text "false" would count as true.
+        # The text "false" would count as true, and a value left empty as false.
         is_switch = key in parameters and isinstance(parameters[key].default, bool)
-        if is_switch and isinstance(value, (str, list, dict)):
+        if is_switch and not isinstance(value, (int, np.bool_)):
             raise document.error(place, f"{key} must be true or false, got {value!r:.60}.")
     if "seed" in parameters and seed is not None and (forced or "seed" not in kwargs):
         kwargs["seed"] = seed

@@ -28,6 +28,8 @@ def parse_yaml(text: str, label: str) -> Document:
     except yaml.MarkedYAMLError as error:
         problem = " ".join(filter(None, (error.context, error.problem)))
         fix = "Indent with spaces, not tabs." if "'\\t'" in problem else _DEFAULT_FIX
+        if "\xa0" in text:
+            fix = "The file has non-breaking spaces, as pasted text may. Use plain ones."
         line = error.problem_mark.line + 1
         raise error_at(label, line, f"Not valid YAML: {problem}. {fix}") from None
     except yaml.YAMLError as error:

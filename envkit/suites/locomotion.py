@@ -44,7 +44,7 @@ def _load(task: str, seed: int | None, **arguments: Any) -> ComposerWrapper:
     examples = "basic_rodent_2020" if name.startswith("rodent") else "basic_cmu_2019"
     build = getattr(_locomotion(f"examples.{examples}"), name, _run_corridor)
     # In these arenas the first camera looks down on all of it, and the second follows the walker.
-    from_above = name.endswith((*_MAZES, "two_touch", "go_to_target", "escape_bowl"))
+    from_above = name.endswith((*_MAZES, "two_touch", "go_to_target"))
     return ComposerWrapper(build, seed, camera_id=int(from_above), **arguments)
 
 

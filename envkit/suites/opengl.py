@@ -11,6 +11,8 @@ import functools
 import os
 import subprocess
 import sys
+import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -98,7 +100,14 @@ def _checked_renderer(*args: Any, **kwargs: Any) -> Any:
     render.BACKEND, render.USING_GPU = backend, backend != "osmesa"  # type: ignore[attr-defined]
     context = getattr(render, f"_import_{backend}")()(*args, **kwargs)
     _render_threads.add(getattr(context._render_executor, "_executor", None))
+    # dm_control frees contexts in `atexit`, too late: their threads are gone, and it prints errors.
+    threading._register_atexit(_free, weakref.ref(context))  # type: ignore[attr-defined]
     return context
+
+
+def _free(reference: Any) -> None:
+    if (context := reference()) is not None:
+        context._free_unconditionally()
 
 
 def import_dm_control(module: str) -> Any:

@@ -81,7 +81,10 @@ def _load(
         game = pyspiel.convert_to_turn_based(game)
     source = require("open_spiel.python.rl_environment", "openspiel").Environment(game)
     source.seed(seed)
-    return GameWrapper(source, illegal_actions)
+    try:
+        return GameWrapper(source, illegal_actions)
+    except pyspiel.SpielError as error:
+        raise UnsupportedError(f"{name} cannot describe its observations: {error}") from None
 
 
 SUITE = Suite(_load, _tasks)

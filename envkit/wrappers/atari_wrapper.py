@@ -80,6 +80,7 @@ class AtariWrapper(EpisodeWrapper):
             expose_lives_observation,
         )
         self._grey, self._to_float = grayscaling, to_float
+        self._screens: list[Any] = []
         screen, action = self._screen_and_action()
         self._read_screen = LeafReader(screen, copy=True).read
         self._read_index = LeafReader(action).read_action
@@ -101,6 +102,10 @@ class AtariWrapper(EpisodeWrapper):
             rewards=reward,
             discounts=with_zero(self._specs.discounts),
         )
+
+    def get_raw_observation(self) -> Any:
+        """The last step's max-pooled RGB screen, at its own size."""
+        return np.maximum.reduce(self._screens) if self._screens else None
 
     def _screen_and_action(self) -> tuple[Array, DiscreteArray]:
         screen, action = self._specs[:2]
@@ -152,6 +157,7 @@ class AtariWrapper(EpisodeWrapper):
         )
 
     def _observation(self, screens: list[Any]) -> Any:
+        self._screens = screens
         frame = self._resize.apply(self._pool(screens), ())
         pixels = self._stacker.step(frame / 255.0 if self._to_float else frame)
         return (pixels, self._lives) if self._shows_lives else pixels

@@ -60,6 +60,9 @@ def test_files_as_editors_save_them(write, suffix, newline, encoding):
         ("      num", "\tnum", "line 6: .*not tabs"),
         ("kwargs:\nw", "wrappers: []\nw", "line 3: .*given twice"),
         ("1e-3", "!!python/name:math.pi ''", "line 8: .*not allowed"),
+        ("kwargs:\nw", "kwargs:\xa0\n  g: 1\nw", "line 3: .*non-breaking"),
+        ("num_frames: 2", "num_frames: '2'", "line 6: .*without quotes"),
+        ("num_frames: 2", "flatten:", "line 6: .*true or false"),
         ("1e-3", "!!int x", "line 8: Cannot read"),
     ],
 )

@@ -45,10 +45,13 @@ def dopamine_game():
     return gymnasium.wrappers.AtariPreprocessing(gym_game(), 0, grayscale_newaxis=True)
 
 
-def tic_tac_toe():
+def kuhn_poker():
+    """Both of its actions are always legal, so the checker's random ones are too."""
     from open_spiel.python import rl_environment
 
-    return rl_environment.Environment("tic_tac_toe")
+    return rl_environment.Environment(
+        "kuhn_poker", chance_event_sampler=rl_environment.ChanceEventSampler(0)
+    )
 
 
 def rock_paper_scissors():
@@ -116,7 +119,7 @@ CASES = [
     case(w.SafetyConstraintsWrapper, {"begun": is_first}),
     case(w.MultiObjectiveRewardWrapper, {"begun": is_first}),
     special(w.PhysicsParameterWrapper, "g", 5, 15, seed=0, source=pendulum, copies=False),
-    special(w.OpenSpielWrapper, source=tic_tac_toe, extras=True, copies=False),
+    special(w.OpenSpielWrapper, source=kuhn_poker, extras=True, copies=False),
     special(w.PettingZooWrapper, seed=0, source=rock_paper_scissors, extras=True, copies=False),
     special(w.MultiAgentGymWrapper, seed=0, source=ListGame, copies=False),
 ]

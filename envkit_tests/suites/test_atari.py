@@ -61,6 +61,7 @@ def test_acmes_wrappers_against_the_formula(wrapper):
             frame = cv2.resize(grey, (50, 60), interpolation=cv2.INTER_AREA)
         previous = np.dstack([previous[..., 1:], frame])
         assert_same([env.step(action).observation for env in (adapted, loaded)], [previous] * 2)
+    assert_same(adapted.get_raw_observation(), screens.max(0))
 
 
 def test_acmes_options():

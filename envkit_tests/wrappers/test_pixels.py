@@ -64,13 +64,14 @@ def test_without_opengl_the_system_package_is_named(name, monkeypatch):
 
 
 @extras
-def test_collecting_a_rendered_task_in_a_cycle_does_not_hang():
+def test_tasks_that_are_never_closed_neither_hang_nor_complain():
     program = """
 import gc, envkit
-env = envkit.load("control:cartpole:swingup")
-env.render(8, 8)
-env.itself = env
-del env
-gc.collect()
+for _ in range(3):
+    env = envkit.load("control:cartpole:swingup")
+    gc.collect()
+    env.render(8, 8)
+    env.itself = env
 """
-    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert result.returncode == 0 and b"Traceback" not in result.stderr, result.stderr

@@ -6,7 +6,6 @@ import pytest
 import envkit
 from envkit import specs, wrappers
 from envkit.loops.open_spiel_loop import OpenSpielEnvironmentLoop
-from envkit_tests.contract.cases_suites import tic_tac_toe
 from envkit_tests.suites.games import ListGame
 from envkit_tests.trajectories import assert_same, rollout
 
@@ -31,7 +30,9 @@ class FirstLegal:
 
 
 def acme_style():
-    return wrappers.SinglePrecisionWrapper(wrappers.OpenSpielWrapper(tic_tac_toe()))
+    from open_spiel.python.rl_environment import Environment
+
+    return wrappers.SinglePrecisionWrapper(wrappers.OpenSpielWrapper(Environment("tic_tac_toe")))
 
 
 @extras
@@ -104,10 +105,12 @@ def test_an_illegal_move_loses_a_loaded_game():
 def test_games_pass_check_repeat_and_render(name):
     report = envkit.check(lambda seed: envkit.make_environment(name, seed=seed), steps=25)
     assert report.ok, report
+    np.random.seed(0)
     with envkit.load(name, seed=1) as env:
-        expected = rollout(env, 12)
+        expected = [env.reset(), *rollout(env, 12)]
         env.reseed(1)
-        assert_same([env.reset()], expected[:1])
+        assert_same([env.reset(), *rollout(env, 12)], expected)
+        assert np.random.random() == np.random.RandomState(0).random()
         frame = env.render()
     assert frame.dtype == np.uint8 and frame.shape[2] == 3 and frame.std() > 0
 
