@@ -53,7 +53,7 @@ class Blueprint:
         """Member `index` of the batch with this seed."""
         seed = member_seed(seed, index)
         with contextlib.ExitStack() as on_failure:
-            if isinstance(self.source, str):
+            if not callable(self.source):
                 inner = build(
                     self.source, seed=seed, agent_ready=self.agent_ready, **self.arguments
                 )

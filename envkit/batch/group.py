@@ -13,7 +13,6 @@ import cloudpickle
 import numpy as np
 
 from envkit.batch import travel
-from envkit.batch.bare_gym import is_bare, step_bare
 from envkit.batch.base import FIRST, STEP_TYPE
 from envkit.batch.blueprint import Blueprint
 from envkit.batch.faults import blame
@@ -64,21 +63,18 @@ class Group:
         self._rewards = Rows(rewards, 0, "read_reward")
         self._discounts = Rows(discounts, 1, "read_reward")
         self._blanks = [rows.unflatten(rows.blanks) for rows in (self._rewards, self._discounts)]
-        self._bare = all(map(is_bare, self._members))
-        self._takes_ints = self._bare and all(member._decode is int for member in self._members)
         return specs[0], all(map(can_render, self._members))
 
     def step(self, columns: Sequence[Any]) -> list[Any]:
         """Takes the restart mask and the action's leaves, and returns the timestep's leaves."""
         members = self._members
-        if self._bare and self._takes_ints:
-            actions = columns[1].tolist()
-        else:
-            actions = self._actions.split(columns[1:], len(members))
+        actions = self._actions.split(columns[1:], len(members))
         timesteps: list[Any] = []
-        step_all = step_bare if self._bare else self._step_each
         try:
-            step_all(members, columns[0].tolist(), actions, timesteps.append)
+            for member, restart, action in zip(members, columns[0].tolist(), actions, strict=True):
+                timestep = member.reset() if restart else member.step(action)
+                is_first = timestep[0] == FIRST
+                timesteps.append((FIRST, *self._blanks, timestep[3]) if is_first else timestep)
         except Exception as error:
             raise blame(self._start + len(timesteps), error) from error
         step_types, rewards, discounts, observations = zip(*timesteps, strict=True)
@@ -90,11 +86,6 @@ class Group:
             *self._stack("observation", self._observations, observations, indices),
         ]
 
-    def _step_each(self, members: Any, restarts: Any, actions: Any, add: Any) -> None:
-        for member, restart, action in zip(members, restarts, actions, strict=True):
-            timestep = member.reset() if restart else member.step(action)
-            add((FIRST, *self._blanks, timestep[3]) if timestep[0] == FIRST else timestep)
-
     def apply(self, function: Callable[..., Any], calls: Sequence[tuple[int, Any]]) -> list[Any]:
         """`function(member, *arguments)` for each index and arguments."""
         results = []
@@ -105,8 +96,6 @@ class Group:
                 raise
             except Exception as error:
                 raise blame(index, error) from error
-        if self._bare and function is access:  # The call may have patched a member.
-            self._bare = all(is_bare(self._members[index - self._start]) for index, _ in calls)
         return results
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -14,7 +15,6 @@ from envkit.batch.inline import InlineBackend
 from envkit.batch.pool import Pool
 from envkit.batch.process import ProcessBackend
 from envkit.batch.ray_backend import RayBackend
-from envkit.suites.registry import get_suite, split_name
 
 _OWNER = "batch.make"
 # Three weeks: longer than any step, and short enough for every system call.
@@ -28,8 +28,8 @@ def _seconds(name: str, value: float | None) -> float:
 
 
 def _check_source(source: Any, agent_ready: bool) -> None:
-    if isinstance(source, str):
-        get_suite(split_name(source)[0])
+    if isinstance(source, (str, os.PathLike)):
+        pass
     elif not callable(source):
         raise TypeError(
             f"{_OWNER}: expected a name, or a function that builds an environment, got "
@@ -64,7 +64,7 @@ def make(
     ((3, 4), [1.0, 1.0, 1.0])
 
     Args:
-        name_or_factory: A name as `envkit.load` takes it, or a function that returns a dm_env or
+        name_or_factory: A task, a recipe or a config file, or a function that returns a dm_env or
             a Gymnasium environment. If the function has a parameter `seed` or `index`, it gets
             the member's own. If it has no `seed`, what it returns is reseeded.
         size: The number of members.

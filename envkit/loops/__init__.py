@@ -3,6 +3,8 @@
 from envkit.loops.actors import Actor, RandomActor
 from envkit.loops.environment_loop import Counter, EnvironmentLoop
 from envkit.loops.loggers import CSVLogger, Logger, NoOpLogger, TerminalLogger
+from envkit.loops.open_spiel_loop import OpenSpielEnvironmentLoop
+from envkit.loops.rollouts import Rollouts, run_rollouts
 
 __all__ = [
     "Actor",
@@ -11,6 +13,9 @@ __all__ = [
     "EnvironmentLoop",
     "Logger",
     "NoOpLogger",
+    "OpenSpielEnvironmentLoop",
     "RandomActor",
+    "Rollouts",
     "TerminalLogger",
+    "run_rollouts",
 ]

@@ -7,15 +7,18 @@ import math
 import os
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from dm_env import StepType
 from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
-from envkit.batch.base import FIRST, LAST, BatchEnvironment
 from envkit.errors import UnsupportedError
 from envkit.loops.loggers import Logger
+
+if TYPE_CHECKING:
+    from envkit.batch import BatchEnvironment
 
 _OWNER = "run_rollouts"
 _FILMED = 16
@@ -72,7 +75,7 @@ class _Tally:
 
     def add(self, timestep: Any, discount_factor: float) -> int:
         """Adds the rewards, and returns the number of steps that counted."""
-        first = timestep.step_type == FIRST
+        first = timestep.step_type == StepType.FIRST
         self.lengths[first] = 0
         rows = np.flatnonzero(self.counting() & ~first)
         weights = discount_factor ** self.lengths[rows]
@@ -127,7 +130,7 @@ def run_rollouts(
         video: An mp4 or GIF file for the first 16 members, in a grid.
         frame_rate: The video's frames a second.
     """
-    if not isinstance(env, BatchEnvironment):
+    if not getattr(type(env), "_is_batch", False):
         raise TypeError(
             f"{_OWNER}: expected a batch, got {type(env).__name__}. Use envkit.batch.make, or "
             "EnvironmentLoop for one environment."
@@ -164,8 +167,10 @@ def run_rollouts(
             timestep = env.step(actions, restart=ended)
             observations = timestep.observation
             steps += tally.add(timestep, discount_factor)
-            ended = tally.counting() & ((timestep.step_type == LAST) | (tally.lengths >= limit))
-            timestep.step_type[ended] = LAST
+            ended = tally.counting() & (
+                (timestep.step_type == StepType.LAST) | (tally.lengths >= limit)
+            )
+            timestep.step_type[ended] = StepType.LAST
             for member in np.flatnonzero(ended).tolist():
                 episode_return = tally.finish(member, observations)
                 if logger is not None:

@@ -25,7 +25,7 @@ def _convert(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], path: Path 
     if isinstance(spec, Array):
         if 0 in spec.shape:
             return None
-        if not is_numeric(spec) and (spec.shape or spec.string_type is not str):  # type: ignore[attr-defined]
+        if not is_numeric(spec) and (spec.shape or spec.string_type is not str):
             raise SpecError("Minari has no space for it", "Record without this leaf.", path)
         return leaf(spec, value)
     if is_namedtuple(spec):

@@ -57,7 +57,7 @@ def _contents(archive: zipfile.ZipFile, max_bytes: int) -> Contents:
             version = npy.read_magic(member)
             if version not in _HEADER_READERS:
                 raise ValueError(f"{name!r} has the unknown npy format {version}")
-            shape, _, dtype = _HEADER_READERS[version](member)  # type: ignore[index]
+            shape, _, dtype = _HEADER_READERS[version](member)
             stored = entry.file_size - member.tell()
         if dtype.kind not in "biufUS":
             raise ValueError(f"{name!r} has dtype {dtype}; pickled objects are never loaded")

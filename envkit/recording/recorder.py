@@ -111,7 +111,7 @@ class EpisodeRecorder(WritingWrapper):
         self._unseen = set(layout.info)
 
         self.directory = pathlib.Path(directory).expanduser().resolve()
-        run = describe_run(environment, optional_seed(self, seed))
+        run = describe_run(self._environment, optional_seed(self, seed))
         claim_folder(self.directory, layout)
         self._note = {"format": FORMAT, "run": write_run(self.directory, run), "seed": run["seed"]}
         self._count = {"reseeds": 0, "resets": 0}

@@ -16,6 +16,7 @@ from envkit._files import atomic_write
 from envkit.config import to_config
 from envkit.errors import UnsupportedError
 from envkit.wrappers.base import layers
+from envkit.wrappers.writing import WritingWrapper
 
 # Module and distribution, for the packages that decide a trajectory.
 _SIMULATORS = {
@@ -56,6 +57,8 @@ def describe_run(environment: Any, seed: int | None) -> dict[str, Any]:
         "versions": _versions(),
         "config": None,
     }
+    while isinstance(environment, WritingWrapper):
+        environment = environment.environment
     try:
         run["config"] = json.loads(json.dumps(to_config(environment)))
     except (ValueError, TypeError, UnsupportedError) as error:

@@ -115,9 +115,8 @@ def _batches(
                 del candidates[choice]
                 continue
             last = episode.length + 1 - length
-            start = min(
-                rng.integers(first, episode.length if balance else last, endpoint=True), last
-            )
+            drawn = rng.integers(first, episode.length if balance else last, endpoint=True)
+            start = min(int(drawn), last)
             # Copies, since a view would keep the whole episode in memory.
             windows.append({name: episode[name][start : start + length].copy() for name in names})
         arrays = {name: np.stack([window[name] for window in windows]) for name in names}

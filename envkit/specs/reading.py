@@ -42,7 +42,7 @@ class LeafReader(Constant):
         # The rest serves scalars. Multiplying by 1 casts one several times faster than its
         # type's constructor does, wherever NumPy keeps the type.
         self._own = self._scalar if numeric and not self.shape else None
-        self._one: Any = self._scalar(1) if self._own else None
+        self._one: Any = self._scalar(1) if self._own else 1
         self._floats: frozenset[type] = frozenset()
         self._fits = self._index = (1, 0)
         if self._own and np.dtype(float) in self._safe and type(self._one * 0.5) is self._own:
@@ -69,7 +69,8 @@ class LeafReader(Constant):
                 return self._one * float(value)
             if kind in _INTEGERS and self._fits[0] <= int(value) <= self._fits[1]:
                 return self._scalar(value)
-            if kind in _SCALARS and self._own and np.dtype(kind) in self._safe:
+            is_safe = kind in _SCALARS and self._own and np.dtype(kind) in self._safe
+            if is_safe and (kind is not int or abs(value) < 2**63):
                 return self._scalar(value)
         return self._convert(value, lead)
 
@@ -142,7 +143,10 @@ class LeafReader(Constant):
                 f"expected numbers of shape {self.shape}, got {value!r:.60}",
                 "Give numbers, or correct the spec.",
             )
-        return array.astype(np.float64)
+        try:
+            return array.astype(np.float64)
+        except (OverflowError, TypeError):
+            raise self.error(f"{value!r:.60} does not fit in any dtype", "Scale it.") from None
 
     def check_fit(self, array: Any) -> None:
         """Refuses numbers that the dtype would change by more than rounding a float."""

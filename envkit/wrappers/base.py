@@ -156,7 +156,7 @@ class EpisodeWrapper(EnvironmentWrapper):
         return self
 
     def __init__(self, environment: dm_env.Environment) -> None:
-        super().__init__(environment)
+        super().__init__(one_environment(environment, type(self).__name__))
         self._running = False
         self._specs = self._source_specs()
 
@@ -253,6 +253,18 @@ class EpisodeWrapper(EnvironmentWrapper):
         except SpecError as error:
             error.within(self, field)
             raise
+
+
+def one_environment(environment: Any, owner: str) -> Any:
+    """A batch of one as a plain environment, and anything but a batch as it is."""
+    if not getattr(type(environment), "_is_batch", False):
+        return environment
+    if environment.size != 1:
+        raise TypeError(
+            f"{owner} takes one environment, and this is a batch of {environment.size}. Use the "
+            "batch's own wrap or to_gymnasium, or batch.make(..., wrappers=[...]) for its members."
+        )
+    return environment.as_environment()
 
 
 def wrap_all(

@@ -6,13 +6,14 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from envkit.wrappers.base import one_environment
 from envkit.wrappers.gym_wrapper import GymWrapper
 
 
 def as_dm_env(environment: Any, seed: int | None = None) -> Any:
     """A dm_env as it is, and a Gymnasium environment through the bridge, with `seed`."""
     if hasattr(environment, "observation_spec"):
-        return environment
+        return one_environment(environment, "This function")
     if hasattr(environment, "observation_space"):
         return GymWrapper(environment, seed=seed)
     raise TypeError(

@@ -80,7 +80,7 @@ class VideoWrapper(WritingWrapper):
         self._structure = Structure(self._specs.observations)
         self._leaf = None
         is_plain = type(self)._render_frame is VideoWrapper._render_frame
-        if observation_key is not None or (is_plain and not can_render(environment)):
+        if observation_key is not None or (is_plain and not can_render(self._environment)):
             spec = self._specs.observations
             self._leaf = self._named("observation", picture_index, spec, observation_key)
         ffmpeg()

@@ -158,7 +158,7 @@ class Sloppy(gymnasium.Env):
 
 
 @pytest.mark.parametrize("old", [False, True])
-def test_bare_gymnasium_members_give_what_their_bridges_give(old):
+def test_a_wrapper_that_only_forwards_changes_no_value(old):
     bridged = batch.make(Sloppy, 4, old=old, wrappers=[wrappers.EnvironmentWrapper])
     assert_identical(play(batch.make(Sloppy, 4, old=old)), play(bridged))
 

@@ -23,7 +23,11 @@ def moderate(value):
     """Sums and casts of huge numbers overflow by right, so only float32's range is asked for."""
     limit = {2: 1e3, 4: 1e15, 8: 1e15}
     return tree.map_structure(
-        lambda x: np.clip(x, -limit[x.itemsize], limit[x.itemsize]) if x.dtype.kind == "f" else x,
+        lambda x: (
+            np.clip(x, -limit[x.itemsize], limit[x.itemsize]).astype(x.dtype)
+            if x.dtype.kind == "f"
+            else x
+        ),
         value,
     )
 

@@ -91,10 +91,10 @@ def run(words: list[str], values: flags.FlagValues) -> None:
     logger = loops.NoOpLogger() if values.csv is None else loops.CSVLogger(values.csv)
     with contextlib.ExitStack() as stack:
         if values.batch is None:
-            environment, episodes = build(named.seed), _one_by_one
+            environment = build(named.seed)
         else:
             environment = envkit.batch.make(build, values.batch, values.backend, named.seed)
-            episodes = _together
+        episodes = _one_by_one if values.batch is None else _together
         stack.enter_context(environment)
         print(f"{named.name}\n{specs.table(specs.make_environment_spec(environment))}\n")
         bar = ProgressBar(values.episodes)
