@@ -44,6 +44,7 @@ __all__ = [
     "loops",
     "make_environment",
     "make_environment_spec",
+    "models",
     "recipes",
     "recording",
     "register_suite",

@@ -18,6 +18,7 @@ BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE |
 def run_page(page):
     from envkit.cli.main import main
 
+    page = pathlib.Path(page)
     names = {"__name__": "__main__"}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for language, title, code in BLOCK.findall(page.read_text()):
@@ -52,7 +53,7 @@ def has_code(page):
 @pytest.mark.parametrize("page", list(filter(has_code, PAGES)), ids=lambda path: path.name)
 def test_the_code_of_a_page_runs(page, tmp_path):
     # By -c, so that the page's code is not imported again by a worker process.
-    code = "import pathlib, runpy, sys; runpy.run_path(sys.argv[1])['run_page'](pathlib.Path(sys.argv[2]))"
+    code = "import runpy, sys; runpy.run_path(sys.argv[1])['run_page'](sys.argv[2])"
     succeeds(["-c", code, __file__, page], tmp_path)
 
 

@@ -15,6 +15,7 @@ from envkit.batch.inline import InlineBackend
 from envkit.batch.pool import Pool
 from envkit.batch.process import ProcessBackend
 from envkit.batch.ray_backend import RayBackend
+from envkit.recipes.by_name import builder
 
 _OWNER = "batch.make"
 # Three weeks: longer than any step, and short enough for every system call.
@@ -29,7 +30,7 @@ def _seconds(name: str, value: float | None) -> float:
 
 def _check_source(source: Any, agent_ready: bool) -> None:
     if isinstance(source, (str, os.PathLike)):
-        pass
+        builder(source)  # A misspelt suite is refused before any worker starts.
     elif not callable(source):
         raise TypeError(
             f"{_OWNER}: expected a name, or a function that builds an environment, got "

@@ -38,6 +38,22 @@ RECIPES: dict[str, Callable[..., dm_env.Environment]] = {
 }
 
 
+def builder(name: str | os.PathLike[str], agent_ready: bool = False) -> Callable[..., Any]:
+    """What builds a config file, `RECIPE:TASK` or `SUITE:TASK`, given a seed and arguments.
+
+    Only the last heeds `agent_ready`.
+    """
+    if isinstance(name, os.PathLike) or str(name).lower().endswith(SUFFIXES):
+        return functools.partial(from_config, name)
+    prefix, task = split_name(name)
+    if prefix in list_suites():
+        return functools.partial(make_environment if agent_ready else load, name)
+    if prefix not in RECIPES:
+        fix = suggestion(prefix, [*list_suites(), *RECIPES])
+        raise ValueError(f"There is no suite {prefix!r}, and no such recipe. {fix}")
+    return functools.partial(RECIPES[prefix], task)
+
+
 def build(
     name: str | os.PathLike[str],
     /,
@@ -46,13 +62,4 @@ def build(
     agent_ready: bool = False,
     **arguments: Any,
 ) -> dm_env.Environment:
-    """Builds a config file, `RECIPE:TASK` or `SUITE:TASK`. Only the last heeds `agent_ready`."""
-    if isinstance(name, os.PathLike) or str(name).lower().endswith(SUFFIXES):
-        return from_config(name, seed=seed, **arguments)
-    prefix, task = split_name(name)
-    if prefix in list_suites():
-        return (make_environment if agent_ready else load)(name, seed=seed, **arguments)
-    if prefix not in RECIPES:
-        fix = suggestion(prefix, [*list_suites(), *RECIPES])
-        raise ValueError(f"There is no suite {prefix!r}, and no such recipe. {fix}")
-    return RECIPES[prefix](task, seed=seed, **arguments)
+    return builder(name, agent_ready)(seed=seed, **arguments)

@@ -72,6 +72,7 @@ from envkit.wrappers.schedules import PhysicsParameterWrapper
 from envkit.wrappers.starts import FixedStartWrapper, RandomStartsWrapper, StartActionsWrapper
 from envkit.wrappers.stickiness import ActionHoldWrapper, StickyActionWrapper
 from envkit.wrappers.transforming import TransformWrapper, stack_transforms
+from envkit.wrappers.video import MujocoVideoWrapper, VideoWrapper
 
 __all__ = [
     "OAR",
@@ -118,6 +119,7 @@ __all__ = [
     "MapObservationWrapper",
     "MapRewardWrapper",
     "MaxPoolWrapper",
+    "MujocoVideoWrapper",
     "MultiAgentGymWrapper",
     "MultiObjectiveRewardWrapper",
     "NoopStartsWrapper",
@@ -156,6 +158,7 @@ __all__ = [
     "TimeoutObservationWrapper",
     "TransformWrapper",
     "ValidatingWrapper",
+    "VideoWrapper",
     "layers",
     "stack_transforms",
     "wrap_all",

@@ -1,10 +1,11 @@
-"""Lists the suites, or the tasks of one."""
+"""Lists the suites and recipes, or the tasks of one."""
 
 from __future__ import annotations
 
 from absl import flags
 
 from envkit import suites
+from envkit.recipes.by_name import RECIPES
 
 USAGE = "[SUITE]"
 
@@ -16,5 +17,9 @@ def define(values: flags.FlagValues) -> None:
 def run(words: list[str], values: flags.FlagValues) -> None:
     if len(words) > 1:
         raise ValueError(f"Name one suite at most, got {' '.join(words)}.")
-    names = [f"{suite}:{task}" for suite in words for task in suites.list_tasks(suite)]
-    print("\n".join(names if words else suites.list_suites()))
+    if not words:
+        print(*suites.list_suites(), *(f"{name} (a recipe)" for name in RECIPES), sep="\n")
+    elif words[0] in RECIPES:
+        raise ValueError(f"{words[0]} is a recipe. List the suite that it wraps.")
+    else:
+        print(*(f"{words[0]}:{task}" for task in suites.list_tasks(words[0])), sep="\n")

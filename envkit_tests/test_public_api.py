@@ -1,0 +1,51 @@
+"""What a release has made public stays. public_api.txt only ever gains lines and arguments."""
+
+import importlib
+import pathlib
+import runpy
+
+import pytest
+from absl import flags
+
+from envkit.cli import main
+
+HERE = pathlib.Path(__file__).parent
+API = runpy.run_path(str(HERE.parent / "docs" / "make_api.py"))
+
+
+def public_lines():
+    for module, name, call, _, members in API["entries"]():
+        yield f"{module}.{name}{call}"
+        yield from (f"{module}.{name}.{member}{call}" for member, call, _ in members)
+    for command in main._names():
+        values = flags.FlagValues()
+        main._command(command).define(values)
+        yield f"envkit {command}"
+        yield from (f"envkit {command} --{name}={values[name].default}" for name in values)
+
+
+def test_names_signatures_and_flags_are_as_pinned():
+    assert set(public_lines()) == set((HERE / "public_api.txt").read_text().splitlines())
+
+
+def test_the_reference_is_current_and_everything_has_a_docstring():
+    assert [name for _, name, _, item, _ in API["entries"]() if not item.__doc__] == []
+    assert API["PAGE"].read_text() == API["page"](), "Run: python docs/make_api.py"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "wrappers.base.EnvironmentWrapper",
+        "wrappers.base.wrap_all",
+        "wrappers.gym_wrapper.GymWrapper",
+        "wrappers.gym_wrapper.GymAtariAdapter",
+        "wrappers.atari_wrapper.AtariWrapper",
+        "wrappers.frame_stacking.FrameStacker",
+        "wrappers.observation_action_reward.OAR",
+        "wrappers.open_spiel_wrapper.OLT",
+    ],
+)
+def test_acmes_module_paths(path):
+    module, _, name = f"envkit.{path}".rpartition(".")
+    assert getattr(importlib.import_module(module), name).__name__ == name
