@@ -17,9 +17,7 @@ from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.wrappers.base import layers
 from envkit.wrappers.episodes import StepLimitWrapper
 from envkit.wrappers.frame_stacking import FrameStacker, FrameStackingWrapper
-from envkit.wrappers.transforming import TransformWrapper
-
-_HOOKS = ("reset", "step", "_reset_source", "_step_source", "_on_first", "_on_step")
+from envkit.wrappers.transforming import TransformWrapper, has_stock_hooks
 
 
 class _Layer(SplitBatch):
@@ -194,7 +192,7 @@ class _SpecsOnly(dm_env.Environment):
 
 def _layer_for(kind: type) -> type[_Layer]:
     for base, layer in _LAYERS.items():
-        if issubclass(kind, base) and all(getattr(kind, h) is getattr(base, h) for h in _HOOKS):
+        if has_stock_hooks(kind, base, "reset", "step"):
             return layer
     raise UnsupportedError(
         f"{kind.__name__} cannot wrap a whole batch: only stateless transforms, frame stacking and "

@@ -22,6 +22,10 @@ from envkit.specs.structure import Path, Shape
 from envkit.transforms.base import LeafPlan, Leafwise
 from envkit.transforms.selection import chosen_paths
 
+# Bound once, since look-ups in the numpy module are slow.
+_minimum, _maximum, _ndarray = np.minimum, np.maximum, np.ndarray
+_WIDE = np.dtype(np.float64)
+
 
 class _Rescale:
     """Maps a leaf's bounded elements to [start, 1], in float64. The others pass through."""
@@ -29,7 +33,7 @@ class _Rescale:
     def __init__(self, path: Path, leaf: Array, start: float, clip: bool) -> None:
         low, high = self._low, self._high = bounds(leaf, np.float64)
         self._mask = mask = bounded_elements(leaf)
-        self._clip = clip
+        self._clip, self._shape = clip, leaf.shape
         self._source = LeafReader(leaf, path)
         self._wide = LeafReader(leaf, path, np.float64).read
         self._is_float = is_float(leaf)
@@ -58,10 +62,17 @@ class _Rescale:
         return np.where(self._mask, scaled, value).astype(self.spec.dtype)[()]
 
     def invert(self, value: Any, lead: Shape) -> Any:
-        value = self._wide(value, lead)
-        result = value * self._scale + self._offset
+        if (
+            lead
+            or type(value) is not _ndarray
+            or value.dtype is not _WIDE
+            or value.shape != self._shape
+        ):
+            value = self._wide(value, lead)
+        result = value * self._scale
+        result += self._offset
         if self._clip:
-            result = np.minimum(np.maximum(result, self._low), self._high)
+            result = _minimum(_maximum(result, self._low), self._high)
         elif not self._exact:
             valid = (value >= self._outer[0]) & (value <= self._outer[1])
             result = np.where(valid, np.minimum(np.maximum(result, self._low), self._high), result)

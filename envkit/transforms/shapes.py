@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.base import LeafPlan, Leafwise, Transform
 
+# Without NumPy's dispatch to other array libraries, which is a quarter of the call.
+_concatenate = inspect.unwrap(np.concatenate)
 _layout_of = operator.attrgetter("shape", "dtype")
 
 
@@ -59,23 +63,29 @@ class Concat(Transform):
         self._vector = LeafReader(joined)
         self._readers = [LeafReader(leaf, path, copy=False) for path, leaf in items]
         self._layout = [(leaf.shape, leaf.dtype) for _, leaf in items]
-        is_plain = all(len(leaf.shape) == 1 and leaf.dtype == dtype for _, leaf in items)
-        self._lengths = [leaf.shape[0] for _, leaf in items] if is_plain else None
+        self._lengths = None
+        # For a dict of vectors of one dtype, one look at the result checks every part.
+        is_plain = all(len(p) == len(leaf.shape) == 1 and leaf.dtype == dtype for p, leaf in items)
+        if is_plain and isinstance(spec, Mapping) and len(spec) == len(items) > 1:
+            self._lengths = [leaf.shape[0] for _, leaf in items]
+            self._getter = operator.itemgetter(*(path[0] for path, _ in items))
 
     def apply(self, value: Any, lead: Shape) -> Any:
-        parts = self._source.flatten(value)
         if not lead:
             try:
                 if self._lengths is None:
+                    parts = self._source.flatten(value)
                     if [*map(_layout_of, parts)] == self._layout:
-                        return np.concatenate(parts, axis=None)
-                elif [*map(len, parts)] == self._lengths:
-                    # Vectors of one dtype: one look at the result checks every part.
-                    vector = np.concatenate(parts)
-                    if vector.ndim == 1 and vector.dtype is self._dtype:
-                        return vector
-            except (AttributeError, TypeError, ValueError):
+                        return _concatenate(parts, axis=None)
+                elif len(value) == len(self._lengths):
+                    parts = self._getter(value)
+                    if [*map(len, parts)] == self._lengths:
+                        vector = _concatenate(parts)
+                        if vector.ndim == 1 and vector.dtype is self._dtype:
+                            return vector
+            except (AttributeError, LookupError, TypeError, ValueError):
                 pass  # The readers cast the part, or say what is wrong with it.
+        parts = self._source.flatten(value)
         vector = np.empty((*lead, self._size), self._dtype)
         for reader, where, part in zip(self._readers, self.slices.values(), parts, strict=True):
             vector[..., where] = reader.read(part, lead).reshape((*lead, where.stop - where.start))

@@ -176,15 +176,22 @@ class EpisodeWrapper(EnvironmentWrapper):
         try:
             source = self._step_source(action)
             if source[0] is not _MID:
-                if source[0] == _FIRST:
-                    return self._on_first(source)
-                self._running = source[0] == _MID
+                return self._at_boundary(source)
             timestep = self._on_step(source)
         except SpecError as error:
             error.within(self)
             raise
         if timestep is not source and timestep[0] is not _MID:
             self._running = timestep[0] == _MID
+        return timestep
+
+    def _at_boundary(self, source: TimeStep) -> TimeStep:
+        """Handles an inner timestep that is FIRST or LAST."""
+        if source[0] == _FIRST:
+            return self._on_first(source)
+        self._running = source[0] == _MID
+        timestep = self._on_step(source)
+        self._running = timestep[0] == _MID
         return timestep
 
     def reseed(self, seed: int) -> None:

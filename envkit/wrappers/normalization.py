@@ -54,7 +54,7 @@ class _Normalizer(EpisodeWrapper):
         if not self._leaves:
             raise SpecError("no leaf is floating-point", "Name the leaves to normalise in `keys`.")
         self._statistics = RunningStatistics() if statistics is None else statistics
-        self._statistics.adopt({reader.path: reader.shape for _, _, reader, _ in self._leaves})
+        self._statistics._adopt({reader.path: reader.shape for _, _, reader, _ in self._leaves})
         return self._structure.unflatten(leaves)
 
     @property

@@ -48,7 +48,7 @@ class RunningStatistics:
     def __init__(self) -> None:
         self.moments: dict[str, Moments] = {}
 
-    def adopt(self, shapes: dict[Path, Shape]) -> None:
+    def _adopt(self, shapes: dict[Path, Shape]) -> None:
         """Starts statistics for these leaves, or checks that the existing ones are theirs."""
         wanted = {path_name(path): shape for path, shape in shapes.items()}
         if len(wanted) != len(shapes):

@@ -14,6 +14,7 @@ from envkit.transforms.base import Chain, EnvironmentTransform, Identity, Transf
 from envkit.wrappers.base import EpisodeWrapper, layers
 
 _Part = Transform | Callable[[Any], Transform] | None
+_MID = dm_env.StepType.MID
 _new_tuple = tuple.__new__
 
 
@@ -34,7 +35,7 @@ class TransformWrapper(EpisodeWrapper):
     _constants = EpisodeWrapper._constants | {
         "transforms",
         "_value_specs",
-        "_outputs",
+        "_functions",
         *(f"_{field}" for field in FIELDS),
     }
 
@@ -69,50 +70,52 @@ class TransformWrapper(EpisodeWrapper):
         self._action = None if parts[1] is None else built.actions.invert
         self._reward = None if parts[2] is None else built.rewards.apply
         self._discount = None if parts[3] is None else built.discounts.apply
-        # One attribute for all three, since each look-up on a forwarding object is slow.
-        outputs = (self._observation, self._reward, self._discount)
-        self._outputs = outputs if any(outputs) else None
+        functions = (self._action, self._observation, self._reward, self._discount)
+        self._functions = functions if has_stock_hooks(type(self), TransformWrapper) else None
 
-    def _step_source(self, action: Any) -> TimeStep:
-        if (invert := self._action) is not None:
-            try:
-                action = invert(action, ())
-            except SpecError as error:
-                error.within(self, "action")
-                raise
-        return self._environment.step(action)
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        apply = self.transforms.observations.apply
-        return dm_env.restart(self._named("observation", apply, timestep.observation, ()))
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        if (outputs := self._outputs) is None:
-            return timestep
-        on_observation, on_reward, on_discount = outputs
-        step_type, reward, discount, observation = timestep
-        field = "observation"
+    def step(self, action: Any) -> TimeStep:
+        # The hooks below, in one call, for the middle of an episode: calls and look-ups on a
+        # forwarding object cost more than the arithmetic. The base sees to everything else.
+        if (functions := self._functions) is None or not self._running:
+            return super().step(action)
+        on_action, on_observation, on_reward, on_discount = functions
+        field = "action"
         try:
-            if on_observation is not None:
-                observation = on_observation(observation, ())
-            if on_reward is not None:
-                field = "reward"
-                reward = on_reward(reward, ())
-            if on_discount is not None:
-                field = "discount"
-                discount = on_discount(discount, ())
+            source = self._environment.step(action if on_action is None else on_action(action, ()))
+            if source[0] is not _MID:
+                return self._at_boundary(source)
+            if on_observation is None and on_reward is None and on_discount is None:
+                return source
+            field = "observation"
+            observation = source[3] if on_observation is None else on_observation(source[3], ())
+            field = "reward"
+            reward = source[1] if on_reward is None else on_reward(source[1], ())
+            field = "discount"
+            discount = source[2] if on_discount is None else on_discount(source[2], ())
         except SpecError as error:
             error.within(self, field)
             raise
-        return _new_tuple(TimeStep, (step_type, reward, discount, observation))
+        return _new_tuple(TimeStep, (_MID, reward, discount, observation))
+
+    def _step_source(self, action: Any) -> TimeStep:
+        return self._environment.step(self._named("action", self.transforms[1].invert, action, ()))
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        return dm_env.restart(self._applied("observation", timestep))
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        fields = (self._applied(field, timestep) for field in TimeStep._fields[1:])
+        return TimeStep(timestep.step_type, *fields)
+
+    def _applied(self, field: str, timestep: TimeStep) -> Any:
+        transform = getattr(self.transforms, field + "s")
+        return self._named(field, transform.apply, getattr(timestep, field), ())
 
 
-def _is_pure(layer: Any) -> bool:
-    """Whether the layer does nothing but apply its transforms."""
-    methods = ("reset", "step", "_reset_source", "_step_source", "_on_first", "_on_step")
-    return isinstance(layer, TransformWrapper) and all(
-        getattr(type(layer), name) is getattr(TransformWrapper, name) for name in methods
-    )
+def has_stock_hooks(kind: type, base: type, *more: str) -> bool:
+    """Whether `kind` is a subclass of `base` that overrides no hook, and no method in `more`."""
+    names = ("_reset_source", "_step_source", "_on_first", "_on_step", *more)
+    return issubclass(kind, base) and all(getattr(kind, n) is getattr(base, n) for n in names)
 
 
 def stack_transforms(
@@ -134,7 +137,7 @@ def stack_transforms(
         stack = stack[: depths[0] + 1]
     found: list[EnvironmentTransform] = []
     for layer in stack[:-1]:
-        if _is_pure(layer):
+        if has_stock_hooks(type(layer), TransformWrapper, "reset", "step"):
             found.insert(0, layer.transforms)
         elif not layer._keeps_values:
             raise UnsupportedError(
