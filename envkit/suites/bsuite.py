@@ -2,25 +2,79 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 from typing import Any
 
 from envkit._extras import require
+from envkit.errors import UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.registry import Suite, unknown_task
 from envkit.wrappers.bridge import DmEnvWrapper
+from envkit.wrappers.object_state import load_objects, save_objects
+
+
+def _draw_start(layer: Any, limit: float) -> float:
+    return layer._rng.uniform(-limit, limit)
+
+
+def _is_data_set(layer: Any, name: str, value: Any) -> bool:
+    return name in ("_images", "_labels")
 
 
 class BsuiteWrapper(DmEnvWrapper):
     """A bsuite environment. `bsuite_num_episodes` and `bsuite_info` are reachable through it."""
 
+    def __init__(self, environment: Any) -> None:
+        super().__init__(environment)
+        core = self._chain()[-1]
+        start = vars(core).get("_init_fn")
+        if inspect.isfunction(start):
+            # The cartpoles' closure would go on drawing from the original's generator in a copy.
+            limit = inspect.getclosurevars(start).nonlocals.get("init_range")
+            if limit is not None:
+                core._init_fn = functools.partial(_draw_start, core, limit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # bsuite's wrappers forward every attribute, and recurse without end while half built.
+        *outer, core = self._unlogged("be copied")
+        shells = [(type(layer), {**vars(layer), "_env": None}) for layer in outer]
+        return {**vars(self), "_environment": (core, shells)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        source, shells = state["_environment"]
+        for cls, attributes in reversed(shells):
+            layer = object.__new__(cls)
+            vars(layer).update(attributes, _env=source)
+            source = layer
+        vars(self).update(state, _environment=source)
+
+    def _chain(self) -> list[Any]:
+        found = [self._environment]
+        while "_env" in vars(found[-1]):
+            found.append(found[-1]._env)
+        return found
+
+    def _unlogged(self, action: str) -> list[Any]:
+        chain = self._chain()
+        if any("_logger" in vars(layer) for layer in chain):
+            raise UnsupportedError(
+                f"{type(self).__name__} cannot {action} while bsuite's CSV logger is on: it would "
+                "log episodes that never were. Leave results_dir out."
+            )
+        return chain
+
+    def _save_source(self) -> Any:
+        return save_objects(self._unlogged("snapshot"), _is_data_set)
+
+    def _load_source(self, state: Any) -> None:
+        load_objects(self._unlogged("restore"), state, _is_data_set)
+
     def _on_reseed(self, seed: int) -> None:
-        layer = self._environment
-        while layer is not None:
-            # In place, since the cartpoles hold their generator in a closure too.
+        for layer in self._chain():
             if "_rng" in vars(layer):
                 layer._rng.seed(seed)
-            layer = vars(layer).get("_env")
 
 
 def _tasks() -> list[str]:

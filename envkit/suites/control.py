@@ -10,6 +10,7 @@ from envkit._arguments import suggestion
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.control_parameters import NAMED, recompile
 from envkit.suites.control_safety import constraints
+from envkit.suites.control_snapshots import load_task, save_task
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
 from envkit.suites.registry import Suite, unknown_task
@@ -28,6 +29,12 @@ class ControlWrapper(PhysicsBridge):
 
     def _on_reseed(self, seed: int) -> None:
         self._environment.task.random.seed(seed)
+
+    def _save_source(self) -> Any:
+        return save_task(f"{self._domain}:{self._task_name}", self._environment)
+
+    def _load_source(self, state: Any) -> None:
+        load_task(f"{self._domain}:{self._task_name}", self._environment, state)
 
     def _safety_constraints(self, coefficient: float) -> dict[str, Any]:
         return constraints(self._domain, coefficient)

@@ -51,11 +51,22 @@ class Bridge(EpisodeWrapper):
 
     def _save_source(self) -> Any:
         """A private copy of everything that decides the source's future."""
-        return self._inner_method("snapshot", "snapshot() and restore(snapshot)")()
+        return self._source_method("snapshot")()
 
     def _load_source(self, state: Any) -> None:
         """The reverse of `_save_source`. It must leave `state` fit for another use."""
-        self._inner_method("restore", "snapshot() and restore(snapshot)")(state)
+        self._source_method("restore")(state)
+
+    def _source_method(self, name: str) -> Any:
+        method, source = getattr(self._environment, name, None), type(self._environment)
+        if method is None:
+            fix = "Reseed it and replay the actions."
+            if type(self) is DmEnvWrapper:
+                fix = "Give it snapshot() and restore(snapshot), or use envkit.models.Simulator."
+            raise UnsupportedError(
+                f"{type(self).__name__}: {source.__module__}.{source.__name__} cannot {name}. {fix}"
+            )
+        return method
 
     def render(self, *args: Any, **kwargs: Any) -> Any:
         """What the source's own `render` gives."""

@@ -14,6 +14,7 @@ from envkit._arguments import optional_seed
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.from_spaces import codec
+from envkit.wrappers import gym_state
 from envkit.wrappers.bridge import Bridge
 
 __all__ = ["GymWrapper"]
@@ -68,7 +69,8 @@ class GymWrapper(Bridge):
         options: Goes to every reset.
     """
 
-    _constants = Bridge._constants | {"_observations", "_actions", "_encode", "_decode"}
+    _constants = Bridge._constants | {"_observations", "_actions", "_encode", "_decode", "_started"}
+    _started = False
 
     def __init__(
         self,
@@ -106,6 +108,17 @@ class GymWrapper(Bridge):
         if hasattr(self._environment, "close"):
             self._environment.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        if self._started:
+            gym_state.refuse_inexact(self, self._environment, "be copied")
+        return {**vars(self), "_environment": gym_state.without_drawings(self._environment)}
+
+    def _save_source(self) -> Any:
+        return gym_state.save_source(self, self._environment, self._started)
+
+    def _load_source(self, state: Any) -> None:
+        gym_state.load_source(self._environment, state)
+
     def _source_specs(self) -> EnvironmentSpec:
         source = self._environment
         self._observations = self._named(
@@ -130,6 +143,7 @@ class GymWrapper(Bridge):
             arguments["seed"] = self._seed
         elif self._seed is not None:
             self._environment.seed(self._seed)
+        self._started = True
         result = self._environment.reset(**arguments)
         self._seed = None
         observation, self._info = self._named("observation", self._read_reset, result)

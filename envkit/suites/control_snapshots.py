@@ -1,0 +1,94 @@
+"""Saves and restores a control-suite task in place: its data, its model and its own state."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envkit.suites.opengl import import_dm_control
+from envkit.wrappers.object_state import ObjectState, load_objects, save_objects
+
+# No task changes these, and they are nearly all of a model's bytes.
+_ASSETS, _LARGE = ("tex_", "mesh_", "skin_", "bvh_"), 2**15
+
+
+class _Fields:
+    """Views of all that a reset or a physics parameter may change in one model."""
+
+    def __init__(self, model: Any) -> None:
+        self.views: list[Any] = []
+        self.numbers: list[tuple[Any, str]] = []
+        for holder in (model, model.opt, model.stat):
+            for name in dir(holder):
+                value = None if name[0] == "_" else getattr(holder, name)
+                if isinstance(value, np.ndarray):
+                    if value.size and not (name.startswith(_ASSETS) and value.nbytes > _LARGE):
+                        self.views.append(value.reshape(-1).view(np.uint8))
+                elif holder is not model and isinstance(value, (int, float)):
+                    self.numbers.append((holder, name))
+        self.sizes = [len(view) for view in self.views]
+
+    def read(self) -> tuple[bytes, list[Any]]:
+        return b"".join(self.views), [getattr(*place) for place in self.numbers]
+
+    def write(self, arrays: bytes, numbers: list[Any]) -> None:
+        start, flat = 0, np.frombuffer(arrays, np.uint8)
+        for view in self.views:
+            view[:] = flat[start : start + len(view)]
+            start += len(view)
+        for (holder, name), number in zip(self.numbers, numbers, strict=True):
+            setattr(holder, name, number)
+
+
+# Kept outside the bridge, whose copies would turn the views into arrays of their own.
+_FIELDS: weakref.WeakKeyDictionary[Any, _Fields] = weakref.WeakKeyDictionary()
+
+
+def _fields(physics: Any) -> _Fields:
+    if physics.model not in _FIELDS:
+        _FIELDS[physics.model] = _Fields(physics.model.ptr)
+    return _FIELDS[physics.model]
+
+
+class _Saved(NamedTuple):
+    name: str
+    objects: ObjectState
+    sizes: list[int]
+    model: tuple[bytes, list[Any]]
+    data: Any
+
+
+def _nothing(item: Any, name: str, value: Any) -> bool:
+    return False
+
+
+def save_task(name: str, source: Any) -> _Saved:
+    physics = source.physics
+    fields = _fields(physics)
+    objects = save_objects([source, source.task], _nothing, [physics])
+    # All of the data: a step reads fields that the step before it derived.
+    return _Saved(name, objects, fields.sizes, fields.read(), copy.copy(physics.data.ptr))
+
+
+def load_task(name: str, source: Any, saved: _Saved) -> None:
+    if name != saved.name:
+        raise ValueError(
+            f"Cannot restore a snapshot of control:{saved.name} into control:{name}. "
+            "Restore a snapshot into the stack that made it."
+        )
+    physics = source.physics
+    mujoco = import_dm_control("dm_control.mujoco")
+    load_objects([source, source.task], saved.objects, _nothing, [physics])
+    if _fields(physics).sizes != saved.sizes or physics.data.ptr.nbuffer != saved.data.nbuffer:
+        # A parameter has been compiled in since, and has changed the model's layout.
+        physics._reload_from_model(mujoco.wrapper.MjModel(copy.copy(saved.data.model)))
+    fields = _fields(physics)
+    if fields.read() != saved.model:
+        fields.write(*saved.model)
+        if physics.model.nhfield and physics._contexts:
+            # A context holds the terrain. The next one reads it afresh.
+            physics._free_rendering_contexts()
+    mujoco.mj_copyData(physics.data.ptr, physics.model.ptr, saved.data)
