@@ -6,6 +6,7 @@ import importlib
 import os
 import pkgutil
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,6 +64,14 @@ def _dispatch(name: str, words: list[str]) -> int:
     return int(_command(name).run(positional, values) or 0)
 
 
+def _is_mistake(error: BaseException) -> bool:
+    """Whether envkit refused something, as opposed to an environment's own code failing."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    package = frames[-1].f_globals.get("__name__", "").partition(".")[0] if frames else ""
+    is_ours = isinstance(error, _MISTAKES) and package in ("envkit", "absl")
+    return is_ours or isinstance(error, OSError)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command. The result is 0 for success, 1 for a failure, and 2 for a mistake."""
     name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
@@ -82,9 +91,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if "--traceback" in words:
             raise
-        # Suites raise all sorts of things at a bad argument.
-        mistake = isinstance(error, _MISTAKES)
-        text = str(error) if mistake else f"{type(error).__name__}: {error} (see --traceback)"
+        cause = error.__cause__ if type(error).__name__ == "MemberError" else None
+        mistake = _is_mistake(cause or error)
+        text = str(error)
+        if not mistake:
+            place = traceback.extract_tb((cause or error).__traceback__)[-1:]
+            where = "".join(f"{os.path.basename(f.filename)}, line {f.lineno}; " for f in place)
+            text = f"{type(error).__name__}: {error} ({where}see --traceback)"
         print("envkit: error:", " ".join(text.split()), file=sys.stderr)
         return 2 if mistake else 1
     return status

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envkit._arguments import suggestion
+from envkit.recipes.by_name import RECIPES
 from envkit.suites import list_suites
 
 
@@ -39,6 +40,9 @@ def find(name: str) -> Callable[..., Any] | None:
     module = _module(head)
     # A folder that happens to have a recipe's name is no module.
     if getattr(module, "__file__", None) is None:
+        if head.isidentifier() and head not in RECIPES:
+            fix = suggestion(head, [*list_suites(), *RECIPES])
+            raise ValueError(f"There is no suite, recipe or importable module {head!r}. {fix}")
         return None
     factory = getattr(module, attribute, None)
     if not callable(factory):

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import json
+import sys
 from typing import Any
 
 import dm_env
 from absl import flags
 
 from envkit.cli import own_factory
-from envkit.recipes.by_name import build
+from envkit.errors import UnsupportedError
+from envkit.recipes.by_name import builder
+from envkit.wrappers import EnvironmentWrapper
 from envkit.wrappers.factories import from_factory
 
 USAGE = "NAME [KEY=VALUE ...]"
@@ -47,9 +51,15 @@ class Target:
     def __call__(self, seed: int | None = None) -> dm_env.Environment:
         seed = self.seed if seed is None else seed
         factory = own_factory.find(self.name)
-        if factory is not None:
-            return from_factory(functools.partial(factory, **self.arguments), seed)
-        return build(self.name, seed=seed, agent_ready=not self.raw, **self.arguments)
+        if factory is None:
+            return builder(self.name, not self.raw)(seed=seed, **self.arguments)
+        environment = from_factory(functools.partial(factory, **self.arguments), seed)
+        if self.seed is not None and "seed" not in inspect.signature(factory).parameters:
+            try:
+                EnvironmentWrapper(environment).reseed(seed or 0)
+            except UnsupportedError as error:
+                print(f"envkit: --seed reaches only the actor: {error}", file=sys.stderr)
+        return environment
 
 
 def parse(words: list[str], values: flags.FlagValues) -> Target:

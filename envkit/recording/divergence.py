@@ -169,4 +169,11 @@ def _replay_run(
         for _ in range(episode._note.get("resets", resets) - resets):
             environment.reset()
         resets = episode._note.get("resets", resets) + 1
-        yield from _replay(episode, environment, tolerance)
+        found = next(filter(None, _replay(episode, environment, tolerance)), None)
+        if found and (episode._note.get("used") or (episode.seed is None and found.step == 0)):
+            cause = "had no seed" if episode.seed is None else "was in use before it was recorded"
+            raise UnsupportedError(
+                f"find_divergence: the environment of {episode.path.name} {cause}, so a "
+                "difference means nothing. Record a new, seeded environment."
+            )
+        yield found

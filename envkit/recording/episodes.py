@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import os
 import pathlib
 import warnings
@@ -13,7 +15,7 @@ import numpy as np
 from envkit._arguments import whole_number
 from envkit.recording import npz
 from envkit.recording.episode import Episode
-from envkit.recording.layout import FLAGS, Layout, plain_layout, read_layout
+from envkit.recording.layout import FLAGS, Form, Layout, plain_layout, read_layout
 from envkit.recording.npz import DamagedEpisodeError
 from envkit.specs.environment import EnvironmentSpec
 
@@ -48,6 +50,8 @@ class Episodes(Sequence[Episode]):
         self._layout = read_layout(directory)
         self._declared = self._layout is not None
         self._entries: list[_Entry] = []
+        if not self._declared:
+            self._layout = self._plain_layout(names)
         for name in sorted(names):
             try:
                 contents = npz.inspect(directory / name, max_bytes)
@@ -58,6 +62,15 @@ class Episodes(Sequence[Episode]):
                 time_ns = contents.note.get("time_ns", 0)
                 self._entries.append(_Entry(name.partition("-")[0], time_ns, name, length))
         self._entries.sort()
+
+    def _plain_layout(self, names: list[str]) -> Layout | None:
+        forms: collections.Counter[Form] = collections.Counter()
+        for name in sorted(names):
+            with contextlib.suppress(DamagedEpisodeError):  # Reported when it is indexed.
+                contents = npz.inspect(self.directory / name, self._max_bytes)
+                self._check(self.directory / name, contents)
+                forms[tuple((n, s[1:], d) for n, (s, d) in sorted(contents.headers.items()))] += 1
+        return plain_layout(forms) if forms else None
 
     @property
     def spec(self) -> EnvironmentSpec:
@@ -138,8 +151,7 @@ class Episodes(Sequence[Episode]):
             for name in set(FLAGS) & set(headers):
                 if len(headers[name][0]) != 1 or headers[name][1].kind not in "biuf":
                     raise ValueError(f"{name!r} is not one flag a row")
-            layout = self._layout or plain_layout(headers)
-            for column in layout.columns:
+            for column in self._layout.columns if self._layout else ():
                 if column.name not in headers:
                     if column.name == "discount" and not self._declared:
                         continue
@@ -153,7 +165,6 @@ class Episodes(Sequence[Episode]):
                         f"{column.name!r} has rows of {dtype} {shape[1:]}, and the folder's have "
                         f"{column.dtype} {column.leaf.shape}"
                     )
-            self._layout = layout
             return counts.pop()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import pathlib
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,6 +22,9 @@ FORMAT = 1
 METADATA = "envkit.json"
 FLAGS = ("is_first", "is_last", "is_terminal")
 FIELDS = ("observation", "action", "reward", "discount", "info")
+_RESERVED = {*FLAGS, "action", "reward", "discount"}
+# The name, row shape and dtype of each array of a file.
+Form = tuple[tuple[str, tuple[int, ...], Any], ...]
 
 
 class Column(NamedTuple):
@@ -46,7 +50,7 @@ class Layout(Constant):
     def __init__(self, spec: specs.EnvironmentSpec, info: Any, precision: int | None) -> None:
         self.spec, self.info, self.precision = spec, info, precision
         self.structures = dict(zip(FIELDS, map(Structure, (*spec, info)), strict=True))
-        taken = {*FLAGS, "action", "reward", "discount"}
+        taken = set(_RESERVED)
         self.by_field: dict[str, list[Column]] = {}
         # Observations choose last, so that it is their keys that give way.
         for field in (*FIELDS[1:], FIELDS[0]):
@@ -121,16 +125,31 @@ def claim_folder(directory: pathlib.Path, layout: Layout) -> None:
         ).within("EpisodeRecorder")
 
 
-def plain_layout(headers: Mapping[str, tuple[tuple[int, ...], Any]]) -> Layout:
-    """The layout of a Dreamer file whose arrays have these shapes and dtypes. It has no bounds."""
+def _shared(forms: Counter[Form]) -> dict[str, tuple[tuple[int, ...], Any]]:
+    """The arrays that all files like the commonest have, in the widest of their dtypes."""
+    usual, *others = ({n: (s, d) for n, s, d in form} for form, _ in forms.most_common())
+    for other in others:
+        common = usual.keys() & other.keys()
+        is_alike = bool(common - _RESERVED) and all(
+            usual[n][0] == other[n][0] and (usual[n][1].kind in "US") == (other[n][1].kind in "US")
+            for n in common
+        )
+        if is_alike:
+            usual = {n: (usual[n][0], np.result_type(usual[n][1], other[n][1])) for n in common}
+    return usual
+
+
+def plain_layout(forms: Counter[Form]) -> Layout:
+    """The layout of Dreamer files of these forms. It has no bounds."""
+    headers = _shared(forms)
 
     def leaf(name: str) -> Array:
         shape, dtype = headers[name]
         if dtype.kind in "US":
-            return StringArray(shape[1:], str if dtype.kind == "U" else bytes, name)
-        return Array(shape[1:], dtype, name)
+            return StringArray(shape, str if dtype.kind == "U" else bytes, name)
+        return Array(shape, dtype, name)
 
-    keys = sorted(set(headers) - {*FLAGS, "action", "reward", "discount"})
+    keys = sorted(set(headers) - _RESERVED)
     discount = leaf("discount") if "discount" in headers else Array((), np.float32)
     spec = specs.EnvironmentSpec(
         {key: leaf(key) for key in keys},

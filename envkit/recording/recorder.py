@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 import pathlib
 import time
@@ -21,7 +22,7 @@ from envkit.errors import SpecError
 from envkit.recording import npz
 from envkit.recording.episode import Episode
 from envkit.recording.layout import FIELDS, FORMAT, Column, Layout, claim_folder
-from envkit.recording.runs import describe_run, write_run
+from envkit.recording.runs import describe_run, seeding, write_run
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import map_leaves
 from envkit.wrappers.rewards import info_entry
@@ -74,9 +75,11 @@ class EpisodeRecorder(WritingWrapper):
         precision: 16, 32 or 64 narrows wider floats and integers to that many bits; a value that
             would overflow is an error. By default, values keep their specs' dtypes.
         info_keys: Info entries to store. A list means float64 scalars, NaN on a step that lacks
-            them; a mapping gives each key's spec, and every step must have them.
-        keep_interrupted: Whether to write, marked, an episode cut short by `reset` or `close`.
-        seed: Only noted in the files. By default, the one that `envkit.load` was given.
+            them; a mapping gives each key's spec, and every step must have them. Row 0 is 0
+            where the reset gives no entry.
+        keep_interrupted: Whether to write, marked, an episode cut short by `reset`, `close` or an
+            error.
+        seed: Only noted in the files, for an environment that `envkit.load` did not seed.
     """
 
     def __init__(
@@ -113,9 +116,10 @@ class EpisodeRecorder(WritingWrapper):
         self.directory = pathlib.Path(directory).expanduser().resolve()
         run = describe_run(self._environment, optional_seed(self, seed))
         claim_folder(self.directory, layout)
-        self._note = {"format": FORMAT, "run": write_run(self.directory, run), "seed": run["seed"]}
-        self._count = {"reseeds": 0, "resets": 0}
+        self._note = {"format": FORMAT, "run": write_run(self.directory, run)}
+        self._seeding = seeding(self._environment, run["seed"])
         self._rows: list[list[Any]] = []
+        self._finished = self._dropped = 0
         self._unwritten: collections.deque[Episode] = collections.deque()
 
     def flush(self) -> None:
@@ -125,19 +129,32 @@ class EpisodeRecorder(WritingWrapper):
             npz.write(episode.path, episode, episode._note)
             self._unwritten.popleft()
             if episode.ending != "interrupted":
-                for callback in self._callbacks:
-                    callback(episode)
+                # A stack, so that one callback's error does not skip the rest.
+                with contextlib.ExitStack() as stack:
+                    for callback in reversed(self._callbacks):
+                        stack.callback(callback, episode)
 
     def close(self) -> None:
         try:
-            self._running = False
-            self._end_episode(None)
+            self._interrupt()
         finally:
             super().close()
+        if self._dropped > 1 and not self._finished:
+            self._dropped = 0
+            warnings.warn(
+                "EpisodeRecorder: no episode reached LAST here, so none was written. "
+                "Put the recorder outside any step limit.",
+                stacklevel=2,
+            )
+
+    def _interrupt(self) -> None:
+        """Ends the episode at its last whole row. It cannot go on with one missing."""
+        self._running = False
+        self._end_episode(None)
 
     def _on_reseed(self, seed: int) -> None:
-        self._note = {**self._note, "seed": seed}
-        self._count = {"reseeds": self._count["reseeds"] + 1, "resets": 0}
+        reseeds = self._seeding["reseeds"] + 1
+        self._seeding = {"seed": seed, "reseeds": reseeds, "resets": 0, "used": False}
 
     def _reset_source(self) -> TimeStep:
         self._end_episode(None)
@@ -147,12 +164,18 @@ class EpisodeRecorder(WritingWrapper):
         # The environment gets exactly what is stored, so that a replay is exact.
         action = self._named("action", self._copy_action, action, ())
         self._action = self._cells_of("action", action)
-        return self._environment.step(action)
+        try:
+            return self._environment.step(action)
+        except BaseException as error:
+            # Unless the action was only refused, the source may have moved on unseen.
+            if not (isinstance(error, SpecError) and error.field == "action"):
+                self._interrupt()
+            raise
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._end_episode(None)
-        self._episode_note = {**self._note, **self._count}
-        self._count["resets"] += 1
+        self._episode_note = {**self._note, **self._seeding}
+        self._seeding["resets"] += 1
         action, reward, discount = self._first_row
         self._action = self._cells_of("action", action)
         given = self.get_info() if self._first_info else {}
@@ -164,9 +187,7 @@ class EpisodeRecorder(WritingWrapper):
         try:
             self._add_row(timestep.observation, timestep.reward, timestep.discount, self._info())
         except SpecError:
-            # The episode cannot go on with a row missing. What came before it is kept.
-            self._running = False
-            self._end_episode(None)
+            self._interrupt()
             raise
         if timestep.last():
             discounts = self._layout.structures["discount"].flatten(timestep.discount)
@@ -196,6 +217,8 @@ class EpisodeRecorder(WritingWrapper):
     def _end_episode(self, terminated: bool | None) -> None:
         """Writes the rows so far. None means that the episode did not reach LAST."""
         count, finished = len(self._rows), terminated is not None
+        self._finished += finished
+        self._dropped += count > 1 and not finished and not self._keep_interrupted
         if count > 1 and (finished or self._keep_interrupted):
             columns = zip(self._layout.columns, zip(*self._rows, strict=True), strict=True)
             arrays = {column.name: np.stack(cells) for column, cells in columns}

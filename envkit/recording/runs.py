@@ -50,6 +50,8 @@ def _versions() -> dict[str, str]:
 def describe_run(environment: Any, seed: int | None) -> dict[str, Any]:
     attributes = (vars(layer) for layer in layers(environment))
     origin = next((own["_origin"] for own in attributes if "_origin" in own), None)
+    if seed is None and origin is None:
+        seed = getattr(layers(environment)[-1], "_arguments", ((), {}))[1].get("seed")
     run = {
         "name": getattr(origin, "name", None),
         "seed": getattr(origin, "seed", None) if seed is None else seed,
@@ -64,6 +66,18 @@ def describe_run(environment: Any, seed: int | None) -> dict[str, Any]:
     except (ValueError, TypeError, UnsupportedError) as error:
         run["config_error"] = str(error)
     return run
+
+
+def seeding(environment: Any, seed: int | None) -> dict[str, Any]:
+    """The last seed that the stack was given, and what has happened to it since."""
+    own = [vars(layer) for layer in layers(environment)]
+    reseeded = next((a["_reseeded"] for a in own if a.get("_reseeded") is not None), None)
+    return {
+        "seed": seed if reseeded is None else reseeded,
+        "reseeds": int(reseeded is not None),
+        "resets": 0,
+        "used": any(attributes.get("_used") for attributes in own),
+    }
 
 
 def write_run(directory: pathlib.Path, run: dict[str, Any]) -> str:

@@ -43,6 +43,8 @@ class Summary:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Writes a picture of both series. Needs the `plot` extra."""
+        if not os.path.splitext(path)[1]:
+            raise ValueError(f"Give the plot's file a suffix, such as {path}.png.")
         figure = require("matplotlib.figure", "plot").Figure((8, 5), layout="constrained")
         numbers, done = np.arange(self._finished.size), self._finished
         window = max(int(done.sum()) // 10, 1)

@@ -7,10 +7,8 @@ from typing import Any
 
 from envkit.errors import SpecError
 from envkit.recording.episode import Episode
-from envkit.wrappers.video import picture_index
-from envkit.wrappers.video_file import VideoWriter, to_rgb
-
-_MIN_SIDE = 256
+from envkit.wrappers.pictures import ObservationPicture
+from envkit.wrappers.video_file import VideoWriter
 
 
 def write_video(
@@ -26,12 +24,10 @@ def write_video(
     """
     layout = episode._layout
     try:
-        index = picture_index(layout.spec.observations, observation_key)
+        picture = ObservationPicture(layout.spec.observations, observation_key)
     except SpecError as error:
         error.within("write_video", "observation")
         raise
-    frames = episode[layout.by_field["observation"][index].name]
-    zoom = max(_MIN_SIDE // max(frames.shape[1:3]), 1)
     with VideoWriter(path, frame_rate) as writer:
-        for frame in frames:
-            writer.write(to_rgb(frame).repeat(zoom, axis=0).repeat(zoom, axis=1))
+        for frame in episode[layout.by_field["observation"][picture.index].name]:
+            writer.write(picture(frame))

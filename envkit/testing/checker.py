@@ -45,6 +45,11 @@ class _Run:
         self.episodes = 0
         self.notes: list[str] = []
         self._steps, self._rng = steps, np.random.default_rng(seed)
+        if getattr(type(environment), "_is_bridge", False) and "_origin" not in vars(environment):
+            self.notes.append(
+                f"{layer_name(environment)} repairs its source's dtypes, reused buffers and "
+                "modified actions, so those are not reported."
+            )
         watchers: list[Watcher] = []
         for layer in reversed(all_layers(environment)):
             try:
@@ -122,10 +127,15 @@ def _compare(first: Ledger, second: Ledger) -> None:
 
 def _run_new(factory: Callable[..., Any], steps: int, seed: int) -> _Run:
     environment = from_factory(factory, seed)
-    try:
-        return _Run(environment, steps, seed, fresh=True)
-    finally:
-        getattr(environment, "close", lambda: None)()
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(getattr(environment, "close", lambda: None))
+        run = _Run(environment, steps, seed, fresh=True)
+        try:
+            on_failure.close()
+        except Exception as error:
+            fault = Fault("exception", "", f"close raised {type(error).__name__}: {error}")
+            run.ledger.add(layer_name(environment), fault)
+    return run
 
 
 def check(environment: Any, *, steps: int = 1200, seed: int = 0) -> Report:

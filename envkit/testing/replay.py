@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 import dm_env
+import numpy as np
 from dm_env import StepType, TimeStep
 
 from envkit._arguments import real_number
@@ -14,7 +15,7 @@ from envkit.errors import SpecError
 from envkit.recording.divergence import first_difference
 from envkit.recording.episodes import Episodes, as_episodes
 from envkit.specs.structure import map_leaves
-from envkit.testing.fake_base import Fake
+from envkit.testing.fake_base import Fake, filled
 
 
 class ReplayEnvironment(Fake):
@@ -83,5 +84,13 @@ class ReplayEnvironment(Fake):
                     self
                 )
         self._row = row
-        step_type = StepType.LAST if row == episode.length else StepType.MID
-        return TimeStep(step_type, *copy.deepcopy(rows[row]))
+        reward, discount, observation = copy.deepcopy(rows[row])
+        if row < episode.length:
+            return TimeStep(StepType.MID, reward, discount, observation)
+        is_zero = not any(map(np.any, episode._layout.structures["discount"].flatten(discount)))
+        if is_zero and episode.ending != "termination":
+            # A 0 from mid-episode, or from rounding, must not pass for termination.
+            discount = filled(
+                self._spec.discounts, 1 if episode.ending == "interrupted" else 2**-24
+            )
+        return TimeStep(StepType.LAST, reward, discount, observation)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from envkit.testing.report import Problem
 from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, value_faults
 
 _OUTPUTS = ("observation", "reward", "discount")
+_MALFORMED = {"structure", "shape", "protocol"}
 _REMEMBERED = 4
 _MAX_INNER_CALLS = 100_000
 
@@ -53,12 +55,16 @@ class Ledger:
         self.trace: list[tuple[int, str, dict[str, object]]] = []
 
     def add(self, layer: str, fault: Fault, key: object = None) -> None:
-        key = (layer, fault.kind, fault.path, key)
+        """Counts a fault. Those with a `key` are one problem whatever their kind."""
+        key = (layer, fault.path, fault.kind if key is None else key)
         known = self.problems.get(key)
         if known is None:
             self.problems[key] = Problem(layer, fault.kind, fault.path, fault.message, self.step)
-        else:
-            self.problems[key] = dataclasses.replace(known, count=known.count + 1)
+            return
+        if fault.kind == "exception" != known.kind:
+            # It comes on ordinary calls too, so the bound or the boundary was not its cause.
+            known = dataclasses.replace(known, kind=fault.kind, message=fault.message)
+        self.problems[key] = dataclasses.replace(known, count=known.count + 1)
 
 
 class Watcher:
@@ -66,6 +72,9 @@ class Watcher:
 
     def __init__(self, layer: Any, ledger: Ledger, inner: Watcher | None, fresh: bool) -> None:
         self.layer, self.name = layer, layer_name(layer)
+        self._classes: list[str] = [*(inner._classes if inner else ()), self.name]
+        if (count := self._classes.count(self.name)) > 1:
+            self.name += f" #{count}"
         self._ledger, self._inner = ledger, inner
         self.outer: Watcher | None = None
         # A copy of the containers, since a layer may edit its spec in place.
@@ -104,7 +113,10 @@ class Watcher:
 
     def check_specs(self) -> None:
         """Reports a spec that is not what it was before the run."""
-        lines = diff(self.spec, self._current_spec())
+        try:
+            lines = diff(self.spec, self._current_spec())
+        except Exception as error:
+            lines = [f"now it raises {error!r}"]
         if lines:
             message = f"changed during the run ({lines[0]}). Compute specs once."
             self._blame([Fault("spec", "", message)])
@@ -162,16 +174,20 @@ class Watcher:
 
     def _check_error(self, error: Exception) -> None:
         self._error = error
-        self._now.add("exception")
         inner = self._inner
-        if inner is not None and (inner._error is error or inner._now - {"nan", "bounds"}):
-            return
+        if inner is not None:
+            # A refusal may be of any bad value; a crash is excused only by a malformed one.
+            excuses = inner._now if isinstance(error, SpecError) else inner._now & _MALFORMED
+            if inner._error is error or excuses:
+                return
         if self._bad_action:
             return
         kind, _, context = self._ledger.attempt
         path = error.leaf if isinstance(error, SpecError) else ""
         text = " ".join(f"{type(error).__name__}: {error}".split())
-        self._ledger.add(self.name, Fault(kind, path, f"{context} raised {text}"), type(error))
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        key = (type(error), place.filename, place.lineno)
+        self._ledger.add(self.name, Fault(kind, path, f"{context} raised {text}"), key)
 
     def _check_timestep(self, timestep: Any, is_reset: bool) -> None:
         if not isinstance(timestep, TimeStep):
@@ -207,25 +223,33 @@ class Watcher:
                 yield Fault("protocol", field, "expected None at FIRST. Use dm_env.restart.")
 
     def _blame(self, faults: Iterable[Fault]) -> None:
+        faults = list(faults)
+        self._seen.update((fault.kind, fault.path) for fault in faults)
+        self._now.update(fault.kind for fault in faults)
         for fault in faults:
-            self._seen.add((fault.kind, fault.path))
-            self._now.add(fault.kind)
             if not self._inherits(fault):
-                key = fault.message.split()[-3:] if fault.kind == "protocol" else ()
-                self._ledger.add(self.name, fault, tuple(key))
+                # One leaf can break the protocol in several ways, each with its own fix.
+                key = fault.message.rpartition(". ")[2] if fault.kind == "protocol" else None
+                self._ledger.add(self.name, fault, key)
 
     def _inherits(self, fault: Fault) -> bool:
         """Whether the next layer in has shown this fault, now or earlier: stacks remember."""
         inner = self._inner
         if inner is None:
             return False
-        if (fault.kind, fault.path) in inner._seen:
+        sources = [path for kind, path in inner._seen if kind == fault.kind]
+        if fault.path in sources:
             return True
         if fault.kind == "modified-action":
             return fault.kind in inner._now
-        # A leaf that this layer made or moved may come from any of the inner layer's.
-        is_new = fault.path not in inner._leaves or (
-            self._leaves.keys() != inner._leaves.keys()
-            and self._leaves.get(fault.path) is not inner._leaves[fault.path]
-        )
-        return is_new and any(kind == fault.kind for kind, _ in inner._seen)
+        leaf = self._leaves.get(fault.path)
+        is_new = fault.path not in inner._leaves
+        for source in sources:
+            # The inner leaf's fault shows under its own name, unless this layer has moved it.
+            is_moved = (fault.kind, source) not in self._seen
+            is_copied = source.partition("/")[0] != fault.path.partition("/")[0]
+            if is_new and (is_moved or is_copied or fault.kind == "nan"):
+                return True
+            if is_moved and (leaf is inner._leaves.get(source) or source not in self._leaves):
+                return True
+        return False

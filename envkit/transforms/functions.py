@@ -9,13 +9,14 @@ import numpy as np
 from dm_env.specs import Array, StringArray
 
 from envkit.errors import SpecError
-from envkit.specs.bounds import is_numeric
+from envkit.specs.bounds import is_float, is_numeric
 from envkit.specs.reading import Reader
-from envkit.specs.sampling import sample
-from envkit.specs.structure import Shape, is_namedtuple, mapping_like
+from envkit.specs.sampling import Sampler
+from envkit.specs.structure import Shape, Structure, is_namedtuple, mapping_like
 from envkit.transforms.base import Transform
 
 _Function = Callable[[Any], Any]
+_SAMPLES = 16
 _GIVE_SPEC = "Give the result's spec as `spec`."
 
 
@@ -51,14 +52,26 @@ def _holds_arrays(value: Any) -> bool:
 
 
 def _infer(function: _Function, source_spec: Any) -> Any:
+    draw, rng = Sampler(source_spec), np.random.default_rng(0)
     try:
         with np.errstate(all="ignore"):
-            result = function(sample(source_spec, 0))
+            results = [function(draw(rng)) for _ in range(_SAMPLES)]
     except Exception as error:
         raise SpecError(
             f"the function raised {error!r} on a sample of the spec", _GIVE_SPEC
         ) from error
-    return spec_of(result)
+    structure = Structure(spec_of(results[0]))
+    leaves = []
+    for leaf, items in zip(
+        structure.leaves, zip(*map(structure.flatten, results), strict=True), strict=True
+    ):
+        # `max(x, 0)` gives a float or a Python int, and the int says nothing of the dtype.
+        typed = [np.asarray(item).dtype for item in items if type(item) is not int]
+        if not typed and isinstance(source_spec, Array) and is_float(source_spec):
+            typed = [source_spec.dtype] if not source_spec.shape else []
+        is_mixed = typed and is_numeric(leaf)
+        leaves.append(Array(leaf.shape, np.result_type(*set(typed))) if is_mixed else leaf)
+    return structure.unflatten(leaves)
 
 
 class _Rowwise:
@@ -85,7 +98,7 @@ class _Rowwise:
 class Map(Transform):
     """Applies `function`, which takes one value, and casts its result to the new spec.
 
-    Without `spec`, the function is called once on a sample to learn the result's structure,
+    Without `spec`, the function is called on a few samples to learn the result's structure,
     shapes and dtypes; such a spec has no bounds. For actions, give `inverse` and no `function`.
 
     >>> Map(Array((3,), "float32"), np.sum).spec

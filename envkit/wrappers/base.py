@@ -146,6 +146,9 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     _constants = EnvironmentWrapper._constants | {"_specs", "_arguments"}
     _running = False
+    # For recorders: the seed of the last `reseed`, and whether an episode has begun since.
+    _reseeded: int | None = None
+    _used = False
     _stream = 0
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -167,7 +170,7 @@ class EpisodeWrapper(EnvironmentWrapper):
         except SpecError as error:
             error.within(self)
             raise
-        self._running = True
+        self._running = self._used = True
         return timestep
 
     def step(self, action: Any) -> TimeStep:
@@ -201,6 +204,7 @@ class EpisodeWrapper(EnvironmentWrapper):
         if not self._is_bridge:
             super().reseed(seed)
         self._on_reseed(int(seed))
+        self._reseeded, self._used = int(seed), False
 
     def observation_spec(self) -> Any:
         return self._specs.observations

@@ -14,7 +14,7 @@ from envkit.wrappers.transforming import TransformWrapper
 class MapObservationWrapper(TransformWrapper):
     """Replaces each observation by `function(observation)`, cast to `spec`.
 
-    Without `spec`, the function is called once on a sample to learn one, which has no bounds.
+    Without `spec`, the function is called on a few samples to learn one, which has no bounds.
 
     >>> from envkit.testing import fakes
     >>> env = MapObservationWrapper(fakes.CountingEnvironment(), lambda o: o["step"] / 10)

@@ -12,33 +12,12 @@ import numpy as np
 from dm_env import TimeStep
 
 from envkit._arguments import one_of, real_number, whole_number
-from envkit.errors import SpecError, UnsupportedError
-from envkit.specs.bounds import is_numeric
-from envkit.specs.structure import Structure, path_name
-from envkit.transforms.selection import chosen_paths
+from envkit.errors import UnsupportedError
+from envkit.specs.structure import Structure
 from envkit.wrappers.bridge import can_render
-from envkit.wrappers.video_file import VideoWriter, ffmpeg, is_picture
+from envkit.wrappers.pictures import ObservationPicture
+from envkit.wrappers.video_file import VideoWriter, ffmpeg
 from envkit.wrappers.writing import WritingWrapper
-
-
-def picture_index(spec: Any, key: Any = None) -> int:
-    """Which leaf of an observation to show: that of `key`, or else the largest picture."""
-    chosen = chosen_paths(spec, None if key is None else [key])
-    items = Structure(spec).items()
-    sizes = {
-        index: leaf.shape[0] * leaf.shape[1]
-        for index, (path, leaf) in enumerate(items)
-        if path in chosen and is_picture(leaf.shape) and is_numeric(leaf)
-    }
-    if not sizes:
-        found = ", ".join(
-            f"{path_name(p)} {leaf.shape}".strip() for p, leaf in items if p in chosen
-        )
-        raise SpecError(
-            f"expected a picture of shape (H, W) or (H, W, C), got {found}",
-            "Name a picture's key, or use an environment that renders.",
-        )
-    return max(sizes, key=sizes.__getitem__)
 
 
 class VideoWrapper(WritingWrapper):
@@ -78,11 +57,11 @@ class VideoWrapper(WritingWrapper):
         self._frame_rate = real_number(self, "frame_rate", frame_rate, 0.01, 1000)
         self._format = one_of(self, "format", format, ("mp4", "gif"))
         self._structure = Structure(self._specs.observations)
-        self._leaf = None
+        self._picture = None
         is_plain = type(self)._render_frame is VideoWrapper._render_frame
         if observation_key is not None or (is_plain and not can_render(self._environment)):
             spec = self._specs.observations
-            self._leaf = self._named("observation", picture_index, spec, observation_key)
+            self._picture = self._named("observation", ObservationPicture, spec, observation_key)
         ffmpeg()
         self._folder = pathlib.Path(path).expanduser().resolve()
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -97,9 +76,9 @@ class VideoWrapper(WritingWrapper):
             super().close()
 
     def _render_frame(self, observation: Any) -> Any:
-        if self._leaf is None:
+        if self._picture is None:
             return self._environment.render()
-        return self._structure.flatten(observation)[self._leaf]
+        return self._picture(self._structure.flatten(observation)[self._picture.index])
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._finish()

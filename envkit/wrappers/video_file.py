@@ -9,11 +9,10 @@ import subprocess
 import tempfile
 from typing import Any
 
-import numpy as np
-
 from envkit._arguments import one_of, real_number
 from envkit._extras import require
 from envkit._files import partial_name
+from envkit.wrappers.pictures import to_rgb
 
 _ENCODINGS = {
     # H.264 in the form that every player reads, which needs even sides.
@@ -25,28 +24,6 @@ _ENCODINGS = {
 
 def ffmpeg() -> str:
     return require("imageio_ffmpeg", "video").get_ffmpeg_exe()
-
-
-def is_picture(shape: tuple[int, ...]) -> bool:
-    return 2 <= len(shape) <= 4 and 0 not in shape
-
-
-def to_rgb(frame: Any) -> Any:
-    """A picture as (H, W, 3) uint8. Floats and bools run from 0 to 1. A stack gives its newest."""
-    frame = np.asarray(frame)
-    if not is_picture(frame.shape) or frame.dtype.kind not in "biuf":
-        raise ValueError(
-            f"Expected a picture of shape (H, W) or (H, W, C), got {frame.dtype} {frame.shape}. "
-            "For rendered frames, make the source with render_mode='rgb_array'."
-        )
-    if frame.ndim == 4:
-        frame = frame[..., -1]
-    if frame.ndim == 3 and frame.shape[2] != 3:
-        frame = frame[..., -1]
-    if frame.dtype != np.uint8:
-        scale = 255.0 if frame.dtype.kind in "bf" else 1.0
-        frame = np.clip(np.rint(np.nan_to_num(frame) * scale), 0, 255).astype(np.uint8)
-    return frame if frame.ndim == 3 else frame[..., None].repeat(3, axis=2)
 
 
 class VideoWriter:

@@ -127,3 +127,14 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not():
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
     assert b"/3 episodes" in os.read(reader, 4096)
     os.close(reader), os.close(terminal)
+
+
+def test_a_factory_with_no_seed_is_reseeded_and_its_bug_is_a_failure(envkit, tmp_path, capsys):
+    (tmp_path / "plain_world.py").write_text(
+        "import envkit\ndef make(): return envkit.load('gym:CartPole-v1')\ndef bug(): int('x')"
+    )
+    runs = [envkit("run plain_world:make --seed 0").splitlines()[:-1] for _ in range(2)]
+    assert runs[0] == runs[1]
+    assert main(["run", "plain_world:bug"]) == 1
+    assert "(plain_world.py, line 3; see --traceback)" in capsys.readouterr().err
+    assert "importable module 'plian_world'" in envkit("run plian_world:make", status=2)

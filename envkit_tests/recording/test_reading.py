@@ -140,3 +140,14 @@ def test_windows_are_even_balanced_or_limited(tmp_path):
     assert set(starts(episodes[:1])) == {(0, 0), (0, 1), (0, 2)}
     with pytest.raises(ValueError, match="the longest has 5"):
         sample_windows(episodes, 1, 6)
+
+
+def test_a_dreamer_folder_has_the_shared_keys_and_the_widest_dtypes(tmp_path):
+    rows = {"x": np.ones(2), "action": np.ones(2)}
+    np.savez(tmp_path / "1.npz", **rows, reward=np.float16([0, 1]), logprob=np.ones(2))
+    np.savez(tmp_path / "2.npz", **rows, reward=np.float32([0, 1e6]))
+    np.savez(tmp_path / "3.npz", action=np.ones(2), reward=np.ones(2))
+    with pytest.warns(UserWarning, match="3.npz: it has no array 'x'"):
+        episodes = load_episodes(tmp_path)
+    assert (list(episodes.spec.observations), episodes[0]["logprob"].shape) == (["x"], (2,))
+    assert field(fakes.ReplayEnvironment(episodes), "reward", 4) == [None, 1, None, 1e6]

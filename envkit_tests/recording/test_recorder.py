@@ -172,3 +172,32 @@ def test_metrics_carry_on_after_a_restart_and_half_a_line(tmp_path):
         {"step": 4, "test/return": 3, "test/length": 2, "episodes": 1},
         {"step": 8, "train/return": 3, "train/length": 2, "episodes": 2},
     ]
+
+
+def test_an_error_inside_leaves_no_gap_and_a_refused_action_ends_nothing(tmp_path):
+    source = wrappers.SinglePrecisionWrapper(observing(Array((), int), 0, 1, 2, 2**40, 4))
+    env = EpisodeRecorder(source, tmp_path)
+    env.reset(), env.step(0)
+    with pytest.raises(ValueError, match="action"):
+        env.step(7)
+    env.step(0)
+    with pytest.raises(ValueError, match="does not fit"):
+        env.step(0)
+    assert env.step(0).first()
+    (episode,) = load_episodes(tmp_path)
+    assert (episode.ending, episode.observation.tolist()) == ("interrupted", [0, 1, 2])
+
+
+def test_a_failing_callback_does_not_skip_the_next(tmp_path):
+    called = []
+    env = EpisodeRecorder(paying([1]), tmp_path, callbacks=[lambda _: 1 / 0, called.append])
+    with pytest.raises(ZeroDivisionError):
+        field(env, "reward", 2)
+    assert len(called) == len(load_episodes(tmp_path)) == 1
+
+
+def test_a_recorder_that_never_saw_last_says_so(tmp_path):
+    recorder = EpisodeRecorder(fakes.CountingEnvironment(), tmp_path, keep_interrupted=False)
+    field(wrappers.StepLimitWrapper(recorder, 2), "reward", 9)
+    with pytest.warns(UserWarning, match="outside any step limit"):
+        recorder.close()

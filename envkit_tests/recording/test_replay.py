@@ -1,12 +1,13 @@
 import subprocess
 import sys
 
+import gymnasium
 import pytest
 
 import envkit
-from envkit.recording import EpisodeRecorder, find_divergence
+from envkit.recording import EpisodeRecorder, find_divergence, load_episodes
 from envkit.testing import fakes
-from envkit_tests.sources import field
+from envkit_tests.sources import field, paying
 from envkit_tests.trajectories import assert_same, rollout
 
 
@@ -73,3 +74,29 @@ def test_real_data_replays_with_no_simulator(tmp_path, name):
         from envkit import testing
         testing.assert_conforms(testing.fakes.ReplayEnvironment(sys.argv[1]), steps=30)"""
     subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True, timeout=60)
+
+
+def test_the_seed_recorded_is_the_one_in_force(tmp_path):
+    reseeded, used = pendulum(0), pendulum(0)
+    reseeded.reset(), reseeded.reseed(5), used.reset()
+    bridged = envkit.wrappers.GymWrapper(gymnasium.make("CartPole-v1"), seed=7)
+    stacks = {"reseeded": reseeded, "bridged": bridged, "used": used, "unseeded": pendulum(None)}
+    for name, env in stacks.items():
+        with EpisodeRecorder(env, tmp_path / name) as recorder:
+            rollout(recorder, 3)
+    assert [load_episodes(tmp_path / name)[0].seed for name in stacks] == [5, 7, 0, None]
+    assert find_divergence(tmp_path / "reseeded") is None
+    for name, cause in [("used", "in use before"), ("unseeded", "had no seed")]:
+        with pytest.raises(envkit.UnsupportedError, match=cause):
+            find_divergence(tmp_path / name)
+
+
+def test_only_termination_replays_with_discount_0(tmp_path):
+    for source, steps in [
+        (paying([1, 1], [0, 1]), 2),
+        (paying([1], [1e-9]), 2),
+        (paying([1], [0]), 2),
+    ]:
+        with EpisodeRecorder(source, tmp_path, precision=16) as env:
+            field(env, "reward", steps)
+    assert field(fakes.ReplayEnvironment(tmp_path), "discount", 6)[1::2] == [1, 2**-24, 0]

@@ -34,7 +34,7 @@ def test_every_nth_episode_is_filmed_and_nothing_is_overwritten(tmp_path, suffix
     stems = ["episode_0002-2", "episode_0002", "episode_0004-2", "episode_0004"]
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"{s}.{suffix}" for s in stems]
     whole, cut = map(frames_of, env.video_paths)
-    assert whole[:, :4, :4].mean(axis=(1, 2, 3)) == pytest.approx([0, 100, 200], abs=4)
+    assert whole[:, :99, :99].mean(axis=(1, 2, 3)) == pytest.approx([0, 100, 200], abs=4)
     assert len(cut) == 2
 
 

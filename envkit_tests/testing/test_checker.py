@@ -171,3 +171,59 @@ def test_a_gymnasium_source_is_named():
 def test_an_outer_layer_that_edits_in_place_is_not_the_inner_ones_fault():
     env = Broken(source(), **x_is(lambda x: np.multiply(x, 0.5, out=x)))
     assert envkit.check(env, steps=30).ok
+
+
+def found(report):
+    return [(problem.layer, problem.kind, problem.path) for problem in report.problems]
+
+
+@pytest.mark.parametrize("method", ["reset", "step"])
+def test_one_exception_is_one_problem_whatever_call_met_it(method):
+    class Fragile(fakes.CountingEnvironment):
+        def _generate_fake_observation(self):
+            if self._step == (0 if method == "reset" else 3):
+                raise KeyError("lost")
+            return super()._generate_fake_observation()
+
+    assert found(envkit.check(Fragile, steps=40)) == [("Fragile", "exception", "")]
+
+
+def test_layers_that_refuse_or_move_a_bad_value_are_innocent():
+    for layer in (
+        wrappers.ValidatingWrapper,
+        lambda env: wrappers.CastWrapper(env, "float16"),
+        lambda env: wrappers.RenameObservationWrapper(env, {"x": "y", "y": "x"}),
+    ):
+        report = envkit.check(layer(Broken(source(), **x_is(lambda x: x + 1e6))), steps=30)
+        assert found(report) == [("Broken", "bounds", "observation/x")]
+
+
+def test_an_inner_fault_does_not_hide_unrelated_outer_ones():
+    class Adds(wrappers.EpisodeWrapper):
+        def __init__(self, environment):
+            super().__init__(environment)
+            self._set_specs(observations={**SPEC.observations, "c": DISCOUNT})
+
+        def _on_first(self, timestep):
+            return timestep._replace(observation={**timestep.observation, "c": 9.0})
+
+        def _on_step(self, timestep):
+            return {}["missing"] if timestep.last() else self._on_first(timestep)
+
+    env = Adds(Broken(Broken(source(), **x_is(lambda x: x + 5)), lambda t: t._replace(reward=1)))
+    assert set(found(envkit.check(env, steps=40))) == {
+        ("Broken", "bounds", "observation/x"),
+        ("Broken #2", "dtype", "reward"),
+        ("Adds", "bounds", "observation/c"),
+        ("Adds", "exception", ""),
+    }
+
+
+def test_a_failing_close_is_a_problem_and_a_bare_bridge_gets_a_note():
+    class Sticky(Echo):
+        def close(self):
+            raise OSError("busy")
+
+    report = envkit.check(lambda: Sticky(gymnasium.spaces.Discrete(1)), steps=9)
+    assert [problem.message for problem in report.problems] == ["close raised OSError: busy"]
+    assert "repairs its source's dtypes" in report.notes[0]

@@ -115,3 +115,11 @@ def test_the_validating_wrapper(observation, action, message):
     env.reset()
     with pytest.raises(ValueError, match=f"ValidatingWrapper: {message}"):
         env.step(action)
+
+
+@pytest.mark.parametrize(
+    ("function", "rewards"), [(lambda r: max(r, 0), [0, 0.5]), (lambda r: min(r, -9), [-9.5, -9])]
+)
+def test_a_python_int_from_a_function_does_not_make_rewards_integers(function, rewards):
+    env = wrappers.MapRewardWrapper(paying([-9.5, 0.5], spec=Array((), np.float32)), function)
+    assert (field(env, "reward", 3)[1:], env.reward_spec().dtype) == (rewards, np.float32)

@@ -53,7 +53,7 @@ class _Stack:
         if self.record is not None:
             metrics = envkit.recording.MetricsWriter(self.record / "metrics.jsonl")
             environment = envkit.recording.EpisodeRecorder(
-                environment, self.record, callbacks=[metrics], seed=seed
+                environment, self.record, callbacks=[metrics]
             )
         return environment
 
