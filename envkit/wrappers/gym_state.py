@@ -48,7 +48,7 @@ def _attributes(item: Any) -> dict[str, Any]:
 
 
 def _is_drawing(value: Any) -> bool:
-    return _is("drawing", value[0] if type(value) is list and value else value)
+    return _is("drawing", value[0] if type(value) in (list, tuple) and value else value)
 
 
 def _ignores(layer: Any, name: str, value: Any) -> bool:

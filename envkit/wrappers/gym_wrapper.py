@@ -110,8 +110,11 @@ class GymWrapper(Bridge):
 
     def __getstate__(self) -> dict[str, Any]:
         if self._started:
-            gym_state.refuse_inexact(self, self._environment, "be copied")
+            self._require_exact("be copied")
         return {**vars(self), "_environment": gym_state.without_drawings(self._environment)}
+
+    def _require_exact(self, action: str) -> None:
+        gym_state.refuse_inexact(self, self._environment, action)
 
     def _save_source(self) -> Any:
         return gym_state.save_source(self, self._environment, self._started)

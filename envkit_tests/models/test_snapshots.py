@@ -103,8 +103,19 @@ def test_engines_are_refused_once_an_episode_has_started(name):
 @extras
 @pytest.mark.parametrize(
     "name",
-    "catch catch_noise cartpole cartpole_scale cartpole_swingup deep_sea_stochastic bandit_noise "
-    "memory_len umbrella_length mountain_car_noise discounting_chain".split(),
+    [
+        "catch",
+        "catch_noise",
+        "cartpole",
+        "cartpole_scale",
+        "cartpole_swingup",
+        "deep_sea_stochastic",
+        "bandit_noise",
+        "memory_len",
+        "umbrella_length",
+        "mountain_car_noise",
+        "discounting_chain",
+    ],
 )
 def test_bsuite_restores_and_copies(name):
     env, other = (envkit.load(f"bsuite:{name}/1", seed=seed) for seed in (0, 1))
@@ -126,8 +137,16 @@ def test_bsuites_logger_is_refused(tmp_path):
 @extras
 @pytest.mark.parametrize(
     "name",
-    "walker:walk cartpole:swingup reacher:hard finger:turn_hard point_mass:hard swimmer:swimmer6 "
-    "manipulator:insert_ball quadruped:escape".split(),
+    [
+        "walker:walk",
+        "cartpole:swingup",
+        "reacher:hard",
+        "finger:turn_hard",
+        "point_mass:hard",
+        "swimmer:swimmer6",
+        "manipulator:insert_ball",
+        "quadruped:escape",
+    ],
 )
 def test_control_restores_across_resets(name):
     env, twin = (envkit.load(f"control:{name}", seed=seed, time_limit=0.2) for seed in (0, 1))

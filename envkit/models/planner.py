@@ -1,0 +1,231 @@
+"""An actor that tries its actions in a model before it takes one."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dm_env import StepType, TimeStep
+
+from envkit._arguments import optional_seed, real_number, whole_number
+from envkit.batch.base import LAST, MAX_SIZE
+from envkit.batch.rows import Rows
+from envkit.errors import SpecError, UnsupportedError
+from envkit.models.choices import Choices
+from envkit.models.simulated import SimulatedEnvironment
+from envkit.models.simulator import Simulator
+from envkit.models.starts import padded
+from envkit.specs.structure import Structure
+from envkit.wrappers.base import one_environment
+
+
+class Planner:
+    """Chooses among discrete actions by rollouts, with UCT at the root. See docs/models.md.
+
+    A rollout takes a first action, then `planning_horizon` more. Its value is the discounted sum
+    of their rewards and of `value` at its end. An episode's termination ends it early.
+
+    >>> import envkit
+    >>> env = envkit.load("gym:FrozenLake-v1", desc=["HSG"], is_slippery=False)
+    >>> planner = Planner(env, num_rollouts=4, planning_horizon=0)
+    >>> int(planner.select_action(env.reset().observation)), planner.action_values.tolist()
+    (2, [0.0, 0.0, 1.0, 0.0])
+
+    Args:
+        env: A `SimulatedEnvironment`, whose model is used and which is never stepped; or the
+            real environment, which is put back after each plan; or a `Simulator` of it.
+        num_rollouts: Rollouts for each decision.
+        planning_horizon: Steps of a rollout after its first.
+        discount_factor: From 0 to 1. The environment's own discounts apply as well.
+        uct_const: The weight of the bonus for actions that were seldom tried.
+        uniform_first_action: Deals first actions out evenly, in place of asking `policy`.
+        policy: From a batch of observations to a batch of actions. By default, random ones.
+        value: From a batch of observations to their values. By default, 0.
+        prior: From one observation to each action's probability. By default, all equal.
+        batch_size: Rollouts that a model runs at once. By default, all.
+        seed: Fixes the random actions, and the model's `rng`.
+
+    Attributes:
+        action_values: Each first action's mean value in the last plan; NaN if it was not tried.
+        action_counts: How many rollouts began with each.
+        action_scores: The UCT scores, of which the largest was chosen.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        num_rollouts: int,
+        planning_horizon: int,
+        discount_factor: float = 1.0,
+        uct_const: float = 0.0,
+        uniform_first_action: bool = True,
+        *,
+        policy: Callable[[Any], Any] | None = None,
+        value: Callable[[Any], Any] | None = None,
+        prior: Callable[[Any], Any] | None = None,
+        batch_size: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._num_rollouts = whole_number(self, "num_rollouts", num_rollouts, 1, MAX_SIZE)
+        self._horizon = whole_number(self, "planning_horizon", planning_horizon, 0, 10**6)
+        self._gamma = real_number(self, "discount_factor", discount_factor, 0, 1)
+        self._uct_const = real_number(self, "uct_const", uct_const, 0)
+        self._uniform = bool(uniform_first_action)
+        for name, function in (("policy", policy), ("value", value), ("prior", prior)):
+            if function is not None and not callable(function):
+                raise TypeError(f"Planner: {name} must be a function, got {function!r:.60}.")
+        self._policy, self._value, self._prior = policy, value, prior
+        sequence = np.random.SeedSequence(optional_seed(self, seed), spawn_key=(0, 3))
+        self._rng = np.random.default_rng(sequence)
+        size = self._num_rollouts
+        if batch_size is not None:
+            size = whole_number(self, "batch_size", batch_size, 1, size)
+        self._simulated = isinstance(env, SimulatedEnvironment)
+        self._size = size if self._simulated else 1
+        self._env = env._sibling(size, seed) if self._simulated else one_environment(env, "Planner")
+        if not hasattr(self._env, "snapshot"):
+            raise UnsupportedError(
+                f"Planner: {type(env).__name__} cannot snapshot. Pass Simulator(env) for a dm_env, "
+                "or a SimulatedEnvironment."
+            )
+        self._choices = Choices("Planner", self._env.action_spec())
+        for field, spec in (("reward", env.reward_spec()), ("discount", env.discount_spec())):
+            if not Structure(spec).is_leaf or spec.shape:
+                error = SpecError("expected one number", "Reduce it to one with a wrapper.")
+                raise error.within(self, field)
+        self._rows = Rows(env.observation_spec())
+        self._frames: collections.deque[Any] = collections.deque(
+            maxlen=env.num_frames if self._simulated else 1
+        )
+        self._recent: collections.deque[float] = collections.deque(maxlen=30)
+        self.action_values: Any = np.full(self._choices.count, np.nan)
+        self.action_counts: Any = np.zeros(self._choices.count, int)
+        self.action_scores: Any = np.full(self._choices.count, -np.inf)
+
+    def select_action(self, observation: Any) -> Any:
+        """Plans from `observation`, which follows those that `observe` was given."""
+        count = self._choices.count
+        observation = self._rows.read_one(observation)
+        firsts = self._first_actions(observation)
+        plan = self._in_model if self._simulated else self._in_snapshots
+        values = plan(observation, firsts)
+        self._recent.extend(values[-30:].tolist())
+        sigma = np.std(self._recent) + 0.001
+        counts = np.bincount(firsts, minlength=count)
+        means = np.bincount(firsts, values, count) / np.where(counts, counts, np.nan)
+        prior = np.full(count, 1 / count)
+        if self._prior is not None:
+            prior = self._numbers("prior", self._prior(observation), count)
+        bonus = self._uct_const * prior * np.sqrt(math.log(len(firsts)) / (1 + counts))
+        scores = np.where(counts, means / sigma + bonus, -np.inf)
+        self.action_values, self.action_counts, self.action_scores = means, counts, scores
+        return self._choices.action(int(scores.argmax()))
+
+    def observe_first(self, timestep: TimeStep) -> None:
+        self._frames.clear()
+        self._frames.append(self._rows.read_one(timestep.observation))
+        if isinstance(self._env, Simulator):
+            self._follow(self._env.reset(), timestep)
+
+    def observe(self, action: Any, next_timestep: TimeStep) -> None:
+        self._frames.append(self._rows.read_one(next_timestep.observation))
+        if isinstance(self._env, Simulator):
+            self._follow(self._env.step(action), next_timestep)
+
+    def update(self, wait: bool = False) -> None:
+        """A planner learns nothing."""
+
+    def _follow(self, own: TimeStep, real: TimeStep) -> None:
+        leaves = (self._rows.flatten(timestep.observation) for timestep in (own, real))
+        for ours, theirs in zip(*leaves, strict=True):
+            if not np.array_equal(ours, theirs, equal_nan=np.asarray(ours).dtype.kind == "f"):
+                raise RuntimeError(
+                    "Planner: the Simulator no longer matches the real environment. Make it just "
+                    "before the run, or pass the real environment itself."
+                )
+
+    def _first_actions(self, observation: Any) -> Any:
+        total = self._num_rollouts
+        if self._uniform or self._policy is None:
+            return np.resize(self._rng.permutation(self._choices.count), total)
+        same = self._rows.stack([observation] * self._size)
+        batches = [
+            self._choices.indices(self._policy(self._rows.unflatten(same)), self._size)
+            for _ in range(0, total, self._size)
+        ]
+        return np.concatenate(batches)[:total]
+
+    def _in_model(self, observation: Any, firsts: Any) -> Any:
+        frames = padded([*list(self._frames)[:-1], observation], self._env.num_frames)
+        history = self._rows.unflatten(self._rows.stack(frames))
+        values = []
+        for start in range(0, len(firsts), self._size):
+            self._env.start_from(history)
+            values.append(self._batch(np.resize(firsts[start : start + self._size], self._size)))
+        return np.concatenate(values)[: len(firsts)]
+
+    def _batch(self, firsts: Any) -> Any:
+        """The values of one batch of rollouts. Only termination ends a model's episode."""
+        size, actions = self._size, self._choices.actions(firsts)
+        totals, ended = np.zeros(size), np.zeros(size, bool)
+        for step in range(self._horizon + 1):
+            observations, rewards, terminated, _ = self._env._advance(actions, ended)
+            totals += np.where(ended, 0.0, rewards.astype(float)) * self._gamma**step
+            ended = ended | terminated
+            if ended.all():
+                return totals
+            if step < self._horizon:
+                actions = self._choices.actions(self._act(observations))
+        return totals + ~ended * self._gamma ** (self._horizon + 1) * self._estimate(observations)
+
+    def _in_snapshots(self, observation: Any, firsts: Any) -> Any:
+        snapshot, values = self._env.snapshot(), []
+        for first in firsts:
+            try:
+                values.append(self._single(first))
+            finally:
+                self._env.restore(snapshot)
+        return np.array(values)
+
+    def _single(self, index: Any) -> float:
+        total, weight = 0.0, 1.0
+        for step in range(self._horizon + 1):
+            step_type, reward, discount, observation = self._env.step(self._choices.action(index))
+            if step_type == StepType.FIRST:
+                raise RuntimeError(
+                    "Planner: the environment that it plans in has no episode under way. Give it "
+                    "the one that it acts in, and reset that first."
+                )
+            total += weight * float(reward)
+            weight *= self._gamma * float(discount)
+            if step_type == LAST or step == self._horizon:
+                break
+            index = self._act(self._policy and self._as_batch(observation))[0]
+        if weight and self._value is not None:
+            total += weight * self._estimate(self._as_batch(observation))[0]
+        return total
+
+    def _as_batch(self, observation: Any) -> Any:
+        return self._rows.unflatten(self._rows.stack([observation]))
+
+    def _act(self, observations: Any) -> Any:
+        if self._policy is None:
+            return self._rng.integers(self._choices.count, size=self._size)
+        return self._choices.indices(self._policy(observations), self._size)
+
+    def _estimate(self, observations: Any) -> Any:
+        if self._value is None:
+            return np.zeros(self._size)
+        return self._numbers("value", self._value(observations), self._size)
+
+    def _numbers(self, name: str, given: Any, count: int) -> Any:
+        numbers = np.asarray(given, float)
+        if numbers.shape != (count,) or not np.isfinite(numbers).all():
+            raise ValueError(
+                f"Planner: {name} must return finite numbers of shape ({count},), got shape "
+                f"{numbers.shape}: {numbers!s:.60}."
+            )
+        return numbers

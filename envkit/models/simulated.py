@@ -1,0 +1,291 @@
+"""A batch of environments whose steps are a model's predictions."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dm_env import TimeStep
+from dm_env.specs import Array
+
+from envkit._arguments import one_of, optional_seed, whole_number
+from envkit.batch.base import LAST, MID, BatchEnvironment
+from envkit.batch.rows import Rows, batched
+from envkit.errors import SpecError
+from envkit.models.predictions import OutputReader, Prediction
+from envkit.models.starts import LiveStarts, RecordedStarts, Starts, require_same
+from envkit.recording.episodes import Episodes
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.structure import map_leaves
+from envkit.wrappers.base import one_environment
+from envkit.wrappers.frame_stacking import FrameStacker
+
+_OWNER = "SimulatedEnvironment"
+
+
+def _takes_rng(model: Any) -> bool:
+    try:
+        return "rng" in inspect.signature(model).parameters
+    except (TypeError, ValueError):
+        return False
+
+
+class SimulatedEnvironment(BatchEnvironment):
+    """A batch that is stepped by `model(history, actions)`. See docs/models.md.
+
+    >>> from envkit import specs
+    >>> number = specs.Array((), float)
+    >>> spec = specs.EnvironmentSpec(number, specs.DiscreteArray(2), number, number)
+    >>> def fibonacci(history, actions):
+    ...     return history.sum(axis=1), actions
+    >>> env = SimulatedEnvironment(fibonacci, spec, num_frames=2)
+    >>> env.add_to_initial_stack(1.0)
+    >>> [env.step([0]).observation.item() for _ in range(5)]
+    [1.0, 2.0, 3.0, 5.0, 8.0]
+
+    Args:
+        model: Gets the last observations, oldest first, with leaves of shape
+            `(size, num_frames, ...)`, and the actions. It returns a `Prediction`. If it has a
+            parameter `rng`, it gets a NumPy generator that seeds and snapshots cover.
+        spec: The `EnvironmentSpec` of one member.
+        size: The number of members.
+        num_frames: How many observations the model sees.
+        starts: Recorded episodes or their folder; a live environment, which is reset and given
+            random actions; or None, for frames given by hand.
+        windows: For recorded starts: `"first"` frames of a random episode, a `"random"` window,
+            or `"mixed"`: the oldest episode's first frames for member 0, and random windows.
+        step_limit: Truncates episodes after this many steps.
+        initial_state: A function from the histories of members that start to their model state,
+            a tree of arrays with a row for each. The model then gets the state as well.
+        clip: Clips output to the specs' bounds, and rounds it for integers, in place of an error.
+        seed: Fixes the starts and `rng`. It reseeds a live environment too.
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        spec: EnvironmentSpec,
+        size: int = 1,
+        *,
+        num_frames: int = 4,
+        starts: Any = None,
+        windows: str = "first",
+        step_limit: int | None = None,
+        initial_state: Callable[[Any], Any] | None = None,
+        clip: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        if not callable(model) or not (initial_state is None or callable(initial_state)):
+            raise TypeError(f"{_OWNER}: model and initial_state must be functions.")
+        if not isinstance(spec, EnvironmentSpec):
+            raise TypeError(
+                f"{_OWNER}: expected an EnvironmentSpec, got {type(spec).__name__}. "
+                "Use envkit.make_environment_spec(env)."
+            )
+        super().__init__(spec, size)
+        self._model, self._initial_state, self._clip = model, initial_state, bool(clip)
+        self._takes_rng = _takes_rng(model)
+        self._num_frames = whole_number(self, "num_frames", num_frames, 1, 100_000)
+        self._step_limit = None
+        if step_limit is not None:
+            self._step_limit = whole_number(self, "step_limit", step_limit)
+        rows = self._observations
+        self._stackers = [FrameStacker(num_frames, axis=0) for _ in rows.structure.leaves]
+        for stacker, leaf in zip(self._stackers, rows.structure.leaves, strict=True):
+            self._named("observation", stacker.update_spec, batched(leaf, self._size))
+        self._push(rows.blank(self._size))
+        self._read_observation = OutputReader("observation", spec.observations, rows.blanks, clip)
+        blanks = Rows(spec.rewards).blanks
+        self._read_reward = OutputReader("reward", spec.rewards, blanks, clip)
+        self._read_terminated = OutputReader("terminated", Array((), bool), [False])
+        self._steps = np.zeros(self._size, int)
+        self._state: Any = None
+        self._given: list[Any] | None = None
+        self._starts = self._named("observation", self._open, starts, windows)
+        self._rng = np.random.default_rng()
+        if optional_seed(self, seed) is not None:
+            self.reseed(seed)  # type: ignore[arg-type]
+
+    @property
+    def num_frames(self) -> int:
+        """How many observations the model sees."""
+        return self._num_frames
+
+    @property
+    def history(self) -> Any:
+        """A copy of the last observations, with leaves of shape `(size, num_frames, ...)`."""
+        return self._observations.unflatten([stacker._frames.copy() for stacker in self._stackers])
+
+    def add_to_initial_stack(self, frame: Any) -> None:
+        """Adds one observation, or one for each member, to those that episodes start from.
+
+        The last `num_frames` count. While there are fewer, the oldest is repeated.
+        """
+        if type(self._starts) is not Starts:
+            raise ValueError(
+                f"{_OWNER}: add_to_initial_stack is for starts given by hand. Leave starts out."
+            )
+        frames = self._starts.frames
+        frames.append(self._named("observation", self._for_each, frame, ()))
+        del frames[: -self._num_frames]
+
+    def start_from(self, history: Any) -> TimeStep:
+        """Resets every member, this once, to `history`: one for all, or one for each member."""
+        self._given = self._named("observation", self._for_each, history, (self._num_frames,))
+        try:
+            return self.reset()
+        finally:
+            self._given = None
+
+    def _for_each(self, value: Any, lead: tuple[int, ...]) -> list[Any]:
+        """The leaves of `value` with a batch axis, which it may lack."""
+        rows = self._observations
+        first, leaf = rows.flatten(value)[0], rows.structure.leaves[0]
+        if np.ndim(first) > len(lead) + len(leaf.shape):
+            return rows._reader.leaves(value, (self._size, *lead))
+        parts = zip(rows._reader.leaves(value, lead), rows.structure.leaves, strict=True)
+        return [
+            np.broadcast_to(np.asarray(part, leaf.dtype), (self._size, *lead, *leaf.shape))
+            for part, leaf in parts
+        ]
+
+    def _open(self, starts: Any, windows: str) -> Starts:
+        one_of(self, "windows", windows, ("first", "random", "mixed"))
+        if isinstance(starts, (Episodes, str, os.PathLike)):
+            return RecordedStarts(self._observations, self._num_frames, starts, windows)
+        if windows != "first":
+            raise ValueError(f"{_OWNER}: windows is for recorded episodes. Pass them as starts.")
+        if starts is None:
+            return Starts(self._observations, self._num_frames)
+        if not hasattr(starts, "observation_spec"):
+            raise TypeError(
+                f"{_OWNER}: starts must be episodes, their folder, an environment or None, got "
+                f"{type(starts).__name__}."
+            )
+        live = one_environment(starts, _OWNER)
+        expected = self._specs.observations
+        require_same(_OWNER, "observation", expected, live.observation_spec(), "the live start")
+        return LiveStarts(self._observations, self._num_frames, live)
+
+    def _require_specs_of(self, real: Any, owner: str) -> None:
+        whose = "the real environment"
+        require_same(owner, "observation", self._specs.observations, real.observation_spec(), whose)
+        require_same(owner, "action", self._specs.actions, real.action_spec(), whose)
+
+    def _sibling(self, size: int, seed: int | None) -> SimulatedEnvironment:
+        """The same model in a batch of its own, started by hand, with no step limit."""
+        return SimulatedEnvironment(
+            self._model,
+            self._specs,
+            size,
+            num_frames=self._num_frames,
+            initial_state=self._initial_state,
+            clip=self._clip,
+            seed=seed,
+        )
+
+    def _push(self, observation: Any) -> None:
+        none = np.zeros(self._size, bool)
+        leaves = self._observations.flatten(observation)
+        for stacker, leaf in zip(self._stackers, leaves, strict=True):
+            stacker.step(leaf, none)
+
+    def _reset(self, members: Any) -> Any:
+        windows = self._given or self._starts.draw(members, self._rng)
+        for stacker, window in zip(self._stackers, windows, strict=True):
+            stacker._frames[members] = window
+        self._steps[members] = 0
+        if self._initial_state is not None:
+            history = self._observations.unflatten([window.copy() for window in windows])
+            self._put_state(members, self._initial_state(history), "initial_state")
+        return self._observations.unflatten([window[:, -1] for window in windows])
+
+    def _put_state(self, members: Any, state: Any, source: str) -> None:
+        if self._state is None:
+            arrays = map_leaves(lambda _, leaf: np.asarray(leaf), state)
+            layout = map_leaves(lambda _, leaf: Array(leaf.shape[1:], leaf.dtype), arrays)
+            self._state_rows = Rows(layout)
+            self._state = self._state_rows.blank(self._size)
+        try:
+            self._state_rows.put(self._state, members, self._state_rows.read(state, len(members)))
+        except SpecError as error:
+            fix = "Give every leaf a row for each member, and keep its shape and dtype."
+            problem = f"from {source}, {error.problem}"
+            raise SpecError(problem, fix, error.path).within(self, "state") from None
+
+    def _advance(self, actions: Any, ignored: Any) -> Prediction:
+        """Moves every history on by the model's prediction, and ends no episode."""
+        arguments = [self.history, actions]
+        if self._initial_state is not None:
+            arguments.append(copy.deepcopy(self._state))
+        output = self._model(*arguments, **({"rng": self._rng} if self._takes_rng else {}))
+        if not isinstance(output, (tuple, list)) or not 2 <= len(output) <= 4:
+            raise SpecError(
+                f"the model's output is a {type(output).__name__}, and no prediction",
+                "Return (observation, reward), and optionally terminated and state.",
+            ).within(self)
+        observation, reward, terminated, state = Prediction(*output)
+        if (state is None) != (self._initial_state is None):
+            raise SpecError(
+                f"the model's output has {'no' if state is None else 'a'} state",
+                "Pass initial_state and return a state, or do neither.",
+            ).within(self)
+        prediction = Prediction(
+            self._read_observation(observation, ignored),
+            self._read_reward(reward, ignored),
+            self._read_terminated(ignored if terminated is None else terminated, ignored),
+        )
+        if state is not None:
+            self._put_state(np.arange(self._size), state, "the model")
+        self._push(prediction.observation)
+        return prediction
+
+    def _step(self, actions: Any, restart: Any) -> TimeStep:
+        observation, reward = self._observations.blank(self._size), self._rewards.blank(self._size)
+        terminated = np.zeros(self._size, bool)
+        if not restart.all():
+            # The whole batch, always: a compiled model sees one shape.
+            observation, reward, terminated, _ = self._advance(actions, restart)
+        self._steps += 1
+        if restart.any():
+            self._observations.put(observation, restart, self._reset(np.flatnonzero(restart)))
+        discount = self._discounts.blank(self._size)
+        for leaf in self._discounts.flatten(discount):
+            leaf[terminated] = 0
+        last = terminated | (self._steps >= (self._step_limit or math.inf))
+        return TimeStep(np.where(last, LAST, MID), reward, discount, observation)
+
+    def _reseed(self, seed: int) -> None:
+        self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 2)))
+        self._starts.reseed(seed)
+
+    def _get_state(self) -> Any:
+        own = self._stackers, self._steps, self._rng, self._state, vars(self).get("_state_rows")
+        return copy.deepcopy(own), self._starts.save()
+
+    def _set_state(self, state: Any) -> None:
+        own = copy.deepcopy(state[0])
+        self._stackers, self._steps, self._rng, self._state, self._state_rows = own
+        self._starts.load(state[1])
+
+    def _images(self) -> list[int]:
+        leaves = self._observations.structure.leaves
+        return [
+            index
+            for index, leaf in enumerate(leaves)
+            if leaf.dtype == np.uint8 and leaf.shape[2:] in ((1,), (3,))
+        ]
+
+    def _can_render(self) -> bool:
+        return bool(self._images())
+
+    def _render(self, members: Any) -> list[Any]:
+        if not self._can_render():
+            raise self._unsupported("render", "an observation that is a uint8 image")
+        frames = self._stackers[self._images()[0]]._frames[members, -1]
+        return list(frames.repeat(3 // frames.shape[-1], -1))

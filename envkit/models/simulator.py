@@ -1,0 +1,135 @@
+"""A private copy of a real environment, as the perfect model of it."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import dm_env
+from dm_env import TimeStep
+
+from envkit.errors import UnsupportedError
+from envkit.suites.bsuite import BsuiteWrapper
+from envkit.wrappers.base import layers, one_environment
+from envkit.wrappers.bridge import DmEnvWrapper
+from envkit.wrappers.gym_wrapper import GymWrapper
+from envkit.wrappers.snapshots import Snapshot
+
+
+def _copied(environment: Any) -> Any:
+    try:
+        return copy.deepcopy(environment)
+    except (TypeError, RecursionError, copy.Error) as error:
+        raise UnsupportedError(
+            f"Simulator: {type(layers(environment)[-1]).__name__} cannot be copied ({error}). "
+            "Give it __deepcopy__, or plan in the environment itself with Planner."
+        ) from None
+
+
+def _has_snapshots(environment: Any) -> bool:
+    bottom = layers(environment)[-1]
+    return hasattr(bottom.environment if type(bottom) is DmEnvWrapper else bottom, "snapshot")
+
+
+class Simulator(dm_env.Environment):
+    """A copy of `env` with checkpoints, as in Acme's MCTS agent. `env` itself is never stepped.
+
+    Checkpoints are snapshots, or deep copies for an environment that has no `snapshot`.
+
+    >>> from envkit.testing import fakes
+    >>> model = Simulator(fakes.CountingEnvironment())
+    >>> _ = model.reset()
+    >>> model.save_checkpoint()
+    >>> [int(model.step(0).observation["step"]) for _ in range(2)]
+    [1, 2]
+    >>> model.load_checkpoint()
+    >>> int(model.step(0).observation["step"])
+    1
+    """
+
+    def __init__(self, env: dm_env.Environment) -> None:
+        env = one_environment(env, "Simulator")
+        if not hasattr(env, "observation_spec"):
+            raise TypeError(
+                f"Simulator: expected a dm_env.Environment, got {type(env).__name__}. "
+                "Put GymWrapper on a Gymnasium one first."
+            )
+        if type(env).__module__.startswith("bsuite."):
+            # Acme's users pass these bare, and a plain deep copy of many is wrong.
+            env = BsuiteWrapper(env)
+        self._snapshots = _has_snapshots(env)
+        if self._snapshots:
+            env.snapshot()  # type: ignore[attr-defined]  # Refuses before a copy is tried.
+        if isinstance(bottom := layers(env)[-1], GymWrapper):
+            bottom._require_exact("be simulated")
+        self._env = _copied(env)
+        self._needs_reset = True
+        self.save_checkpoint()
+
+    @property
+    def needs_reset(self) -> bool:
+        """Whether no episode is under way, so that the next step starts one."""
+        return self._needs_reset
+
+    def save_checkpoint(self) -> None:
+        """Remembers the present state, in place of the last checkpoint."""
+        self._checkpoint = self.snapshot()
+
+    def load_checkpoint(self) -> None:
+        """Goes back to the checkpoint, which stays for another time."""
+        self.restore(self._checkpoint)
+
+    def update(self, timestep: TimeStep, action: Any, next_timestep: TimeStep) -> TimeStep:
+        """Follows a real transition, by taking its action."""
+        return self.step(action)
+
+    def reset(self, initial_state: Any = None) -> TimeStep:
+        """Starts an episode. Acme's agent passes its observation, which a copy has no use for."""
+        timestep = self._env.reset()
+        self._needs_reset = False
+        return timestep
+
+    def step(self, action: Any) -> TimeStep:
+        if self._needs_reset:
+            return self.reset()
+        timestep = self._env.step(action)
+        self._needs_reset = timestep.last()
+        return timestep
+
+    def snapshot(self) -> Snapshot:
+        """Saves the state, apart from the checkpoint, for any number of calls of `restore`."""
+        inner = self._env.snapshot() if self._snapshots else _copied(self._env)
+        return Snapshot("Simulator", self._needs_reset, inner)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Puts the simulator back as it was at `snapshot`."""
+        if not isinstance(snapshot, Snapshot) or snapshot.layer != "Simulator":
+            raise ValueError("Simulator: this is not a snapshot of one.")
+        if self._snapshots:
+            self._env.restore(snapshot.inner)
+        else:
+            self._env = _copied(snapshot.inner)
+        self._needs_reset = snapshot.state
+
+    def observation_spec(self) -> Any:
+        return self._env.observation_spec()
+
+    def action_spec(self) -> Any:
+        return self._env.action_spec()
+
+    def reward_spec(self) -> Any:
+        return self._env.reward_spec()
+
+    def discount_spec(self) -> Any:
+        return self._env.discount_spec()
+
+    def close(self) -> None:
+        self._env.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"'Simulator' object has no attribute {name!r}")
+        return getattr(self._env, name)
+
+    def __repr__(self) -> str:
+        return f"Simulator({self._env!r})"
