@@ -35,7 +35,7 @@ class _Leaf:
         self._leaf, self._clip = leaf, clip and is_numeric(leaf)
         self._reader = LeafReader(leaf, path, copy=True)
         self._wide = LeafReader(Array(leaf.shape, np.float64), path)
-        self._limits = bounds(leaf) if is_numeric(leaf) else (None, None)
+        self._limits: Any = bounds(leaf) if is_numeric(leaf) else (None, None)
 
     def read(self, value: Any, ignored: Any, blank: Any) -> Any:
         reader, leaf, lead = self._reader, self._leaf, ignored.shape

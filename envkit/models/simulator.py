@@ -59,7 +59,7 @@ class Simulator(dm_env.Environment):
             env = BsuiteWrapper(env)
         self._snapshots = _has_snapshots(env)
         if self._snapshots:
-            env.snapshot()  # type: ignore[attr-defined]  # Refuses before a copy is tried.
+            env.snapshot()  # Refuses before a copy is tried.
         if isinstance(bottom := layers(env)[-1], GymWrapper):
             bottom._require_exact("be simulated")
         self._env = _copied(env)

@@ -45,10 +45,10 @@ class BsuiteWrapper(DmEnvWrapper):
     def __setstate__(self, state: dict[str, Any]) -> None:
         source, shells = state["_environment"]
         for cls, attributes in reversed(shells):
-            layer = object.__new__(cls)
-            vars(layer).update(attributes, _env=source)
+            layer: Any = object.__new__(cls)
+            layer.__dict__.update(attributes, _env=source)
             source = layer
-        vars(self).update(state, _environment=source)
+        self.__dict__.update(state, _environment=source)
 
     def _chain(self) -> list[Any]:
         found = [self._environment]

@@ -48,7 +48,9 @@ def _attributes(item: Any) -> dict[str, Any]:
 
 
 def _is_drawing(value: Any) -> bool:
-    return _is("drawing", value[0] if type(value) in (list, tuple) and value else value)
+    if type(value) in (list, tuple, dict) and value:
+        value = next(iter(value.values() if type(value) is dict else value))
+    return _is("drawing", value)
 
 
 def _ignores(layer: Any, name: str, value: Any) -> bool:

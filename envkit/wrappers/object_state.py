@@ -47,7 +47,8 @@ def set_generator(generator: Any, saved: Any) -> Any:
     kind, state = saved
     legacy, bits = kind == "legacy", getattr(np.random, state["bit_generator"])
     cls = np.random.RandomState if legacy else np.random.Generator
-    if type(generator) is not cls or type(generator._bit_generator) is not bits:
+    held = getattr(generator, "_bit_generator", None)
+    if type(generator) is not cls or type(held) is not bits:
         generator = cls(bits())
     if legacy:
         generator.set_state(state)

@@ -107,3 +107,11 @@ def test_planner_plays_catch_perfectly():
     env = envkit.load("bsuite:catch/0", seed=0)
     loop = envkit.EnvironmentLoop(env, models.Planner(env, 120, 9, seed=0))
     assert [loop.run_episode()["episode_return"] for _ in range(5)] == [1] * 5
+
+
+@pytest.mark.extras
+def test_the_plot_shows_the_errors(tmp_path):
+    values = np.array([[15, 9], [12, 8], [1, 2], [0, 1], [0, 0.5], [6, 5]])
+    figure = models.Evaluation(*values).plot(tmp_path / "errors.png")
+    assert figure.axes[1].lines[0].get_ydata().tolist() == [1, 2]
+    assert (tmp_path / "errors.png").read_bytes().startswith(b"\x89PNG")

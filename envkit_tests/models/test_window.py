@@ -26,7 +26,7 @@ def test_real_key_presses_are_played_and_recorded(tmp_path):
             def xdotool(text):
                 subprocess.run(["xdotool", *text.split()], env=variables, check=True, timeout=60)
 
-            xdotool("search --sync --onlyvisible --name envkit sleep 1 windowfocus --sync")
+            xdotool("search --sync --onlyvisible --class . sleep 1")
             xdotool("mousemove 320 220 key --delay 150 a x d Right n sleep 0.3")
             ImageGrab.grab(xdisplay=display).save(tmp_path / "screen.png")
             xdotool("key --delay 150 r 0 Escape")

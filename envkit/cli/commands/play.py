@@ -7,6 +7,7 @@ from typing import Any
 from absl import flags
 
 import envkit
+from envkit import models
 from envkit.cli import own_factory, target
 
 USAGE = target.USAGE
@@ -47,13 +48,13 @@ def run(words: list[str], values: flags.FlagValues) -> None:
     with named() as environment:
         simulated = None
         if model is not None:
-            simulated = envkit.models.SimulatedEnvironment(
+            simulated = models.SimulatedEnvironment(
                 model,
                 envkit.make_environment_spec(environment),
                 num_frames=values.num_frames,
                 clip=values.clip,
             )
-        returns = envkit.models.play(
+        returns = models.play(
             environment,
             simulated,
             keys=keys,
