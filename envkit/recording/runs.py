@@ -51,7 +51,8 @@ def describe_run(environment: Any, seed: int | None) -> dict[str, Any]:
     attributes = (vars(layer) for layer in layers(environment))
     origin = next((own["_origin"] for own in attributes if "_origin" in own), None)
     if seed is None and origin is None:
-        seed = getattr(layers(environment)[-1], "_arguments", ((), {}))[1].get("seed")
+        built_with = vars(layers(environment)[-1]).get("_arguments")
+        seed = built_with[1].get("seed") if built_with else None
     run = {
         "name": getattr(origin, "name", None),
         "seed": getattr(origin, "seed", None) if seed is None else seed,
