@@ -9,6 +9,7 @@ if TYPE_CHECKING:
         config,
         errors,
         loops,
+        models,
         recipes,
         recording,
         specs,

@@ -93,7 +93,8 @@ class GymWrapper(Bridge):
 
     def get_info(self) -> dict[str, Any]:
         """The info of the last step or reset."""
-        return self._info
+        # Copies, since a source may write to the same dict and arrays on its next step.
+        return {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in self._info.items()}
 
     def set_options(self, options: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
         """Sets the options of every later reset, and returns those that they replace."""
@@ -201,3 +202,12 @@ class GymWrapper(Bridge):
         info = {} if info is None else info
         truncated = bool(done and info.get("TimeLimit.truncated", False))
         return observation, reward, done and not truncated, truncated, info
+
+
+def __getattr__(name: str) -> Any:
+    # Acme has it in this module, and its own module imports this one.
+    if name == "GymAtariAdapter":
+        from envkit.wrappers.atari_adapters import GymAtariAdapter
+
+        return GymAtariAdapter
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

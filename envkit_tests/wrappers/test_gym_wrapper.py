@@ -116,6 +116,15 @@ def test_the_seed_goes_to_the_first_reset_and_options_to_all():
     assert source.resets == [(4, {"hard": True}), (None, {"hard": True})]
 
 
+def test_an_info_that_was_handed_out_never_changes():
+    info = {"x": np.zeros(1)}
+    env = wrappers.GymWrapper(Scripted(([0, 0], 0, False, False, info)))
+    env.reset(), env.step([0, 0])
+    kept = env.get_info()
+    info["x"][0] = info["y"] = 1
+    assert kept == {"x": 0}
+
+
 def test_a_seed_fixes_the_run_and_episodes_differ():
     def starts():
         env = wrappers.GymWrapper(gymnasium.make("CartPole-v1"), seed=3)
