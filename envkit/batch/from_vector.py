@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from dm_env import TimeStep
 
-from envkit._arguments import one_of, optional_seed
+from envkit._arguments import one_of, optional_seed, whole_number
 from envkit.batch.base import LAST, MID, BatchEnvironment
 from envkit.batch.blueprint import member_seed
 from envkit.errors import SpecError, UnsupportedError
@@ -70,6 +71,8 @@ class VectorBatch(BatchEnvironment):
             source.unwrapped, (vector.SyncVectorEnv, vector.AsyncVectorEnv)
         )
         self._seed = optional_seed("from_gymnasium", seed)
+        # Seeds of chosen members, each kept until that member's next reset.
+        self._own_seeds: dict[int, int] = {}
         self._done = np.zeros(self._size, bool)
         self._latest: Any = None
         # For each member, the vector's info that holds its own.
@@ -105,19 +108,29 @@ class VectorBatch(BatchEnvironment):
         return self._observations.take(self._latest, members)
 
     def _reset_rows(self, mask: Any) -> None:
+        seed = self._take_seed(mask)
         if mask.all():
-            seed: Any = self._seed
-            if seed is not None and self._has_members:
-                seed = [member_seed(seed, index) for index in range(self._size)]
             observations, infos = self._source.reset(seed=seed)
-            self._seed, self._latest = None, self._read(observations)
+            self._latest = self._read(observations)
         else:
-            observations, infos = self._source.reset(options={"reset_mask": mask.copy()})
+            observations, infos = self._source.reset(seed=seed, options={"reset_mask": mask.copy()})
             before, self._latest = self._latest, self._read(observations)
             self._require_unmoved(before, ~mask)
         self._done[mask] = False
         for index in np.flatnonzero(mask):
             self._sources[index] = infos
+
+    def _take_seed(self, mask: Any) -> Any:
+        """What the source's reset of these members is given. Each seed is used once."""
+        if not self._has_members:
+            if not mask.all():
+                return None
+            seed, self._seed = self._seed, None
+            return seed
+        if self._seed is not None:
+            derived = {index: member_seed(self._seed, index) for index in range(self._size)}
+            self._seed, self._own_seeds = None, derived | self._own_seeds
+        return [self._own_seeds.pop(i, None) if mask[i] else None for i in range(self._size)]
 
     def _require_unmoved(self, before: Any, others: Any) -> None:
         flatten = self._observations.flatten
@@ -159,18 +172,33 @@ class VectorBatch(BatchEnvironment):
         return [copy.deepcopy(_member_info(self._sources[index], index)) for index in members]
 
     def _reseed(self, seed: int) -> None:
-        self._seed = seed
+        self._seed, self._own_seeds = seed, {}
 
     def _access(self, members: Any, name: str, arguments: Any) -> list[Any]:
         if not self._has_members:
             return super()._access(members, name, arguments)
-        if arguments is not None and len(members) < self._size:
-            raise UnsupportedError(
-                "A Gymnasium vector environment calls all its members or none. Leave members out."
-            )
         args, kwargs = arguments or ((), {})
-        results = self._source.unwrapped.call(name, *args, **kwargs)
+        if name == "reseed" and arguments is not None:
+            return self._reseed_members(members, *args, **kwargs)
+        source, (head, *rest) = self._source.unwrapped, name.split(".")
+        if hasattr(source, "envs"):
+            heads = [source.envs[index].get_wrapper_attr(head) for index in members]
+            found = [functools.reduce(getattr, rest, item) for item in heads]
+            return found if arguments is None else [item(*args, **kwargs) for item in found]
+        if rest or (arguments is not None and len(members) < self._size):
+            raise UnsupportedError(
+                "An AsyncVectorEnv takes no dotted name, and calls all its members or none. "
+                "Give a plain name and leave members out, or use batch.make."
+            )
+        if arguments is None:  # Gymnasium's own `get_attr` calls whatever is callable.
+            name, args = "get_wrapper_attr", (name,)
+        results = source.call(name, *args, **kwargs)
         return [results[index] for index in members]
+
+    def _reseed_members(self, members: Any, seed: int) -> list[None]:
+        seed = whole_number("reseed", "seed", seed, 0, 2**32 - 1)
+        self._own_seeds.update(dict.fromkeys(members.tolist(), seed))
+        return [None] * len(members)
 
     def _can_render(self) -> bool:
         return bool(self._source.render_mode == "rgb_array")

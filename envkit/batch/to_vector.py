@@ -106,12 +106,12 @@ class VectorAdapter(vector.VectorEnv):
         try:
             if whole and not np.ndim(seed):
                 super().reset(seed=int(seed))
-                self.batch.reseed(seed % 2**32)
+                self.batch.reseed(int(seed) % 2**32)
                 return
             for index in members.tolist():
-                own = seed[index] if np.ndim(seed) else member_seed(seed % 2**32, index)
+                own = seed[index] if np.ndim(seed) else member_seed(int(seed) % 2**32, index)
                 if own is not None:
-                    self.batch.call("reseed", own % 2**32, members=[index])
+                    self.batch.call("reseed", int(own) % 2**32, members=[index])
         except UnsupportedError as error:
             warnings.warn(f"The seed does not reach the batch: {error}", stacklevel=3)
 

@@ -173,3 +173,42 @@ def test_a_patched_bridge_is_stepped_and_a_wrong_shape_is_blamed():
     env.get("environment")[1].step = lambda action: (np.zeros(1), 0, False, False, {})
     with pytest.raises(batch.MemberError, match=r"Member 1 .*expected shape \(2,\), got \(1,\)"):
         env.step([0, 0])
+
+
+def pendulums(kind):
+    return batch.from_gymnasium(gymnasium.make_vec("Pendulum-v1", 2, kind, g=3.0))
+
+
+def test_a_sync_vector_takes_dotted_names_and_chosen_members():
+    with pendulums("sync") as env:
+        env.call("unwrapped.__setattr__", "g", 5.0, members=[1])
+        assert env.get("unwrapped.g") == env.get("g") == [3.0, 5.0]
+
+
+def test_an_async_vector_refuses_dotted_names_and_stays_open():
+    with pendulums("async") as env:
+        with pytest.raises(envkit.errors.UnsupportedError, match="no dotted name"):
+            env.get("unwrapped.g")
+        assert env.get("g") == [3.0, 3.0]
+
+
+@pytest.mark.parametrize("kind", ["sync", "async"])
+def test_reading_a_method_of_a_vector_does_not_call_it(kind):
+    with pendulums(kind) as env:
+        env.reset()
+        assert [method.__name__ for method in env.get("_get_obs")] == ["_get_obs"] * 2
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: pendulums("sync"), lambda: batch.make("gym:Pendulum-v1", 2)]
+)
+def test_numpy_seeds_reach_each_member_once(make):
+    def starts(*seeds):
+        return [gymnasium.make("Pendulum-v1").reset(seed=seed)[0].tolist() for seed in seeds]
+
+    with make() as env:
+        outer = env.to_gymnasium()
+        assert outer.reset(seed=np.array([1, 2], np.int32))[0].tolist() == starts(1, 2)
+        assert outer.reset()[0].tolist() != starts(1, 2)
+        derived = starts(batch.member_seed(7, 0), batch.member_seed(7, 1))
+        assert outer.reset(seed=np.int32(7))[0].tolist() == derived
