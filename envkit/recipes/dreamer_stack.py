@@ -6,15 +6,16 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from dm_env.specs import DiscreteArray
 
 from envkit import wrappers
 from envkit._arguments import one_of, real_number, whole_number
 from envkit.recipes.dreamer_names import suite_name
-from envkit.recipes.stacking import Stack, stack_on
+from envkit.recipes.stacking import Stack, refuse_frameskip, stack_on
 from envkit.specs.bounds import is_numeric
 from envkit.specs.structure import Structure, path_name
-from envkit.suites.arguments import parameter_names, refuse_misspelt
+from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
 from envkit.transforms.images import looks_like_image
 
 
@@ -63,6 +64,8 @@ def dreamer(
     refuse_misspelt("recipes.dreamer", arguments, parameter_names(dreamer))
     one_of("dreamer", "precision", precision, (16, 32, 64))
     one_of("dreamer", "start", start, ("random", "fixed"))
+    require_switches("dreamer", state_only=state_only, end_on_life_loss=end_on_life_loss)
+    ranges = _ranges({} if randomize is None else randomize)
     source = suite_name(name, state_only)
     is_atari = source.startswith("atari:")
     default_repeat, default_limit = (4, 108_000) if is_atari else (2, 1000)
@@ -72,16 +75,16 @@ def dreamer(
     limit = real_number("dreamer", "time_limit", limit, 1, finite=False)
     if is_atari:
         arguments.setdefault("obs_type", "ram" if state_only else "rgb")
-        arguments.update(frameskip=repeat, max_pool=not state_only, noop_max=noop_max)
+        refuse_frameskip("recipes.dreamer", arguments)
+        arguments.setdefault("max_pool", not state_only)
+        arguments.update(frameskip=repeat, noop_max=noop_max)
     elif state_only and source.startswith(("locomotion:", "manipulation:")):
         arguments.setdefault("cameras", False)
 
     with stack_on(source, seed, arguments) as stack:
         if start == "fixed":
             stack.add(wrappers.FixedStartWrapper, seed=seed)
-        for parameter, span in (randomize or {}).items():
-            if not isinstance(span, Sequence) or len(span) != 2:
-                raise ValueError(f"dreamer: {parameter} needs (minimum, maximum), got {span!r}.")
+        for parameter, span in ranges.items():
             stack.add(wrappers.PhysicsParameterWrapper, parameter, *span, seed=seed)
         if end_on_life_loss:
             stack.add(wrappers.LifeLossWrapper, "restart")
@@ -96,6 +99,18 @@ def dreamer(
             halves = {"float32": "float16", "int32": "int16"}
             stack.add(wrappers.CastWrapper, halves, ["observation", "reward", "discount"])
     return stack.environment
+
+
+def _ranges(randomize: Any) -> dict[str, Sequence[float]]:
+    if not isinstance(randomize, Mapping):
+        raise ValueError(
+            f"dreamer: randomize must map parameters to (minimum, maximum), got {randomize!r}."
+        )
+    ranges = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in randomize.items()}
+    for parameter, span in ranges.items():
+        if not isinstance(span, Sequence) or len(span) != 2:
+            raise ValueError(f"dreamer: {parameter} needs (minimum, maximum), got {span!r}.")
+    return ranges
 
 
 def _add_actions(stack: Stack, key: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from envkit import wrappers
 from envkit._arguments import one_of
 from envkit.recipes.stacking import stack_on
-from envkit.suites.arguments import parameter_names, refuse_misspelt
+from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
 
 
 class _Challenges(NamedTuple):
@@ -65,6 +65,12 @@ def realworld(
     low, high = ranges[list(_PRESETS).index(difficulty)]
     level = preset._replace(**{k: arguments.pop(k) for k in preset._fields if k in arguments})
     refuse_misspelt("recipes.realworld", arguments, [*parameter_names(realworld), *preset._fields])
+    require_switches("realworld", multi_objective=multi_objective)
+    if multi_objective and safety_coeff is None:
+        raise ValueError(
+            "realworld: the second objective is the share of constraints held, and "
+            "safety_coeff=None leaves them out. Give a safety_coeff, or drop multi_objective."
+        )
     outage = level.outage_probability, level.outage_steps
 
     with stack_on(f"control:{domain}:{task.removeprefix('realworld_')}", seed, arguments) as stack:

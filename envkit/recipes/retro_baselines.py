@@ -7,7 +7,7 @@ from typing import Any
 
 from envkit import wrappers
 from envkit.recipes.stacking import stack_on
-from envkit.suites.arguments import parameter_names, refuse_misspelt
+from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
 
 
 def retro(
@@ -42,6 +42,7 @@ def retro(
         **arguments: Go to the suite, such as `state`.
     """
     refuse_misspelt("recipes.retro", arguments, parameter_names(retro))
+    require_switches("retro", allow_backtracking=allow_backtracking, to_float=to_float)
     with stack_on(f"retro:{game}", seed, arguments) as stack:
         if combinations is not None:
             stack.add(wrappers.ButtonActionWrapper, combinations)

@@ -19,6 +19,12 @@ class Stack:
         self.environment = wrapper(self.environment, *args, **kwargs)
 
 
+def refuse_frameskip(recipe: str, arguments: dict[str, Any]) -> None:
+    """The suite's `frameskip` would multiply a recipe's own repeat, or be replaced by it."""
+    if "frameskip" in arguments:
+        raise TypeError(f"{recipe} takes no argument 'frameskip'. Use 'action_repeat'.")
+
+
 @contextlib.contextmanager
 def stack_on(name: str, seed: int | None, arguments: dict[str, Any]) -> Iterator[Stack]:
     stack = Stack(load(name, seed=seed, **arguments))

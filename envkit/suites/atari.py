@@ -15,7 +15,7 @@ from envkit._extras import require
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
-from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.arguments import parameter_names, refuse_unknown, require_switches
 from envkit.suites.registry import Suite, unknown_task
 from envkit.wrappers.bridge import Bridge
 
@@ -55,6 +55,7 @@ class AleWrapper(Bridge):
         max_num_frames_per_episode: int | None = 108_000,
     ) -> None:
         name, ale = f"atari:{environment.settings.game}", environment.ale
+        require_switches(name, full_action_space=full_action_space, max_pool=max_pool)
         self._getter = _GETTERS[one_of(name, "obs_type", obs_type, _GETTERS)]
         self._stickiness = real_number(
             name, "repeat_action_probability", repeat_action_probability, 0, 1
