@@ -30,7 +30,7 @@ class Choices:
                 self._sizes += [most - least + 1 for least, most in zip(low, high, strict=True)]
             else:
                 problem = f"expected discrete actions, got {leaf.dtype}"
-                fix = "Put a wrapper on it that offers a few actions to choose from."
+                fix = "Put DiscretizeActionWrapper on it."
                 raise SpecError(problem, fix, path).within(owner, "action")
         self.count = math.prod(self._sizes)
         if not self._sizes or self.count > _MOST:

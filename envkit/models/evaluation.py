@@ -11,10 +11,11 @@ from dm_env import StepType, TimeStep
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._extras import require
+from envkit.models.planner import Planner
 from envkit.models.simulated import SimulatedEnvironment
+from envkit.models.simulator import one_dm_env
 from envkit.models.starts import padded
 from envkit.specs.printing import columns
-from envkit.wrappers.base import one_environment
 from envkit.wrappers.monitoring import total
 
 _OWNER = "evaluate"
@@ -191,11 +192,16 @@ def evaluate(
         raise TypeError(f"{_OWNER}: expected a SimulatedEnvironment, got {simulated!r:.60}.")
     if not callable(getattr(agent, "select_action", agent)):
         raise TypeError(f"{_OWNER}: agent must be a function or have select_action, got {agent!r}.")
+    if isinstance(agent, Planner) and not agent._simulated:
+        raise ValueError(
+            f"{_OWNER}: a Planner in snapshots of the real environment cannot follow a simulated "
+            "episode. Give the Planner the SimulatedEnvironment."
+        )
     num_episodes = whole_number(_OWNER, "num_episodes", num_episodes)
     horizon = whole_number(_OWNER, "horizon", horizon)
     limit = whole_number(_OWNER, "step_limit", step_limit)
     max_windows = whole_number(_OWNER, "max_windows", max_windows)
-    real = one_environment(real, _OWNER)
+    real = one_dm_env(real, _OWNER)
     simulated._require_specs_of(real, _OWNER)
     model = simulated._sibling(1, optional_seed(_OWNER, seed))
     view = model.as_environment()

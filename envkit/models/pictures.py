@@ -10,7 +10,7 @@ from envkit.errors import SpecError
 from envkit.specs.bounds import bounded_elements, bounds, is_numeric
 from envkit.specs.structure import Structure
 
-_HEIGHT, _WIDTH, _MOST_BARS = 65, 64, 256
+_HEIGHT, _WIDTH, _MOST_BARS, _MOST_CHANNELS = 65, 64, 256, 4
 
 
 def _rgb(levels: Any) -> Any:
@@ -19,6 +19,12 @@ def _rgb(levels: Any) -> Any:
         return pixels
     # Of a stack of frames, the newest.
     return (pixels if pixels.ndim == 2 else pixels[..., -1])[..., None].repeat(3, -1)
+
+
+def _channels_last(image: Any) -> Any:
+    if image.ndim == 3 and image.shape[0] <= _MOST_CHANNELS < min(image.shape[1:]):
+        return image.transpose(1, 2, 0)
+    return image
 
 
 class Pictures:
@@ -31,12 +37,13 @@ class Pictures:
         if not self._shown:
             error = SpecError("there are no numbers to draw", "Play one that renders.")
             raise error.within("play", "observation")
-        grids = [
-            i for i in self._shown if len(leaves[i].shape) > 1 and min(leaves[i].shape[:2]) > 1
-        ]
+        sides = {
+            i: _channels_last(np.broadcast_to(0, leaves[i].shape)).shape[:2] for i in self._shown
+        }
+        grids = [i for i in self._shown if len(sides[i]) > 1 and min(sides[i]) > 1]
         self._is_grid = bool(grids)
         if grids:
-            self._shown = [max(grids, key=lambda i: np.prod(leaves[i].shape[:2]))]
+            self._shown = [max(grids, key=lambda i: np.prod(sides[i]))]
         # Without bounds, the scale is the largest magnitude seen so far.
         limits = [
             np.where(bounded_elements(leaves[i]), bounds(leaves[i], np.float64), 0)
@@ -50,7 +57,7 @@ class Pictures:
         grid = np.asarray(leaves[0], float)
         while grid.ndim > 3:
             grid = grid[..., -1]
-        return grid
+        return _channels_last(grid)
 
     def _numbers(self, observation: Any) -> Any:
         leaves = self._structure.flatten(observation)

@@ -16,10 +16,9 @@ from envkit.batch.rows import Rows
 from envkit.errors import SpecError, UnsupportedError
 from envkit.models.choices import Choices
 from envkit.models.simulated import SimulatedEnvironment
-from envkit.models.simulator import Simulator
+from envkit.models.simulator import Simulator, has_snapshots, one_dm_env
 from envkit.models.starts import padded
 from envkit.specs.structure import Structure
-from envkit.wrappers.base import one_environment
 
 
 class Planner:
@@ -85,12 +84,14 @@ class Planner:
             size = whole_number(self, "batch_size", batch_size, 1, size)
         self._simulated = isinstance(env, SimulatedEnvironment)
         self._size = size if self._simulated else 1
-        self._env = env._sibling(size, seed) if self._simulated else one_environment(env, "Planner")
-        if not hasattr(self._env, "snapshot"):
-            raise UnsupportedError(
-                f"Planner: {type(env).__name__} cannot snapshot. Pass Simulator(env) for a dm_env, "
-                "or a SimulatedEnvironment."
-            )
+        self._env = env._sibling(size, seed) if self._simulated else one_dm_env(env, "Planner")
+        if not self._simulated:
+            if not has_snapshots(self._env):
+                raise UnsupportedError(
+                    f"Planner: {type(env).__name__} cannot snapshot. Pass Simulator(env), or a "
+                    "SimulatedEnvironment."
+                )
+            self._env.snapshot()  # Refuses now, and not at the first decision.
         self._choices = Choices("Planner", self._env.action_spec())
         for field, spec in (("reward", env.reward_spec()), ("discount", env.discount_spec())):
             if not Structure(spec).is_leaf or spec.shape:

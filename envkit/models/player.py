@@ -14,10 +14,10 @@ from envkit.models.choices import Choices
 from envkit.models.keys import COMMANDS, PICKERS, Keys
 from envkit.models.pictures import Pictures
 from envkit.models.simulated import SimulatedEnvironment
+from envkit.models.simulator import one_dm_env
 from envkit.models.starts import padded
 from envkit.models.window import Window
 from envkit.recording.recorder import EpisodeRecorder
-from envkit.wrappers.base import one_environment
 from envkit.wrappers.bridge import can_render
 from envkit.wrappers.monitoring import total
 
@@ -160,15 +160,16 @@ class Controls:
         return [actions, [f"{key}: {COMMANDS[key]}" for key in shown]]
 
 
-def _dry_run(game: Game, count: int, seed: int | None) -> None:
+def _dry_run(game: Game, count: int, episodes: int, draws: bool, seed: int | None) -> None:
     rng = np.random.default_rng(seed)
-    for _ in range(_DRY_EPISODES):
+    for _ in range(episodes):
         game.reset()
         for _ in range(_DRY_STEPS):
             game.step(int(rng.integers(count)))
             if game.over:
                 break
-        game.panels()
+        if draws:
+            game.panels()
 
 
 def play(
@@ -199,10 +200,10 @@ def play(
         observations: Shows the observations even if the environment renders.
         record: A folder for the real episodes.
         num_episodes: Stops when this many episodes have reached their end.
-        dry_run: Plays 5 episodes of at most 50 random steps, with no window.
+        dry_run: Plays `num_episodes`, or 5, of at most 50 random steps, with no window.
         seed: Fixes the dry run's actions and the model's `rng`.
     """
-    env = one_environment(env, "play")
+    env = one_dm_env(env, "play")
     fps = real_number("play", "fps", fps, 0.1, 1000)
     zoom = None if zoom is None else real_number("play", "zoom", zoom, 0.1, 100)
     if num_episodes is not None:
@@ -216,7 +217,7 @@ def play(
             raise TypeError(f"play: expected a SimulatedEnvironment, got {simulated!r:.60}.")
         simulated._require_specs_of(env, "play")
         model = simulated._sibling(1, seed)
-    renders = model is None and not observations and not dry_run and can_render(env)
+    renders = model is None and not observations and can_render(env)
     with contextlib.ExitStack() as stack:
         if not dry_run:
             window = stack.enter_context(contextlib.closing(Window("envkit play", zoom)))
@@ -226,7 +227,8 @@ def play(
             stack.callback(env._end_episode, None)
         game = Game(env, choices, model, renders)
         if dry_run:
-            _dry_run(game, choices.count, seed)
+            # Rendering may need an extra, which a dry run does without.
+            _dry_run(game, choices.count, num_episodes or _DRY_EPISODES, not renders, seed)
             return game.returns
         controls = Controls(game, bindings, bool(wait))
         game.reset()

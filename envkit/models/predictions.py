@@ -54,6 +54,9 @@ class _Leaf:
         elif self._clip:
             whole = array.dtype.kind == "f" and not is_float(leaf)
             array = np.clip(np.rint(array) if whole else array, low, high)
+        narrows = array.dtype.kind == leaf.dtype.kind == "f" and array.dtype > leaf.dtype
+        if narrows and (huge := np.abs(array) > np.finfo(leaf.dtype).max).any():
+            self._refuse(huge, array, f"a finite {leaf.dtype}", "Look for a divergence.")
         array = reader.read(array, lead)
         if isinstance(leaf, BoundedArray) and (outside := (array < low) | (array > high)).any():
             at = tuple(np.argwhere(outside)[0][1:])
@@ -81,6 +84,7 @@ class OutputReader(Constant):
             leaves = [leaf.read(part, ignored, blank) for leaf, part, blank in parts]
         except SpecError as error:
             problem = f"the model's output does not fit the spec: {error.problem}"
-            named = SpecError(problem, error.fix, error.path)
+            fix = "Return a bool for each member." if self._field == "terminated" else error.fix
+            named = SpecError(problem, fix, error.path)
             raise named.within("SimulatedEnvironment", self._field) from None
         return self._structure.unflatten(leaves)

@@ -16,19 +16,38 @@ from envkit.wrappers.gym_wrapper import GymWrapper
 from envkit.wrappers.snapshots import Snapshot
 
 
-def _copied(environment: Any) -> Any:
-    try:
-        return copy.deepcopy(environment)
-    except (TypeError, RecursionError, copy.Error) as error:
-        raise UnsupportedError(
-            f"Simulator: {type(layers(environment)[-1]).__name__} cannot be copied ({error}). "
-            "Give it __deepcopy__, or plan in the environment itself with Planner."
-        ) from None
+def one_dm_env(environment: Any, owner: str) -> Any:
+    """`one_environment`, which also refuses what is no dm_env."""
+    environment = one_environment(environment, owner)
+    if not hasattr(environment, "observation_spec"):
+        raise TypeError(
+            f"{owner}: expected a dm_env.Environment, got {type(environment).__name__}. "
+            "Put GymWrapper on a Gymnasium one first."
+        )
+    return environment
 
 
-def _has_snapshots(environment: Any) -> bool:
+def _source(environment: Any) -> Any:
     bottom = layers(environment)[-1]
-    return hasattr(bottom.environment if type(bottom) is DmEnvWrapper else bottom, "snapshot")
+    return bottom.environment if type(bottom) is DmEnvWrapper else bottom
+
+
+def has_snapshots(environment: Any) -> bool:
+    return hasattr(_source(environment), "snapshot")
+
+
+def _copied(environment: Any) -> Any:
+    source, memo = _source(environment), {}
+    try:
+        if type(source).__module__.startswith("bsuite."):
+            # Acme's users pass these with no bridge, and a plain deep copy of many is wrong.
+            memo[id(source)] = copy.deepcopy(BsuiteWrapper(source))
+        return copy.deepcopy(environment, memo)
+    except (TypeError, RecursionError, NotImplementedError, copy.Error) as error:
+        raise UnsupportedError(
+            f"Simulator: {type(source).__name__} cannot be copied ({error}). Give it "
+            "__deepcopy__, or give it snapshot() and restore(snapshot) and pass it to Planner."
+        ) from None
 
 
 class Simulator(dm_env.Environment):
@@ -48,21 +67,13 @@ class Simulator(dm_env.Environment):
     """
 
     def __init__(self, env: dm_env.Environment) -> None:
-        env = one_environment(env, "Simulator")
-        if not hasattr(env, "observation_spec"):
-            raise TypeError(
-                f"Simulator: expected a dm_env.Environment, got {type(env).__name__}. "
-                "Put GymWrapper on a Gymnasium one first."
-            )
-        if type(env).__module__.startswith("bsuite."):
-            # Acme's users pass these bare, and a plain deep copy of many is wrong.
-            env = BsuiteWrapper(env)
-        self._snapshots = _has_snapshots(env)
-        if self._snapshots:
+        env = one_dm_env(env, "Simulator")
+        if has_snapshots(env):
             env.snapshot()  # Refuses before a copy is tried.
         if isinstance(bottom := layers(env)[-1], GymWrapper):
             bottom._require_exact("be simulated")
         self._env = _copied(env)
+        self._snapshots = has_snapshots(self._env)
         self._needs_reset = True
         self.save_checkpoint()
 
