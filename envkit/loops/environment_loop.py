@@ -11,7 +11,7 @@ import dm_env
 from envkit._arguments import whole_number
 from envkit.loops.actors import Actor
 from envkit.loops.loggers import Logger, TerminalLogger
-from envkit.wrappers.base import one_environment
+from envkit.wrappers.base import one_dm_env
 from envkit.wrappers.monitoring import ReturnCounter
 
 
@@ -60,7 +60,7 @@ class EnvironmentLoop:
         label: str = "environment_loop",
         observers: Iterable[Any] = (),
     ) -> None:
-        self._environment = one_environment(environment, type(self).__name__)
+        self._environment = one_dm_env(environment, type(self).__name__)
         self._actor = actor
         self._counter = Counter() if counter is None else counter
         self._logger = TerminalLogger(label, time_delta=1.0) if logger is None else logger

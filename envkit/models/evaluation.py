@@ -13,9 +13,9 @@ from envkit._arguments import optional_seed, whole_number
 from envkit._extras import require
 from envkit.models.planner import Planner
 from envkit.models.simulated import SimulatedEnvironment
-from envkit.models.simulator import one_dm_env
 from envkit.models.starts import padded
 from envkit.specs.printing import columns
+from envkit.wrappers.base import one_dm_env
 from envkit.wrappers.monitoring import total
 
 _OWNER = "evaluate"

@@ -28,7 +28,11 @@ class Keys:
     """Maps the keys that are held to the number of an action."""
 
     def __init__(
-        self, env: Any, count: int, keys: Mapping[str, int] | None = None, noop: int | None = None
+        self,
+        env: Any,
+        count: int,
+        keys: Mapping[str, int] | None = None,
+        noop_action: int | None = None,
     ) -> None:
         self.count, self._names = count, _meanings(env, count)
         buttons = getattr(env, "buttons", None) or ()
@@ -48,10 +52,10 @@ class Keys:
                     "digits and space, joined by +."
                 )
             self._bound[parts] = whole_number("play", f"key {combination}", index, 0, count - 1)
-        if noop is None:
+        if noop_action is None:
             plain = int(count == 3 and not self._names)
-            noop = self._names.index("NOOP") if "NOOP" in self._names else plain
-        self.noop = whole_number("play", "noop", noop, 0, count - 1)
+            noop_action = self._names.index("NOOP") if "NOOP" in self._names else plain
+        self.noop_action = whole_number("play", "noop_action", noop_action, 0, count - 1)
 
     def _defaults(self) -> dict[str, int]:
         named = {

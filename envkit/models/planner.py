@@ -16,9 +16,10 @@ from envkit.batch.rows import Rows
 from envkit.errors import SpecError, UnsupportedError
 from envkit.models.choices import Choices
 from envkit.models.simulated import SimulatedEnvironment
-from envkit.models.simulator import Simulator, has_snapshots, one_dm_env
+from envkit.models.simulator import Simulator, has_snapshots
 from envkit.models.starts import padded
 from envkit.specs.structure import Structure
+from envkit.wrappers.base import one_dm_env
 
 
 class Planner:
@@ -34,8 +35,8 @@ class Planner:
     (2, [0.0, 0.0, 1.0, 0.0])
 
     Args:
-        env: A `SimulatedEnvironment`, whose model is used and which is never stepped; or the
-            real environment, which is put back after each plan; or a `Simulator` of it.
+        environment: A `SimulatedEnvironment`, whose model is used and which is never stepped; or
+            the real environment, which is put back after each plan; or a `Simulator` of it.
         num_rollouts: Rollouts for each decision.
         planning_horizon: Steps of a rollout after its first.
         discount_factor: From 0 to 1. The environment's own discounts apply as well.
@@ -55,7 +56,7 @@ class Planner:
 
     def __init__(
         self,
-        env: Any,
+        environment: Any,
         num_rollouts: int,
         planning_horizon: int,
         discount_factor: float = 1.0,
@@ -82,24 +83,31 @@ class Planner:
         size = self._num_rollouts
         if batch_size is not None:
             size = whole_number(self, "batch_size", batch_size, 1, size)
-        self._simulated = isinstance(env, SimulatedEnvironment)
+        self._simulated = isinstance(environment, SimulatedEnvironment)
         self._size = size if self._simulated else 1
-        self._env = env._sibling(size, seed) if self._simulated else one_dm_env(env, "Planner")
+        self._env = (
+            environment._sibling(size, seed)
+            if self._simulated
+            else one_dm_env(environment, "Planner")
+        )
         if not self._simulated:
             if not has_snapshots(self._env):
                 raise UnsupportedError(
-                    f"Planner: {type(env).__name__} cannot snapshot. Pass Simulator(env), or a "
-                    "SimulatedEnvironment."
+                    f"Planner: {type(environment).__name__} cannot snapshot. "
+                    "Pass a Simulator of it, or a SimulatedEnvironment."
                 )
             self._env.snapshot()  # Refuses now, and not at the first decision.
         self._choices = Choices("Planner", self._env.action_spec())
-        for field, spec in (("reward", env.reward_spec()), ("discount", env.discount_spec())):
+        for field, spec in (
+            ("reward", environment.reward_spec()),
+            ("discount", environment.discount_spec()),
+        ):
             if not Structure(spec).is_leaf or spec.shape:
                 error = SpecError("expected one number", "Reduce it to one with a wrapper.")
                 raise error.within(self, field)
-        self._rows = Rows(env.observation_spec())
+        self._rows = Rows(environment.observation_spec())
         self._frames: collections.deque[Any] = collections.deque(
-            maxlen=env.num_frames if self._simulated else 1
+            maxlen=environment.num_frames if self._simulated else 1
         )
         self._recent: collections.deque[float] = collections.deque(maxlen=30)
         self.action_values: Any = np.full(self._choices.count, np.nan)

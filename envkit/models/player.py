@@ -14,10 +14,10 @@ from envkit.models.choices import Choices
 from envkit.models.keys import COMMANDS, PICKERS, Keys
 from envkit.models.pictures import Pictures
 from envkit.models.simulated import SimulatedEnvironment
-from envkit.models.simulator import one_dm_env
 from envkit.models.starts import padded
 from envkit.models.window import Window
 from envkit.recording.recorder import EpisodeRecorder
+from envkit.wrappers.base import one_dm_env
 from envkit.wrappers.bridge import can_render
 from envkit.wrappers.monitoring import total
 
@@ -128,12 +128,12 @@ class Controls:
         if not self._wait and not stepped:
             # A tap that is over within one frame counts as well.
             index = self._action({*pressed, *held}, held)
-            self._step(keys.noop if index is None else index)
+            self._step(keys.noop_action if index is None else index)
         return True
 
     def _action(self, down: set[str], held: set[str]) -> int | None:
         if "n" in down:
-            return self._keys.noop
+            return self._keys.noop_action
         if PICKERS[2] in down:
             return self._picked
         combined = self._keys.action(down | held)
@@ -173,13 +173,13 @@ def _dry_run(game: Game, count: int, episodes: int, draws: bool, seed: int | Non
 
 
 def play(
-    env: Any,
+    environment: Any,
     simulated: SimulatedEnvironment | None = None,
     *,
     keys: Mapping[str, int] | None = None,
-    noop: int | None = None,
+    noop_action: int | None = None,
     zoom: float | None = None,
-    fps: float = 20,
+    frame_rate: float = 20,
     wait: bool = False,
     observations: bool = False,
     record: str | os.PathLike[str] | None = None,
@@ -187,15 +187,15 @@ def play(
     dry_run: bool = False,
     seed: int | None = None,
 ) -> list[float]:
-    """Plays `env` in a window until Escape, and returns each episode's return. See docs/play.md.
+    """Plays in a window until Escape, and returns each episode's return. See docs/play.md.
 
     Args:
-        env: An environment with discrete actions. It is left open.
+        environment: An environment with discrete actions. It is left open.
         simulated: A model of it, shown beside it with their difference. It is not stepped.
         keys: Each key's action number, as in `{"a": 0, "w+d": 3}`, in place of the defaults.
-        noop: The number of the action that is taken while no key is down.
+        noop_action: The number of the action that is taken while no key is down.
         zoom: Screen pixels for each of the picture's. By default 4, or what suits the screen.
-        fps: Steps a second.
+        frame_rate: Steps a second.
         wait: Starts in wait mode, where each key press is one step.
         observations: Shows the observations even if the environment renders.
         record: A folder for the real episodes.
@@ -203,29 +203,29 @@ def play(
         dry_run: Plays `num_episodes`, or 5, of at most 50 random steps, with no window.
         seed: Fixes the dry run's actions and the model's `rng`.
     """
-    env = one_dm_env(env, "play")
-    fps = real_number("play", "fps", fps, 0.1, 1000)
+    environment = one_dm_env(environment, "play")
+    frame_rate = real_number("play", "frame_rate", frame_rate, 0.1, 1000)
     zoom = None if zoom is None else real_number("play", "zoom", zoom, 0.1, 100)
     if num_episodes is not None:
         num_episodes = whole_number("play", "num_episodes", num_episodes)
     seed = optional_seed("play", seed)
-    choices = Choices("play", env.action_spec())
-    bindings = Keys(env, choices.count, keys, noop)
+    choices = Choices("play", environment.action_spec())
+    bindings = Keys(environment, choices.count, keys, noop_action)
     model = None
     if simulated is not None:
         if not isinstance(simulated, SimulatedEnvironment):
             raise TypeError(f"play: expected a SimulatedEnvironment, got {simulated!r:.60}.")
-        simulated._require_specs_of(env, "play")
+        simulated._require_specs_of(environment, "play")
         model = simulated._sibling(1, seed)
-    renders = model is None and not observations and can_render(env)
+    renders = model is None and not observations and can_render(environment)
     with contextlib.ExitStack() as stack:
         if not dry_run:
             window = stack.enter_context(contextlib.closing(Window("envkit play", zoom)))
         if record is not None:
-            env = EpisodeRecorder(env, record)
+            environment = EpisodeRecorder(environment, record)
             # Writes the unfinished episode, and unlike `close`, leaves the environment open.
-            stack.callback(env._end_episode, None)
-        game = Game(env, choices, model, renders)
+            stack.callback(environment._end_episode, None)
+        game = Game(environment, choices, model, renders)
         if dry_run:
             # Rendering may need an extra, which a dry run does without.
             _dry_run(game, choices.count, num_episodes or _DRY_EPISODES, not renders, seed)
@@ -234,6 +234,6 @@ def play(
         game.reset()
         while num_episodes is None or game.finished < num_episodes:
             window.draw(controls.header(), game.panels(), controls.legend())
-            if not controls.frame(window.presses(fps), window.held):
+            if not controls.frame(window.presses(frame_rate), window.held):
                 break
         return game.returns

@@ -10,21 +10,10 @@ from dm_env import TimeStep
 
 from envkit.errors import UnsupportedError
 from envkit.suites.bsuite import BsuiteWrapper
-from envkit.wrappers.base import layers, one_environment
+from envkit.wrappers.base import layers, one_dm_env
 from envkit.wrappers.bridge import DmEnvWrapper
 from envkit.wrappers.gym_wrapper import GymWrapper
 from envkit.wrappers.snapshots import Snapshot
-
-
-def one_dm_env(environment: Any, owner: str) -> Any:
-    """`one_environment`, which also refuses what is no dm_env."""
-    environment = one_environment(environment, owner)
-    if not hasattr(environment, "observation_spec"):
-        raise TypeError(
-            f"{owner}: expected a dm_env.Environment, got {type(environment).__name__}. "
-            "Put GymWrapper on a Gymnasium one first."
-        )
-    return environment
 
 
 def _source(environment: Any) -> Any:

@@ -36,10 +36,10 @@ class Window:
         self._zoom, self._screen = zoom, None
         self.held: set[str] = set()
 
-    def presses(self, fps: float) -> list[str]:
+    def presses(self, frame_rate: float) -> list[str]:
         """Waits for the next frame, and returns the keys pressed since the last."""
         pygame, pressed = self._pygame, []
-        self._clock.tick(fps)
+        self._clock.tick(frame_rate)
         for event in pygame.event.get():
             if event.type == pygame.QUIT:
                 pressed.append("escape")

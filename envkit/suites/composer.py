@@ -10,6 +10,7 @@ import numpy as np
 from dm_env import TimeStep
 
 from envkit._arguments import real_number
+from envkit.errors import UnsupportedError
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
 from envkit.wrappers.physics import set_model_parameter
@@ -65,6 +66,12 @@ class ComposerWrapper(PhysicsBridge):
         super().__init__(self._new_source(seed), camera_id)
         # The seed of a source that has not run yet, and that of one to be built at the next reset.
         self._unused_seed, self._next_seed = seed, None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise UnsupportedError(
+            f"{type(self).__name__} cannot be copied: dm_control cannot copy a composer task. "
+            "Load it again with the same seed, and replay the actions."
+        )
 
     def _new_source(self, seed: int | None) -> Any:
         self._global = _GlobalStream(seed)

@@ -238,12 +238,7 @@ class EpisodeWrapper(EnvironmentWrapper):
         """Rebuilds this layer's generator, if it has one."""
 
     def _source_specs(self) -> EnvironmentSpec:
-        if not hasattr(self._environment, "observation_spec"):
-            raise TypeError(
-                f"{type(self).__name__}: expected a dm_env.Environment, got "
-                f"{type(self._environment).__name__}. Put GymWrapper on a Gymnasium one first."
-            )
-        return make_environment_spec(self._environment)
+        return make_environment_spec(one_dm_env(self._environment, type(self).__name__))
 
     def _set_specs(self, **specs: Any) -> None:
         """Replaces `observations`, `actions`, `rewards` or `discounts`."""
@@ -276,6 +271,17 @@ def one_environment(environment: Any, owner: str) -> Any:
             "batch's own wrap or to_gymnasium, or batch.make(..., wrappers=[...]) for its members."
         )
     return environment.as_environment()
+
+
+def one_dm_env(environment: Any, owner: str) -> Any:
+    """`one_environment`, which also refuses what is no dm_env."""
+    environment = one_environment(environment, owner)
+    if not hasattr(environment, "observation_spec"):
+        raise TypeError(
+            f"{owner}: expected a dm_env.Environment, got {type(environment).__name__}. "
+            "Put GymWrapper on a Gymnasium one first."
+        )
+    return environment
 
 
 def wrap_all(

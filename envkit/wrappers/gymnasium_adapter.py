@@ -21,7 +21,7 @@ from envkit.specs.kinds import OneOf
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant
 from envkit.specs.to_spaces import to_space
-from envkit.wrappers.base import layers, one_environment
+from envkit.wrappers.base import layers, one_dm_env
 from envkit.wrappers.bridge import can_render
 from envkit.wrappers.gym_wrapper import GymWrapper
 
@@ -209,4 +209,4 @@ def to_gymnasium(environment: dm_env.Environment, render_mode: str | None = None
     >>> to_gymnasium(envkit.load("gym:CartPole-v1")).action_space
     Discrete(2)
     """
-    return GymnasiumAdapter(one_environment(environment, "to_gymnasium"), render_mode)
+    return GymnasiumAdapter(one_dm_env(environment, "to_gymnasium"), render_mode)

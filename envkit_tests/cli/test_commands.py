@@ -45,8 +45,10 @@ def test_run_is_seeded_capped_and_takes_suite_arguments(envkit, tmp_path):
     assert "actions       ()     int32    discrete, 2 values" in lines
     assert lines[-1].endswith("steps a second")
     assert len((tmp_path / "log.csv").read_text().splitlines()) == 3
-    output = envkit("run gym:CartPole-v1 sutton_barto_reward=True --max-steps 3 --raw --episodes 1")
-    assert "episode 1: return 0, 3 steps (the --max_steps cap)" in output and "int64" in output
+    output = envkit(
+        "run gym:CartPole-v1 sutton_barto_reward=True --step-limit 3 --raw --episodes 1"
+    )
+    assert "episode 1: return 0, 3 steps (the --step_limit cap)" in output and "int64" in output
 
 
 @pytest.mark.parametrize("batch", ["", "--batch 3", "--batch 2 --backend process"])

@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -105,3 +106,8 @@ def test_state_needs_no_opengl_and_rendering_finds_it():
 def test_rendering_without_opengl_says_so_and_never_aborts(backend):
     result = python(STATE_ONLY + RENDER_TWICE, MUJOCO_GL=backend)
     assert result.stdout.count("libosmesa6") == 2
+
+
+def test_a_composer_task_refuses_to_be_copied():
+    with pytest.raises(envkit.UnsupportedError, match="ComposerWrapper cannot be copied"):
+        copy.deepcopy(envkit.load("manipulation:reach_site_features"))

@@ -17,9 +17,9 @@ def define(values: flags.FlagValues) -> None:
     target.define(values)
     own: dict[str, Any] = {"flag_values": values}
     flags.DEFINE_list("keys", None, "Each key's action number, as in a=0,d=1,w+d=2.", **own)
-    flags.DEFINE_integer("noop", None, "The action to take while no key is down.", 0, **own)
+    flags.DEFINE_integer("noop_action", None, "The action to take while no key is down.", 0, **own)
     flags.DEFINE_float("zoom", None, "Enlarges the picture: by 4, or as suits the screen.", **own)
-    flags.DEFINE_float("fps", 20, "Steps a second.", **own)
+    flags.DEFINE_float("frame_rate", 20, "Steps a second.", **own)
     flags.DEFINE_bool("wait", False, "Takes one step for each key press.", **own)
     flags.DEFINE_bool("observations", False, "Shows what an agent sees.", **own)
     flags.DEFINE_string("record", None, "A folder for the episodes.", **own)
@@ -58,9 +58,9 @@ def run(words: list[str], values: flags.FlagValues) -> None:
             environment,
             simulated,
             keys=keys,
-            noop=values.noop,
+            noop_action=values.noop_action,
             zoom=values.zoom,
-            fps=values.fps,
+            frame_rate=values.frame_rate,
             wait=values.wait,
             observations=values.observations,
             record=values.record,

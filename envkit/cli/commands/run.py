@@ -27,7 +27,7 @@ def define(values: flags.FlagValues) -> None:
     target.define(values)
     own: dict[str, Any] = {"flag_values": values}
     flags.DEFINE_integer("episodes", 3, "How many episodes to run.", 1, **own)
-    flags.DEFINE_integer("max_steps", 10_000, "Truncates longer episodes; 0 for no cap.", 0, **own)
+    flags.DEFINE_integer("step_limit", 10_000, "Truncates longer episodes; 0 for no cap.", 0, **own)
     flags.DEFINE_string("csv", None, "A file to add a row to for each episode.", **own)
     flags.DEFINE_string("record", None, "A folder for the episodes and metrics.jsonl.", **own)
     flags.DEFINE_bool("video", False, "Films episodes into videos/, under --record.", **own)
@@ -41,13 +41,13 @@ class _Stack:
     """Builds the environment, or one member of a batch, with what the flags add to it."""
 
     named: target.Target
-    max_steps: int | None
+    step_limit: int | None
     record: pathlib.Path | None
     videos: pathlib.Path | None
     video_every: int
 
     def __call__(self, seed: int | None, index: int = 0) -> Any:
-        environment: Any = wrappers.StepLimitWrapper(self.named(seed), self.max_steps)
+        environment: Any = wrappers.StepLimitWrapper(self.named(seed), self.step_limit)
         if self.videos is not None and index == 0:
             environment = VideoWrapper(environment, path=self.videos, record_every=self.video_every)
         if self.record is not None:
@@ -87,7 +87,7 @@ def run(words: list[str], values: flags.FlagValues) -> None:
         raise ValueError("--backend is for a batch. Add --batch N.")
     record = None if values.record is None else pathlib.Path(values.record).resolve()
     videos = (record or pathlib.Path.cwd()) / "videos" if values.video else None
-    build = _Stack(named, values.max_steps or None, record, videos, values.video_every)
+    build = _Stack(named, values.step_limit or None, record, videos, values.video_every)
     logger = loops.NoOpLogger() if values.csv is None else loops.CSVLogger(values.csv)
     with contextlib.ExitStack() as stack:
         if values.batch is None:
@@ -108,7 +108,7 @@ def run(words: list[str], values: flags.FlagValues) -> None:
                 {"episode": number, "episode_return": episode_return, "episode_length": length}
             )
             scores += total(episode_return)
-            capped = " (the --max_steps cap)" if length == values.max_steps else ""
+            capped = " (the --step_limit cap)" if length == values.step_limit else ""
             bar.clear()
             print(f"episode {number}: return {total(episode_return):.6g}, {length} steps{capped}")
         rate = bar.steps / (time.perf_counter() - started)
