@@ -20,6 +20,8 @@ _OPTIONS = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
 _LEAST_WAIT = 1.0
 # Ray goes on placing new actors on a dead node until it has missed that node's heartbeats.
 _MOST_PLACEMENTS = 3
+# The seconds to wait for a node that has just joined to become known to the others.
+_NODE_PATIENCE = 20.0
 
 
 class BatchWorker:
@@ -35,17 +37,28 @@ class BatchWorker:
 
 
 class _RayLink(Link):
-    def __init__(self, members: range, ray: Any, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, members: range, ray: Any, options: Mapping[str, Any], node: str | None
+    ) -> None:
         super().__init__(members)
-        self._ray, self._options = ray, options
+        self._ray, self._options, self._node = ray, options, node
+        self._insists_until = time.monotonic() + _NODE_PATIENCE
         self._pending: Any = None
         self._placements = 0
         self._place()
 
     def _place(self) -> None:
         self._require_ray()
-        self._actor = self._ray.remote(**self._options)(BatchWorker).remote(SESSION.home)
+        options = dict(self._options)
+        if self._node is not None:
+            strategy = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+            options["scheduling_strategy"] = strategy(self._node, soft=False)
+        self._actor = self._ray.remote(**options)(BatchWorker).remote(SESSION.home)
         self._placements += 1
+
+    def _node_may_be_new(self) -> bool:
+        alive = (node["NodeID"] for node in self._ray.nodes() if node["Alive"])
+        return time.monotonic() < self._insists_until and self._node in alive
 
     def attach(self, spec: Any, timeout: float) -> None:
         # From here on the members have state, which a new actor would lack.
@@ -70,7 +83,14 @@ class _RayLink(Link):
         except errors.GetTimeoutError:
             raise self.silence(timeout) from None
         except errors.RayError as error:
-            if isinstance(error, errors.RayActorError) and self._placements < _MOST_PLACEMENTS:
+            is_unplaced = isinstance(error, errors.ActorUnschedulableError)
+            is_lost = is_unplaced or isinstance(error, errors.RayActorError)
+            if is_lost and self._placements < _MOST_PLACEMENTS:
+                if is_unplaced and self._node_may_be_new():
+                    time.sleep(0.5)
+                    self._placements -= 1
+                else:
+                    self._node = None
                 self._place()
                 self.send(self._message)
                 return self.receive(deadline, timeout)
@@ -104,19 +124,19 @@ class RayBackend(Backend):
         self._ray = SESSION.acquire(address)
 
     def cores(self) -> int:
-        return max(int(self._ray.cluster_resources().get("CPU", 1)), 1)
+        return max(int(sum(self._node_cores().values())), 1)
+
+    def _node_cores(self) -> dict[str, float]:
+        nodes = (node for node in self._ray.nodes() if node["Alive"])
+        return {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes}
 
     def start(self, members: range) -> Link:
-        options = dict(self._options)
-        if self._places and self._ray.is_initialized() and (node := self._emptiest_node()):
-            strategies = self._ray.util.scheduling_strategies
-            options["scheduling_strategy"] = strategies.NodeAffinitySchedulingStrategy(node, True)
-        return _RayLink(members, self._ray, options)
+        node = self._emptiest_node() if self._places and self._ray.is_initialized() else None
+        return _RayLink(members, self._ray, self._options, node)
 
     def _emptiest_node(self) -> str | None:
         """Left to Ray, actors that reserve nothing may all land on one node."""
-        nodes = (node for node in self._ray.nodes() if node["Alive"])
-        cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes}
+        cores = self._node_cores()
         loads = {name: (self._placed[name] + 1) / count for name, count in cores.items() if count}
         if not loads:
             return None
