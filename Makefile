@@ -22,12 +22,12 @@ test-core: $(VENV)/has-test
 
 test-oldest:
 	$$(.ci/find-python 3.10) -m venv $(VENV)-oldest
-	$(VENV)-oldest/bin/pip install -q --no-compile -c .ci/oldest.txt -e ".[test]"
+	$(VENV)-oldest/bin/pip install -q -c .ci/oldest.txt -e ".[test]"
 	$(VENV)-oldest/bin/python $(CORE)
 
 test-newest:
 	$$(.ci/find-python 3.13) -m venv $(VENV)-newest
-	$(VENV)-newest/bin/pip install -q --no-compile --upgrade --upgrade-strategy eager -e ".[test]"
+	$(VENV)-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e ".[test]"
 	$(VENV)-newest/bin/python $(CORE)
 
 lint: $(VENV)/has-dev
@@ -46,5 +46,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-%: setup.cfg | $(BIN)/python
-	$(BIN)/pip install -q --no-compile -e ".[$*]"
+	$(BIN)/pip install -q -e ".[$*]"
 	touch $@

@@ -1,6 +1,7 @@
 """What wrappers add to a step of an environment that does nothing."""
 
 import functools
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -169,8 +170,12 @@ def scaling():
 
 
 def importing():
+    # With bytecode cached, as in an installed package.
+    variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+
     def start(statement):
-        return functools.partial(subprocess.run, [sys.executable, "-c", statement], check=True)
+        command = [sys.executable, "-c", statement]
+        return functools.partial(subprocess.run, command, env=variables, check=True)
 
     statements = ("pass", "import dm_env", "import envkit", "from envkit import specs, wrappers")
     empty, base, bare, used = interleaved({s: start(s) for s in statements}, 1, rounds=15).values()

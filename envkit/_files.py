@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import pathlib
-import uuid
 from collections.abc import Iterator
 from typing import BinaryIO
 
 
 def partial_name(path: pathlib.Path) -> pathlib.Path:
     """A hidden name beside `path`, with a suffix that no reader looks for."""
-    return path.with_name(f".{uuid.uuid4().hex}.partial")
+    return path.with_name(f".{os.urandom(16).hex()}.partial")
 
 
 @contextlib.contextmanager

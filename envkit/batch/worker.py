@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import select
 import signal
 import socket
 import sys
@@ -17,6 +18,7 @@ from envkit.batch.links import GRACE
 
 # How long a step may go on once nobody is waiting for it.
 PATIENCE = 1.0
+_STAY_AWAKE = 0.001
 
 
 class _Dismissed(BaseException):
@@ -45,7 +47,13 @@ def _serve(members: group.Group, connection: socket.socket, memory: int) -> None
         columns = [column.copy() for column in inputs.read(pickle.loads(body) if body else ())]
         return outputs.write(members.step(columns))
 
+    incoming = select.poll()
+    incoming.register(connection, select.POLLIN)
     while True:
+        # Waking a core that has gone idle takes longer than most steps' bookkeeping.
+        awake_until = time.monotonic() + _STAY_AWAKE
+        while not incoming.poll(0) and time.monotonic() < awake_until:
+            os.sched_yield()
         message = channel.receive_message(connection)
         kind, body = message[:1], message[1:]
         if kind == channel.STEP:

@@ -12,7 +12,6 @@ import numpy as np
 from envkit.errors import UnsupportedError
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes, np.float64, np.float32, np.int64})
-_GENERATORS = (np.random.Generator, np.random.RandomState)
 
 
 class _Slot:
@@ -92,7 +91,7 @@ def save_objects(
     functions = _Functions()
     for index, attributes in enumerate(contents):
         for name, value in list(attributes.items()):
-            if type(value) in _GENERATORS:
+            if type(value) in (np.random.Generator, np.random.RandomState):
                 if id(value) not in generators:
                     memo[id(value)] = slot = _Slot()
                     generators[id(value)] = slot, [], generator_state(value)

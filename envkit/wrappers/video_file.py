@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import pathlib
-import subprocess
-import tempfile
 from typing import Any
 
 from envkit._arguments import one_of, real_number
@@ -81,6 +79,10 @@ class VideoWriter:
         self.close()
 
     def _start(self, shape: tuple[int, ...]) -> None:
+        # Here, so that those who film nothing do not pay for the imports.
+        import subprocess
+        import tempfile
+
         self._shape = shape
         source = f"-f rawvideo -pix_fmt rgb24 -s {shape[1]}x{shape[0]} -r {self._frame_rate} -i -"
         options = f"-loglevel error {source} {_ENCODINGS[self.path.suffix.lower()]}".split()

@@ -78,3 +78,28 @@ def test_the_csv_logger_loses_nothing(tmp_path):
     with path.open(newline="") as file:
         rows = list(csv.reader(file))
     assert rows == [["a", "b", "c"], ["0.5", "x,y", ""], ["1", "2", ""], ["", "", "3"]]
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("name", ["control:cartpole:swingup", "gym:Blackjack-v1"])
+def test_a_jitted_actor_compiles_once(name):
+    import jax
+
+    env = envkit.wrappers.StepLimitWrapper(envkit.make_environment(name, seed=0), 5)
+    env = envkit.wrappers.ObservationActionRewardWrapper(env)
+    spec, traces = env.action_spec(), []
+
+    @jax.jit
+    def act(observation):
+        traces.append("act")
+        return jax.numpy.zeros(spec.shape, spec.dtype)
+
+    @jax.jit
+    def learn(action, next_timestep):
+        traces.append("learn")
+        return next_timestep.reward * next_timestep.discount
+
+    actor = envkit.RandomActor(spec)
+    actor.select_action, actor.observe = act, learn
+    envkit.EnvironmentLoop(env, actor, logger=loops.NoOpLogger()).run(3)
+    assert traces == ["act", "learn"]
