@@ -31,7 +31,7 @@ class Plain(dm_env.Environment):
 
 def test_a_dm_env_without_snapshots_is_planned_in_through_a_simulator():
     env = wrappers.SinglePrecisionWrapper(Plain())
-    with pytest.raises(envkit.UnsupportedError, match=r"Pass Simulator\(env\)"):
+    with pytest.raises(envkit.UnsupportedError, match="Pass a Simulator of it"):
         models.Planner(env, 2, 0)
     planner = models.Planner(models.Simulator(env), 2, 0)
     assert envkit.EnvironmentLoop(env, planner).run_episode()["episode_return"] == 1 + 2 + 3
