@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import math
 import os
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from envkit._arguments import real_number
+from envkit._files import atomic_write
 from envkit.specs.structure import map_leaves, path_name
 
 
@@ -102,15 +104,9 @@ class CSVLogger(NoOpLogger):
                 file.write(b"\r\n")
 
     def _add_columns(self, new: list[str]) -> None:
-        # Through a second file, so that a crash leaves the old rows whole.
-        partial = self.path.with_name(self.path.name + ".partial")
-        with (
-            self.path.open(newline="", encoding="utf-8") as old,
-            partial.open("w", newline="", encoding="utf-8") as file,
-        ):
-            rows, writer = csv.reader(old), csv.writer(file)
+        with atomic_write(self.path) as file, self.path.open(newline="", encoding="utf-8") as old:
+            rows, writer = csv.reader(old), csv.writer(codecs.getwriter("utf-8")(file))
             next(rows, None)
             writer.writerow(self._columns + new)
             writer.writerows(row + [""] * len(new) for row in rows)
-        partial.replace(self.path)
         self._columns += new

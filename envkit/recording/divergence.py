@@ -15,9 +15,11 @@ from envkit import specs
 from envkit._arguments import real_number
 from envkit.config import from_config
 from envkit.errors import SpecError, UnsupportedError
+from envkit.recording import npz
 from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes, as_episodes
 from envkit.recording.layout import Column, Layout
+from envkit.specs.environment import value_specs
 from envkit.specs.structure import path_name
 from envkit.wrappers.factories import from_factory
 
@@ -90,8 +92,7 @@ def _replay(episode: Episode, environment: Any, tolerance: float) -> Iterator[Di
 
 
 def _require_replayable(layout: Layout, environment: Any) -> None:
-    live = getattr(environment, "_value_specs", None) or specs.make_environment_spec(environment)
-    lines = specs.diff(layout.spec, live)
+    lines = specs.diff(layout.spec, value_specs(environment))
     if lines:
         raise SpecError(
             f"the environment's specs differ from those recorded ({'; '.join(lines)})",
@@ -135,8 +136,9 @@ def find_divergence(
             f"find_divergence: {opened.directory} has no specs or seeds. Record with envkit."
         )
     runs: dict[object, list[int]] = {}
-    for index in range(len(opened)):
-        runs.setdefault(str(opened[index]._note.get("run")), []).append(index)
+    for index, path in enumerate(opened.paths):
+        note = npz.inspect(path, opened._max_bytes).note
+        runs.setdefault(str(note.get("run")), []).append(index)
     is_instance = hasattr(environment, "step") and not isinstance(environment, type)
     if is_instance and len(runs) > 1:
         raise ValueError(

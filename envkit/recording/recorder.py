@@ -23,6 +23,7 @@ from envkit.recording import npz
 from envkit.recording.episode import Episode
 from envkit.recording.layout import FIELDS, FORMAT, Column, Layout, claim_folder
 from envkit.recording.runs import describe_run, seeding, write_run
+from envkit.specs.environment import value_specs
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import map_leaves
 from envkit.wrappers.rewards import info_entry
@@ -101,7 +102,7 @@ class EpisodeRecorder(WritingWrapper):
             names = [info_keys] if isinstance(info_keys, str) else info_keys
             info_keys = {key: Array((), np.float64, key) for key in names}
         one_of(self, "precision", precision, (None, 16, 32, 64))
-        spec = getattr(environment, "_value_specs", None) or self._specs
+        spec = value_specs(self._environment)
         self._layout = layout = self._named("", Layout, spec, dict(info_keys), precision)
         self._cells = {field: list(map(_Cell, layout.by_field[field])) for field in FIELDS}
         self._copy_action = Reader(spec.actions, "read_action", copy=True).read

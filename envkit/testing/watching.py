@@ -12,7 +12,7 @@ from dm_env import StepType, TimeStep
 
 from envkit.errors import SpecError
 from envkit.specs.comparison import diff
-from envkit.specs.environment import FIELDS, make_environment_spec
+from envkit.specs.environment import FIELDS, value_specs
 from envkit.specs.structure import Structure, map_leaves, path_name
 from envkit.testing.report import Problem
 from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, value_faults
@@ -78,7 +78,7 @@ class Watcher:
         self._ledger, self._inner = ledger, inner
         self.outer: Watcher | None = None
         # A copy of the containers, since a layer may edit its spec in place.
-        self.spec = map_leaves(lambda _, leaf: leaf, self._current_spec())
+        self.spec = map_leaves(lambda _, leaf: leaf, value_specs(self.layer))
         self._structures = dict(zip(FIELDS, map(Structure, self.spec), strict=True))
         self._leaves = {
             path_name((field, *path)): leaf
@@ -114,15 +114,12 @@ class Watcher:
     def check_specs(self) -> None:
         """Reports a spec that is not what it was before the run."""
         try:
-            lines = diff(self.spec, self._current_spec())
+            lines = diff(self.spec, value_specs(self.layer))
         except Exception as error:
             lines = [f"now it raises {error!r}"]
         if lines:
             message = f"changed during the run ({lines[0]}). Compute specs once."
             self._blame([Fault("spec", "", message)])
-
-    def _current_spec(self) -> Any:
-        return getattr(self.layer, "_value_specs", None) or make_environment_spec(self.layer)
 
     def _call(self, function: Callable[[], Any], action: tuple[Any, ...]) -> Any:
         if self._busy:  # `step` has called the layer's own `reset`.
