@@ -1,7 +1,8 @@
 """Any reinforcement-learning environment as a dm_env whose specs tell the truth."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from envkit._lazy import lazy_names
 
 if TYPE_CHECKING:
     from envkit import (
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
         transforms,
         wrappers,
     )
+    from envkit.bridges.to_gymnasium import to_gymnasium
     from envkit.config import from_config, to_config
     from envkit.errors import MissingExtraError, SpecError, UnsupportedError
     from envkit.loops import EnvironmentLoop, RandomActor
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
     from envkit.specs import EnvironmentSpec, make_environment_spec
     from envkit.suites import load, register_suite
     from envkit.testing import check
-    from envkit.wrappers.gymnasium_adapter import to_gymnasium
 
 __version__ = "0.1.0"
 
@@ -58,22 +59,22 @@ __all__ = [
     "wrappers",
 ]
 
-# Where each name that is not a subpackage lives. Nothing is imported until it is used.
-_HOMES = {
-    "EnvironmentLoop": "loops",
-    "EnvironmentSpec": "specs",
-    "MissingExtraError": "errors",
-    "RandomActor": "loops",
-    "SpecError": "errors",
-    "UnsupportedError": "errors",
-    "check": "testing",
-    "from_config": "config",
-    "load": "suites",
-    "make_environment": "recipes",
-    "make_environment_spec": "specs",
-    "register_suite": "suites",
-    "to_config": "config",
-    "to_gymnasium": "wrappers.gymnasium_adapter",
+# Where each name lives. Nothing is imported until it is used.
+_HOMES = {name: f"envkit.{name}" for name in __all__} | {
+    "EnvironmentLoop": "envkit.loops",
+    "EnvironmentSpec": "envkit.specs",
+    "MissingExtraError": "envkit.errors",
+    "RandomActor": "envkit.loops",
+    "SpecError": "envkit.errors",
+    "UnsupportedError": "envkit.errors",
+    "check": "envkit.testing",
+    "from_config": "envkit.names.loading",
+    "load": "envkit.names.loading",
+    "make_environment": "envkit.names.loading",
+    "make_environment_spec": "envkit.specs",
+    "register_suite": "envkit.suites",
+    "to_config": "envkit.config",
+    "to_gymnasium": "envkit.bridges.to_gymnasium",
 }
 
 
@@ -82,10 +83,4 @@ def __dir__() -> list[str]:
 
 
 if not TYPE_CHECKING:  # Type checkers should still catch a misspelt name.
-
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module 'envkit' has no attribute {name!r}")
-        module = importlib.import_module(f"envkit.{_HOMES.get(name, name)}")
-        globals()[name] = getattr(module, name) if name in _HOMES else module
-        return globals()[name]
+    __getattr__ = lazy_names(globals(), _HOMES)

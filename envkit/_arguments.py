@@ -8,10 +8,11 @@ import numbers
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from envkit.errors import name_of_owner
+
 
 def _refuse(owner: object, name: str, expected: str, value: object) -> ValueError:
-    label = owner if isinstance(owner, str) else type(owner).__name__
-    return ValueError(f"{label}: {name} must be {expected}, got {value!r}.")
+    return ValueError(f"{name_of_owner(owner)}: {name} must be {expected}, got {value!r}.")
 
 
 def _span(minimum: float, maximum: float) -> str:

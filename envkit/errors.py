@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import contextlib
+from collections.abc import Hashable, Iterable, Iterator
 
 __all__ = ["MissingExtraError", "SpecError", "UnsupportedError"]
 
@@ -29,7 +30,7 @@ class SpecError(ValueError):
     def within(self, layer: object, field: str = "") -> SpecError:
         """Names the layer and the field, unless a layer further in has done so."""
         if not self.layer:
-            self.layer = layer if isinstance(layer, str) else type(layer).__name__
+            self.layer = name_of_owner(layer)
             self.field = field or self.field
         return self
 
@@ -49,3 +50,23 @@ class UnsupportedError(RuntimeError):
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message has the install command."""
+
+
+@contextlib.contextmanager
+def blaming(layer: object, field: str = "") -> Iterator[None]:
+    """Names `layer` and `field` in a `SpecError` from the block. Steps use a `Reader` instead."""
+    try:
+        yield
+    except SpecError as error:
+        error.within(layer, field)
+        raise
+
+
+def cannot_copy(owner: object, reason: str) -> UnsupportedError:
+    """The error for pickling or copying `owner`. `reason` ends with the fix."""
+    return UnsupportedError(f"{name_of_owner(owner)} cannot be copied: {reason}")
+
+
+def name_of_owner(owner: object) -> str:
+    """What a message calls an object, or a function that gives its own name."""
+    return owner if isinstance(owner, str) else type(owner).__name__

@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+from envkit.core import registries
 
 settings.register_profile(
     "quick",
@@ -17,3 +20,13 @@ settings.register_profile("shrink", settings.get_profile("quick"), phases=list(P
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+
+
+@pytest.fixture(autouse=True)
+def own_registries():
+    """What a test registers is gone after it."""
+    before = [(registry, dict(registry)) for registry in (registries.SUITES, registries.WRAPPERS)]
+    yield
+    for registry, entries in before:
+        registry.clear()
+        registry.update(entries)

@@ -1,5 +1,7 @@
 import ast
+import graphlib
 import pathlib
+import re
 import subprocess
 import sys
 
@@ -8,32 +10,117 @@ import pytest
 import envkit
 
 ROOT = pathlib.Path(envkit.__file__).parent
-# A package may import those before it. Top-level modules may be imported by any.
-ORDER = "specs transforms wrappers suites config recipes recording batch loops testing models cli"
+# A package may import those before it. Any may import a top-level module.
+ORDER = [
+    *("specs", "transforms", "core", "media", "bridges", "wrappers"),
+    *("suites", "config", "recipes", "names"),
+    *("recording", "batch", "loops", "testing", "models", "cli"),
+]
+# 0.1.0 made these three public below the resolver, so their packages fetch them on first use.
+LAZY = {
+    ("envkit.suites", "envkit.names.loading"),
+    ("envkit.config", "envkit.names.loading"),
+    ("envkit.recipes", "envkit.names.loading"),
+}
+TREES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
+        ast.parse(path.read_text())
+    )
+    for path in ROOT.rglob("*.py")
+}
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def package(module):
+    return [*module.split("."), ""][1]
+
+
+def imported(tree):
+    """The files that a file imports: at its top, in its functions, and for type checkers."""
+    for node in ast.walk(tree):
+        names = []
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            assert node.level == 0
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "envkit":
-            yield f"envkit.{node.attr}"
+            names = [f"envkit.{node.attr}"]
+        elif isinstance(node, ast.Constant) and node.value in TREES:
+            names = [node.value]  # For importlib.
+        for name in names:
+            name = envkit._HOMES.get(name.removeprefix("envkit."), name)
+            name = name if name in TREES else name.rpartition(".")[0]
+            # `envkit` itself imports nothing, and hands out what the lines above have followed.
+            if name in TREES and name != "envkit":
+                yield name
+
+
+IMPORTS = {module: set(imported(tree)) - {module} for module, tree in TREES.items()}
 
 
 def test_imports_point_down():
-    rank = {name: index for index, name in enumerate(ORDER.split())}
-    upward = []
-    for path in ROOT.glob("*/**/*.py"):
-        own = rank[path.relative_to(ROOT).parts[0]]
-        for name in imported(path):
-            parts = name.split(".")
-            if parts[0] == "envkit" and len(parts) > 1:
-                package = envkit._HOMES.get(parts[1], parts[1]).partition(".")[0]
-                upward += [(path.name, name)] * (rank.get(package, -1) > own)
-    assert upward == []
+    upward = {
+        (module, name)
+        for module, names in IMPORTS.items()
+        for name in names
+        if package(name) in ORDER
+        and module not in ("envkit", "envkit.__main__")
+        and package(module) not in ORDER[ORDER.index(package(name)) :]
+    }
+    assert upward == LAZY
+
+
+def test_no_files_import_each_other_in_a_circle():
+    assert "envkit.batch.to_vector" in IMPORTS["envkit.batch.base"]  # Only inside a function.
+    graphlib.TopologicalSorter(IMPORTS).prepare()
+
+
+def is_private(name):
+    return re.fullmatch(r"_[a-zA-Z]\w*", name)
+
+
+def defined(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+            yield node.name
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield from [node.attr] * (ast.unparse(node.value) == "self")
+
+
+def reached(tree):
+    """The private names that a file takes from anything but its own object."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            yield from [node.attr] * (ast.unparse(node.value) not in ("self", "super()"))
+        elif isinstance(node, ast.ImportFrom):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value
+
+
+def test_no_package_reaches_for_a_private_name_of_another():
+    owners = {}
+    for module, tree in TREES.items():
+        for name in filter(is_private, defined(tree)):
+            owners.setdefault(name, set()).add(package(module))
+    links = {
+        (module, name)
+        for module, tree in TREES.items()
+        for name in reached(tree)
+        if package(module) not in owners.get(name, [package(module)])
+    }
+    # Namedtuples, bsuite and Acme have made these names, and they are not envkit's to change.
+    theirs = {"_fields", "_env", "_labels", "_logger", "_rng", "_environment"}
+    assert {link for link in links if link[1] not in theirs} == set()
+
+
+def test_wrappers_holds_only_wrappers():
+    for module in filter(lambda name: name.startswith("envkit.wrappers."), TREES):
+        assert set(vars(sys.modules.get(module) or __import__(module, fromlist="_"))) & {
+            name for name in envkit.wrappers.__all__ if "Wrapper" in name
+        }, module
 
 
 def new_packages(code):

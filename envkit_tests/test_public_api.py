@@ -36,6 +36,16 @@ def test_the_reference_is_current_and_everything_has_a_docstring():
 @pytest.mark.parametrize(
     "path",
     [
+        "wrappers.action_repeat.ActionRepeatWrapper",
+        "wrappers.atari_wrapper_dopamine.AtariWrapperDopamine",
+        "wrappers.canonical_spec.CanonicalSpecWrapper",
+        "wrappers.concatenate_observations.ConcatObservationWrapper",
+        "wrappers.delayed_reward.DelayedRewardWrapper",
+        "wrappers.expand_scalar_observation_shapes.ExpandScalarObservationShapesWrapper",
+        "wrappers.noop_starts.NoopStartsWrapper",
+        "wrappers.single_precision.SinglePrecisionWrapper",
+        "wrappers.step_limit.StepLimitWrapper",
+        "wrappers.video.VideoWrapper",
         "wrappers.base.EnvironmentWrapper",
         "wrappers.base.wrap_all",
         "wrappers.gym_wrapper.GymWrapper",

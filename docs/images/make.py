@@ -6,14 +6,14 @@ import sys
 import numpy as np
 from PIL import Image
 
+import envkit
 from envkit import specs
-from envkit.recipes.by_name import build
 
 
 def seen(name, steps, **arguments):
     """The observations of some random steps."""
     rng = np.random.default_rng(0)
-    with build(name, seed=0, **arguments) as env:
+    with envkit.load(name, seed=0, **arguments) as env:
         return [env.step(specs.sample(env.action_spec(), rng)).observation for _ in range(steps)]
 
 

@@ -10,20 +10,14 @@ from typing import Any
 import numpy as np
 from dm_env import TimeStep
 
-from envkit._arguments import one_of, optional_seed, whole_number
-from envkit.batch.base import LAST, MID, BatchEnvironment
-from envkit.batch.blueprint import member_seed
-from envkit.errors import SpecError, UnsupportedError
+from envkit._arguments import optional_seed, whole_number
+from envkit.batch.autoreset import DISABLED, NEXT_STEP, SAME_STEP, mode_name
+from envkit.batch.base import BatchEnvironment
+from envkit.batch.seeds import member_seed
+from envkit.batch.step_types import LAST, MID
+from envkit.errors import UnsupportedError, blaming
 from envkit.specs.environment import with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
-
-NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
-
-
-def mode_name(owner: str, mode: Any) -> str:
-    """The value of an `AutoresetMode`, which Gymnasium 1.0 lacks."""
-    modes = (NEXT_STEP, SAME_STEP, DISABLED)
-    return one_of(owner, "autoreset_mode", getattr(mode, "value", mode), modes)
 
 
 def _is_array(converter: Codec) -> bool:
@@ -57,10 +51,10 @@ class VectorBatch(BatchEnvironment):
                 f"{type(source).__name__}. For single environments, use batch.make."
             )
         self._source: Any = source
-        self._observation_codec = self._named(
-            "observation", codec, source.single_observation_space, "observation"
-        )
-        self._action_codec = self._named("action", codec, source.single_action_space, "action")
+        with blaming(self, "observation"):
+            self._observation_codec = codec(source.single_observation_space, "observation")
+        with blaming(self, "action"):
+            self._action_codec = codec(source.single_action_space, "action")
         spec = with_default_rewards(self._observation_codec.spec, self._action_codec.spec)
         super().__init__(spec, source.num_envs)
         # The attribute first: vector environments may share one `metadata` dict.
@@ -81,22 +75,18 @@ class VectorBatch(BatchEnvironment):
     def _read(self, observations: Any) -> Any:
         from gymnasium.vector.utils import iterate
 
-        rows, encode = self._observations, self._observation_codec.encode
-        try:
-            if _is_array(self._observation_codec):
-                return rows.read(observations, self._size)
-            values = iterate(self._source.observation_space, observations)
-            return rows.unflatten(rows.stack([encode(value) for value in values]))
-        except SpecError as error:
-            error.within(self, "observation")
-            raise
+        rows, encode = self._field_rows.observations, self._observation_codec.encode
+        if _is_array(self._observation_codec):
+            return rows.read(observations, self._size)
+        values = iterate(self._source.observation_space, observations)
+        return rows.unflatten(rows.stack([encode(value) for value in values]))
 
     def _write(self, actions: Any) -> Any:
         from gymnasium.vector.utils import concatenate, create_empty_array
 
         if _is_array(self._action_codec):
             return actions
-        space, rows = self._source.single_action_space, self._actions
+        space, rows = self._source.single_action_space, self._field_rows.actions
         values = map(self._action_codec.decode, rows.split(rows.flatten(actions), self._size))
         empty: Any = create_empty_array(space, self._size)
         return concatenate(space, list(values), empty)
@@ -105,7 +95,7 @@ class VectorBatch(BatchEnvironment):
         mask = np.zeros(self._size, bool)
         mask[members] = True
         self._reset_rows(mask | (self._latest is None))
-        return self._observations.take(self._latest, members)
+        return self._field_rows.observations.take(self._latest, members)
 
     def _reset_rows(self, mask: Any) -> None:
         seed = self._take_seed(mask)
@@ -133,7 +123,7 @@ class VectorBatch(BatchEnvironment):
         return [self._own_seeds.pop(i, None) if mask[i] else None for i in range(self._size)]
 
     def _require_unmoved(self, before: Any, others: Any) -> None:
-        flatten = self._observations.flatten
+        flatten = self._field_rows.observations.flatten
         for old, new in zip(flatten(before), flatten(self._latest), strict=True):
             if not np.array_equal(old[others], new[others], equal_nan=old.dtype.kind == "f"):
                 self._ended[:] = True
@@ -144,7 +134,7 @@ class VectorBatch(BatchEnvironment):
                 )
 
     def _step(self, actions: Any, restart: Any) -> TimeStep:
-        size, rows = self._size, self._observations
+        size, rows = self._size, self._field_rows.observations
         if restart.all() and not (self._mode == NEXT_STEP and self._done.all()):
             self._reset_rows(restart)
             return TimeStep(np.full(size, MID), None, None, self._latest)
@@ -164,7 +154,7 @@ class VectorBatch(BatchEnvironment):
             observation = rows.read(observation, size)
             for index in np.flatnonzero(self._done):
                 final = self._observation_codec.encode(infos["final_obs"][index])
-                rows.put(observation, index, self._named("observation", rows.read_one, final))
+                rows.put(observation, index, rows.read_one(final))
                 self._sources[index] = infos.get("final_info", {})
         return TimeStep(np.where(self._done, LAST, MID), reward, ~terminated, observation)
 

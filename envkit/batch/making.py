@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from envkit._arguments import one_of, optional_seed, real_number, whole_number
-from envkit.batch import travel
-from envkit.batch.base import MAX_SIZE, BatchEnvironment
-from envkit.batch.blueprint import Blueprint
-from envkit.batch.inline import InlineBackend
-from envkit.batch.pool import Pool
-from envkit.batch.process import ProcessBackend
-from envkit.batch.ray_backend import RayBackend
-from envkit.recipes.by_name import builder
+from envkit._types import FilePath
+from envkit.batch.base import BatchEnvironment
+from envkit.batch.protocol import MAX_SIZE
+from envkit.batch.workers import travel
+from envkit.batch.workers.blueprint import Blueprint
+from envkit.batch.workers.inline import InlineBackend
+from envkit.batch.workers.pool import Pool
+from envkit.batch.workers.process import ProcessBackend
+from envkit.batch.workers.ray_backend import RayBackend
+from envkit.names.resolver import Name, is_name, resolve
 
 _OWNER = "batch.make"
 # Three weeks: longer than any step, and short enough for every system call.
@@ -28,22 +29,23 @@ def _seconds(name: str, value: float | None) -> float:
     return min(real_number(_OWNER, name, value, 0.001, finite=False), _FOREVER)
 
 
-def _check_source(source: Any, agent_ready: bool) -> None:
-    if isinstance(source, (str, os.PathLike)):
-        builder(source)  # A misspelt suite is refused before any worker starts.
-    elif not callable(source):
+def _source(source: Any, agent_ready: bool) -> Name | Callable[..., Any]:
+    if is_name(source):
+        return resolve(source)  # Here, so that a mistake is refused before any worker starts.
+    if not callable(source):
         raise TypeError(
             f"{_OWNER}: expected a name, or a function that builds an environment, got "
             f"{type(source).__name__}. Members cannot share one environment."
         )
-    elif agent_ready:
+    if agent_ready:
         raise ValueError(
             f"{_OWNER}: agent_ready goes with a name. Call make_environment in the factory."
         )
+    return source
 
 
 def make(
-    name_or_factory: str | Callable[..., Any],
+    name_or_factory: FilePath | Callable[..., Any],
     size: int,
     backend: str = "inline",
     seed: int | None = None,
@@ -92,13 +94,13 @@ def make(
         workers = whole_number(_OWNER, "workers", workers, 1, size)
     timeout = _seconds("timeout", timeout)
     startup_timeout = _seconds("startup_timeout", startup_timeout)
-    _check_source(name_or_factory, agent_ready)
+    source = _source(name_or_factory, agent_ready)
     layers = tuple(wrappers) if isinstance(wrappers, Iterable) else (None,)
     if not all(map(callable, layers)):
         raise TypeError(f"{_OWNER}: wrappers must be a list of functions, got {wrappers!r:.60}.")
     if backend != "ray" and (address is not None or ray_options is not None):
         raise ValueError(f"{_OWNER}: address and ray_options need backend='ray'.")
-    plan: Any = Blueprint(name_or_factory, arguments, agent_ready, layers, seed is not None)
+    plan: Any = Blueprint(source, arguments, agent_ready, layers, seed is not None)
     host: Any
     if backend == "inline":
         # Accepted and unused, so that `backend` is the only argument to change when debugging.

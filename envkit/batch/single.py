@@ -7,9 +7,9 @@ from typing import Any
 import dm_env
 from dm_env import StepType, TimeStep
 
-from envkit.batch.base import BatchEnvironment
-from envkit.wrappers.base import EnvironmentWrapper
-from envkit.wrappers.bridge import DmEnvWrapper
+from envkit.batch.protocol import BatchProtocol
+from envkit.bridges.plain import DmEnvWrapper
+from envkit.core.wrapper import EnvironmentWrapper
 
 
 class OnlyMember(EnvironmentWrapper):
@@ -19,12 +19,12 @@ class OnlyMember(EnvironmentWrapper):
         return self._row(self._environment.reset())
 
     def step(self, action: Any) -> TimeStep:
-        rows = self._environment._actions
+        rows = self._environment._field_rows.actions
         return self._row(self._environment.step(rows.unflatten(rows.stack([action]))))
 
     def _row(self, timestep: TimeStep) -> TimeStep:
-        batch = self._environment
-        fields = (batch._rewards, batch._discounts, batch._observations)
+        every = self._environment._field_rows
+        fields = (every.rewards, every.discounts, every.observations)
         values = (rows.take(value, 0) for rows, value in zip(fields, timestep[1:], strict=True))
         return TimeStep(StepType(timestep.step_type[0]), *values)
 
@@ -38,11 +38,8 @@ class OnlyMember(EnvironmentWrapper):
     def render(self) -> Any:
         return self._environment.render()[0]
 
-    # The batch is no dm_env, and must not be taken for one through the attributes it forwards.
-    _is_batch = False
 
-
-def as_environment(batch: BatchEnvironment) -> dm_env.Environment:
+def as_environment(batch: BatchProtocol) -> dm_env.Environment:
     if batch.size != 1:
         raise ValueError(
             f"as_environment: only a batch of one is a plain environment, and this has "

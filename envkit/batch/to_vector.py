@@ -11,11 +11,12 @@ from gymnasium import spaces, vector
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from envkit._arguments import one_of
-from envkit.batch.base import LAST, BatchEnvironment
-from envkit.batch.blueprint import member_seed
-from envkit.batch.from_vector import DISABLED, SAME_STEP, mode_name
+from envkit.batch.autoreset import DISABLED, SAME_STEP, mode_name
+from envkit.batch.protocol import BatchProtocol
+from envkit.batch.seeds import member_seed
+from envkit.batch.step_types import LAST
+from envkit.bridges.to_gymnasium import SpaceView, require_scalars
 from envkit.errors import UnsupportedError
-from envkit.wrappers.gymnasium_adapter import SpaceView, require_scalars
 
 _OWNER = "to_gymnasium"
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -24,7 +25,7 @@ _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 class VectorAdapter(vector.VectorEnv):
     """What `BatchEnvironment.to_gymnasium` returns."""
 
-    def __init__(self, batch: BatchEnvironment, render_mode: str | None, mode: Any) -> None:
+    def __init__(self, batch: BatchProtocol, render_mode: str | None, mode: Any) -> None:
         require_scalars(_OWNER, batch.reward_spec(), batch.discount_spec())
         self.batch, self.num_envs = batch, batch.size
         self._mode = mode_name(_OWNER, mode)
@@ -33,8 +34,8 @@ class VectorAdapter(vector.VectorEnv):
             raise UnsupportedError(
                 f"{_OWNER}: {batch!r} gives no RGB frames. Leave render_mode out."
             )
-        self._observations = batch._named("observation", SpaceView, batch.observation_spec())
-        self._actions = batch._named("action", SpaceView, batch.action_spec())
+        self._observations = SpaceView(batch.observation_spec(), _OWNER, "observation")
+        self._actions = SpaceView(batch.action_spec(), _OWNER, "action")
         self.single_observation_space = self._observations.space()
         self.single_action_space = self._actions.space()
         self.observation_space = batch_space(self.single_observation_space, batch.size)
@@ -59,12 +60,12 @@ class VectorAdapter(vector.VectorEnv):
         if seed is not None:
             self._reseed(seed, members, whole)
         if self._latest is None:
-            self._latest = batch._observations.blank(self.num_envs)
-        batch._observations.put(self._latest, members, batch.reset(members).observation)
+            self._latest = batch._field_rows.observations.blank(self.num_envs)
+        batch._field_rows.observations.put(self._latest, members, batch.reset(members).observation)
         return self._outward(), self._merged({}, members, batch.get_info(members))
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        batch, rows = self.batch, self.batch._observations
+        batch, rows = self.batch, self.batch._field_rows.observations
         if self._latest is None or (self._mode == DISABLED and batch._ended.any()):
             raise gymnasium.error.ResetNeeded("Call reset: a member has no episode under way.")
         step_type, reward, discount, self._latest = batch.step(self._inward(actions))
@@ -116,7 +117,7 @@ class VectorAdapter(vector.VectorEnv):
             warnings.warn(f"The seed does not reach the batch: {error}", stacklevel=3)
 
     def _outward(self) -> Any:
-        space, rows = self.single_observation_space, self.batch._observations
+        space, rows = self.single_observation_space, self.batch._field_rows.observations
         if isinstance(space, _ARRAYS):
             return self._latest.astype(self.observation_space.dtype)
         values = rows.split(rows.flatten(self._latest), self.num_envs)
@@ -127,11 +128,9 @@ class VectorAdapter(vector.VectorEnv):
     def _inward(self, actions: Any) -> Any:
         if isinstance(self.single_action_space, _ARRAYS):
             return actions
-        batch, rows = self.batch, self.batch._actions
+        batch, rows = self.batch, self.batch._field_rows.actions
         values = [
-            rows.unflatten(rows.blanks)
-            if ignored
-            else batch._named("action", self._actions.from_gymnasium, action)
+            rows.unflatten(rows.blanks) if ignored else self._actions.from_gymnasium(action)
             for action, ignored in zip(
                 iterate(self.action_space, actions), batch._ended, strict=True
             )

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import inspect
 import json
 import sys
 from typing import Any
@@ -12,11 +10,10 @@ from typing import Any
 import dm_env
 from absl import flags
 
+from envkit.bridges.adopting import from_factory
 from envkit.cli import own_factory
 from envkit.errors import UnsupportedError
-from envkit.recipes.by_name import builder
-from envkit.wrappers import EnvironmentWrapper
-from envkit.wrappers.factories import from_factory
+from envkit.names.resolver import resolve
 
 USAGE = "NAME [KEY=VALUE ...]"
 _CONSTANTS = {"True": True, "False": False, "None": None, "inf": float("inf")}
@@ -39,6 +36,10 @@ def _value(text: str) -> Any:
     return text
 
 
+def _warn(error: UnsupportedError) -> None:
+    print(f"envkit: --seed reaches only the actor: {error}", file=sys.stderr)
+
+
 @dataclasses.dataclass(frozen=True)
 class Target:
     """An environment that the user has named. Calling it builds one."""
@@ -47,22 +48,22 @@ class Target:
     arguments: dict[str, Any]
     seed: int | None
     raw: bool
+    # False for the commands that look at an environment's own layers and faults.
+    repair: bool = True
 
     def __call__(self, seed: int | None = None) -> dm_env.Environment:
         seed = self.seed if seed is None else seed
         factory = own_factory.find(self.name)
         if factory is None:
-            return builder(self.name, not self.raw)(seed=seed, **self.arguments)
-        environment = from_factory(functools.partial(factory, **self.arguments), seed)
-        if self.seed is not None and "seed" not in inspect.signature(factory).parameters:
-            try:
-                EnvironmentWrapper(environment).reseed(seed or 0)
-            except UnsupportedError as error:
-                print(f"envkit: --seed reaches only the actor: {error}", file=sys.stderr)
-        return environment
+            name = resolve(self.name)
+            return (name.build if self.raw else name.build_agent_ready)(seed, self.arguments)
+        insist, repair = self.seed is not None, self.repair
+        return from_factory(
+            factory, self.name, seed, self.arguments, insist=insist, repair=repair, unseedable=_warn
+        )
 
 
-def parse(words: list[str], values: flags.FlagValues) -> Target:
+def parse(words: list[str], values: flags.FlagValues, repair: bool = True) -> Target:
     """A value is read as JSON, or True, False or None, and is otherwise text."""
     if not words:
         raise ValueError("Name an environment, such as gym:CartPole-v1. `envkit list` has more.")
@@ -74,4 +75,4 @@ def parse(words: list[str], values: flags.FlagValues) -> Target:
         arguments[key] = _value(text)
     if "seed" in arguments:
         raise ValueError("Give the seed as a flag: --seed N.")
-    return Target(words[0], arguments, values.seed, values.raw)
+    return Target(words[0], arguments, values.seed, values.raw, repair)

@@ -6,79 +6,105 @@ import contextlib
 import inspect
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import dm_env
 import numpy as np
 
 from envkit._arguments import optional_seed, suggestion
+from envkit._types import FilePath
+from envkit.bridges.adopting import closed_on_failure
 from envkit.config.document import Document
 from envkit.config.files import read_file
-from envkit.config.names import find_wrapper
 from envkit.config.values import decode
+from envkit.config.wrapper_names import find_wrapper
 from envkit.specs.structure import Path
-from envkit.suites.gym_families import FAMILIES
-from envkit.suites.registry import load
+
+_ENVIRONMENT = ("environment",)
 
 
 class _Layer(NamedTuple):
     path: Path
     factory: Callable[..., Any]
-    kwargs: dict[str, Any]
+    entry: Mapping[str, Any]
+    takes_seed: bool
 
 
-def from_config(
-    config: str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any],
-    environment: dm_env.Environment | None = None,
-    *,
-    seed: int | None = None,
-    **arguments: Any,
-) -> dm_env.Environment:
-    """Builds the stack that a YAML file, a JSON file or a mapping describes.
+class Config:
+    """A config whose keys, wrappers and wrappers' arguments have been checked.
 
-    >>> from_config({"environment": "gym:CartPole-v1", "wrappers": ["frame_stacking"]}
-    ... ).observation_spec().shape
-    (4, 4)
-
-    Args:
-        config: Has `environment`, a name for `load`; its `kwargs`; a `seed`; and `wrappers`,
-            innermost first, each a name or `{name, kwargs}`. Or it is only the list of wrappers.
-        environment: What to wrap, for a config that names none.
-        seed: Replaces every seed in the config.
-        **arguments: Go to the suite, in place of the config's own.
-
-    Raises:
-        ValueError: The config is wrong. The message gives the line, where there is a file.
+    Attributes:
+        document: Its data and lines.
     """
-    document = read_file(config) if isinstance(config, (str, os.PathLike)) else Document(config)
-    top, root = document.data, ("wrappers",)
-    if isinstance(top, (list, tuple)):
-        top, root = {"wrappers": top}, ()  # type: ignore[assignment]
-    _check_keys(document, (), top, ("environment", "kwargs", "seed", "wrappers"))
-    override = optional_seed("from_config", seed)
-    with _located(document, ("seed",)):
-        seed = optional_seed("from_config", top.get("seed")) if override is None else override
-    entries = [] if top.get("wrappers") is None else top["wrappers"]
-    if not isinstance(entries, (list, tuple)):
-        raise document.error(root, "'wrappers' must be a list. Begin each entry with '- '.")
-    stack = [
-        _layer(document, (*root, index), entry, seed, override is not None)
-        for index, entry in enumerate(entries)
-    ]
-    with contextlib.ExitStack() as on_failure:
-        if environment is None:
-            environment = _load(document, top, seed, arguments)
-            on_failure.callback(environment.close)
-        elif top.get("environment") is not None or top.get("kwargs") or arguments:
+
+    def __init__(self, source: FilePath | Mapping[str, Any] | Sequence[Any]) -> None:
+        is_file = isinstance(source, (str, os.PathLike))
+        self.document = document = read_file(source) if is_file else Document(source)  # type: ignore[arg-type]
+        top, root = document.data, ("wrappers",)
+        if isinstance(top, (list, tuple)):
+            top, root = {"wrappers": top}, ()  # type: ignore[assignment]
+        _check_keys(document, (), top, ("environment", "kwargs", "seed", "wrappers"))
+        entries = [] if top.get("wrappers") is None else top["wrappers"]
+        if not isinstance(entries, (list, tuple)):
+            raise document.error(root, "'wrappers' must be a list. Begin each entry with '- '.")
+        self._top = top
+        self._layers = [_layer(document, (*root, i), entry) for i, entry in enumerate(entries)]
+
+    def environment_name(self) -> str:
+        name = self._top.get("environment")
+        if not isinstance(name, str):
+            raise self.document.error(
+                _ENVIRONMENT,
+                f"Expected a line such as 'environment: gym:CartPole-v1', got {name!r:.60}. "
+                "Add one, or pass from_config an environment to wrap.",
+            )
+        return name
+
+    def at_environment(
+        self, kwargs: Collection[str] = ()
+    ) -> contextlib.AbstractContextManager[None]:
+        """Adds the line of `environment`, or of the argument named, to a mistake in the block."""
+        return _located(self.document, _ENVIRONMENT, kwargs)
+
+    def build(
+        self,
+        load: Callable[[int | None, dict[str, Any]], Any],
+        seed: int | None,
+        arguments: Mapping[str, Any],
+    ) -> Any:
+        """The whole stack, on what `load(seed, arguments)` gives for the environment's name."""
+        kwargs = {**_kwargs(self.document, (), self._top), **arguments}
+        if "seed" in kwargs:
+            raise self.document.error(("kwargs", "seed"), "Put 'seed' beside 'environment'.")
+        own = self._seed(seed)
+        with self.at_environment(kwargs):
+            environment = load(own, kwargs)
+        with closed_on_failure(environment):
+            return self._wrapped(environment, seed)
+
+    def wrap(self, environment: Any, seed: int | None, arguments: Mapping[str, Any]) -> Any:
+        """The wrappers alone, on an environment of the caller's."""
+        if self._top.get("environment") is not None or self._top.get("kwargs") or arguments:
             message = "An environment was passed, so the config may hold only wrappers and a seed."
-            raise document.error(("environment",), message)
-        for path, factory, kwargs in stack:
-            with _located(document, path, kwargs):
+            raise self.document.error(_ENVIRONMENT, message)
+        return self._wrapped(environment, seed)
+
+    def _seed(self, override: int | None) -> int | None:
+        if override is not None:
+            return optional_seed("from_config", override)
+        with _located(self.document, ("seed",)):
+            return optional_seed("from_config", self._top.get("seed"))
+
+    def _wrapped(self, environment: Any, override: int | None) -> Any:
+        seed = self._seed(override)
+        for path, factory, entry, takes_seed in self._layers:
+            # Read again, so that no two stacks share an argument.
+            kwargs = _kwargs(self.document, path, entry)
+            if takes_seed and seed is not None and (override is not None or "seed" not in kwargs):
+                kwargs["seed"] = seed
+            with _located(self.document, path, kwargs):
                 environment = factory(environment, **kwargs)
-        on_failure.pop_all()
-    return environment
+        return environment
 
 
 @contextlib.contextmanager
@@ -90,7 +116,7 @@ def _located(document: Document, path: Path, kwargs: Collection[str] = ()) -> It
         text = str(error)
         for key in kwargs:
             if f"argument {key!r}" in text or f": {key} must" in text:
-                path = (*(() if path == ("environment",) else path), "kwargs", key)
+                path = (*(() if path == _ENVIRONMENT else path), "kwargs", key)
                 break
         if re.search(r"number.*, got '[-+.\de]+'\.$", text):
             text += " Write the number without quotes."
@@ -122,7 +148,7 @@ def _kwargs(document: Document, path: Path, holder: Mapping[str, Any]) -> dict[s
     return kwargs
 
 
-def _layer(document: Document, path: Path, entry: Any, seed: int | None, forced: bool) -> _Layer:
+def _layer(document: Document, path: Path, entry: Any) -> _Layer:
     entry = {"name": entry} if isinstance(entry, str) else entry
     _check_keys(document, path, entry, ("name", "kwargs"))
     name = entry.get("name")
@@ -148,30 +174,8 @@ def _layer(document: Document, path: Path, entry: Any, seed: int | None, forced:
         is_switch = key in parameters and isinstance(parameters[key].default, bool)
         if is_switch and not isinstance(value, (int, np.bool_)):
             raise document.error(place, f"{key} must be true or false, got {value!r:.60}.")
-    if "seed" in parameters and seed is not None and (forced or "seed" not in kwargs):
-        kwargs["seed"] = seed
     for key, item in parameters.items():
-        if item.default is item.empty and key not in kwargs:
+        # The seed may yet come from the config, or from the caller.
+        if item.default is item.empty and key not in kwargs and key != "seed":
             raise document.error(path, f"{name} needs {key!r} under 'kwargs'.")
-    return _Layer(path, factory, kwargs)
-
-
-def _load(
-    document: Document, top: Mapping[str, Any], seed: int | None, arguments: dict[str, Any]
-) -> dm_env.Environment:
-    name, path = top.get("environment"), ("environment",)
-    if not isinstance(name, str):
-        raise document.error(
-            path,
-            f"Expected a line such as 'environment: gym:CartPole-v1', got {name!r:.60}. "
-            "Add one, or pass from_config an environment to wrap.",
-        )
-    # Gymnasium imports the module of an id of the form `module:id`.
-    module = name.removeprefix("gym:").rpartition(":")[0] if name.startswith("gym:") else ""
-    if module and module not in FAMILIES and module not in sys.modules:
-        raise document.error(path, f"A config imports nothing. Import {module!r} in code first.")
-    kwargs = {**_kwargs(document, (), top), **arguments}
-    if "seed" in kwargs:
-        raise document.error(("kwargs", "seed"), "Put 'seed' beside 'environment'.")
-    with _located(document, path, kwargs):
-        return load(name, seed=seed, **kwargs)
+    return _Layer(path, factory, entry, "seed" in parameters)

@@ -23,7 +23,7 @@ class Document:
     lines: Mapping[Path, int] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for count, (path, _) in enumerate(walk(self.data)):
+        for count, (path, _) in enumerate(values_with_paths(self.data)):
             if len(path) > MAX_DEPTH or count > MAX_VALUES:
                 raise self.error((), TOO_LARGE if count > MAX_VALUES else TOO_DEEP)
 
@@ -40,9 +40,9 @@ def error_at(label: str, line: int, message: str) -> ValueError:
     return ValueError(f"{label}, line {line}: {message}")
 
 
-def walk(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def values_with_paths(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Every value with its path, in the order written."""
     yield path, data
     if isinstance(data, (Mapping, list, tuple)):
         for key, child in data.items() if isinstance(data, Mapping) else enumerate(data):
-            yield from walk(child, (*path, key))
+            yield from values_with_paths(child, (*path, key))

@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any
 
-from envkit.config.document import TOO_DEEP, Document, error_at, walk
+from envkit.config.document import TOO_DEEP, Document, error_at, values_with_paths
 from envkit.config.yaml_files import parse_yaml
 from envkit.specs.structure import Path
 
@@ -57,7 +57,7 @@ def _parse_json(text: str, label: str) -> Document:
     # The parser gives no positions, but keys and strings come in the text's own order.
     strings = _JSON_STRING.finditer(text)
     line, position = 1, 0
-    for path, value in walk(data):
+    for path, value in values_with_paths(data):
         for _ in range((bool(path) and isinstance(path[-1], str)) + isinstance(value, str)):
             start = next(strings).start()
             line, position = line + text.count("\n", position, start), start

@@ -11,6 +11,7 @@ import numpy as np
 from dm_env.specs import Array
 
 from envkit import specs
+from envkit.core.record import Opaque, is_number_type
 from envkit.errors import UnsupportedError
 
 _TAGS = ("$array", "$pairs", "$spec", "$tuple")
@@ -24,7 +25,7 @@ def encode(value: Any, keep_tuples: bool) -> Any:
         return encode(value.item(), keep_tuples)
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {"$array": [value.tolist(), value.dtype.name]}
-    if isinstance(value, np.dtype) or _is_number_type(value):
+    if isinstance(value, np.dtype) or is_number_type(value):
         return np.dtype(value).name
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -37,11 +38,7 @@ def encode(value: Any, keep_tuples: bool) -> Any:
     if type(value) in (list, tuple) or (isinstance(value, (set, range)) and not keep_tuples):
         items = [encode(item, keep_tuples) for item in value]
         return {"$tuple": items} if keep_tuples and isinstance(value, tuple) else items
-    raise UnsupportedError(f"a {type(value).__name__}")
-
-
-def _is_number_type(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, (np.number, np.bool_, int, float))
+    raise UnsupportedError(f"a {value.kind if isinstance(value, Opaque) else type(value).__name__}")
 
 
 def decode(data: Any) -> Any:

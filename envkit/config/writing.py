@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 import dm_env
 
-from envkit.config.names import name_of
 from envkit.config.values import encode
+from envkit.config.wrapper_names import name_of
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.record import arguments_of, parameters_of, record_of
+from envkit.core.stack import layers
 from envkit.errors import UnsupportedError
-from envkit.wrappers.base import layers
 
 
 def to_config(environment: dm_env.Environment) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def to_config(environment: dm_env.Environment) -> dict[str, Any]:
         UnsupportedError: A layer cannot be written. The message names it.
     """
     stack = layers(environment)
-    origins = [getattr(layer, "__dict__", {}).get("_origin") for layer in stack]
+    origins = [record_of(layer).origin for layer in stack]
     depth = next((i for i, origin in enumerate(origins) if origin is not None), None)
     if depth is None:
         raise _refusal(stack[-1], "it did not come from envkit.load", "Use register_suite.")
@@ -60,17 +61,12 @@ def _entry(layer: Any, seed: int | None) -> dict[str, Any]:
     name = name_of(type(layer))
     if name is None:
         raise _refusal(layer, "it is not registered", "Use envkit.config.register_wrapper.")
-    first, *rest = inspect.signature(type(layer).__init__).parameters.values()
-    inner, *parameters = rest or [first]
-    if "_arguments" not in vars(layer) and parameters:
+    if parameters_of(layer) and not isinstance(layer, EpisodeWrapper):
         raise _refusal(layer, "its arguments were not kept", "Base it on EpisodeWrapper.")
-    positional, named = vars(layer).get("_arguments", ((), {}))
-    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-    if len(positional) > len(names):
+    arguments = arguments_of(layer)
+    if any(key.isdecimal() for key in arguments):
         raise _refusal(layer, "some of its arguments have no name", "Pass them by keyword.")
-    arguments = dict(zip(names, positional, strict=False))
-    arguments.update({key: value for key, value in named.items() if key != inner.name})
-    for parameter in parameters:
+    for parameter in parameters_of(layer):
         # A config's seed reaches every wrapper that does not give its own.
         if parameter.name == "seed":
             own = arguments.pop("seed", parameter.default)

@@ -9,10 +9,10 @@ from typing import Any
 import dm_env
 
 from envkit._arguments import whole_number
+from envkit.core.batch import one_dm_env
+from envkit.core.returns import ReturnCounter
 from envkit.loops.actors import Actor
 from envkit.loops.loggers import Logger, TerminalLogger
-from envkit.wrappers.base import one_dm_env
-from envkit.wrappers.monitoring import ReturnCounter
 
 
 class Counter:

@@ -15,7 +15,7 @@ import numpy as np
 
 from envkit._arguments import real_number
 from envkit._files import atomic_write
-from envkit.specs.structure import map_leaves, path_name
+from envkit.specs.structure import leaves_with_paths, path_name
 
 
 class Logger(Protocol):
@@ -26,10 +26,11 @@ class Logger(Protocol):
 
 def _flat(data: Mapping[str, Any]) -> dict[str, Any]:
     """Plain Python values, with nested ones under keys such as `episode_return/arm`."""
-    flat: dict[str, Any] = {}
-    for key, value in data.items():
-        map_leaves(lambda path, leaf: flat.update({path_name(path): _plain(leaf)}), value, (key,))
-    return flat
+    return {
+        path_name(path): _plain(leaf)
+        for key, value in data.items()
+        for path, leaf in leaves_with_paths(value, (key,))
+    }
 
 
 def _plain(value: Any) -> Any:

@@ -10,6 +10,7 @@ import dm_env
 import numpy as np
 from dm_env import StepType, TimeStep
 
+from envkit.core.stack import undeclared_specs
 from envkit.loops.actors import Actor
 from envkit.loops.environment_loop import EnvironmentLoop
 from envkit.loops.loggers import Logger
@@ -82,7 +83,7 @@ class OpenSpielEnvironmentLoop(EnvironmentLoop):
                 f"{len(self._actors)} actors. Give one for each."
             )
         super().__init__(environment, self._actors[0], counter, logger, should_update, label)
-        self._takes_list = hasattr(environment, "_value_specs")
+        self._takes_list = undeclared_specs(environment) is not None
 
     def run_episode(self) -> dict[str, Any]:
         """Runs one game, and logs nothing. The result has the keys of `EnvironmentLoop`'s."""

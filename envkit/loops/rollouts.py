@@ -14,11 +14,17 @@ from dm_env import StepType
 from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
+from envkit.core.batch import Batch, renders
 from envkit.errors import UnsupportedError
 from envkit.loops.loggers import Logger
+from envkit.media.pictures import screen_axes, to_rgb
+from envkit.media.video_file import VideoWriter
+from envkit.specs.environment import make_environment_spec
+from envkit.specs.rows import FieldRows
 
 if TYPE_CHECKING:
-    from envkit.batch import BatchEnvironment
+    from envkit.batch.base import BatchEnvironment
+
 
 _OWNER = "run_rollouts"
 _FILMED = 16
@@ -49,11 +55,11 @@ def _tiled(frames: Any) -> Any:
 
 def _camera(env: BatchEnvironment) -> Callable[[Any], Any]:
     """A function from the batch's observations to one frame of video."""
-    if env._can_render():
+    if renders(env):
         return lambda _: _tiled(env.render(range(min(env.size, _FILMED))))
     spec = env.observation_spec()
-    if isinstance(spec, Array) and spec.dtype == np.uint8 and spec.shape[2:] in ((1,), (3,)):
-        return lambda observations: _tiled(observations[:_FILMED])
+    if isinstance(spec, Array) and (axes := screen_axes(spec)):
+        return lambda observations: _tiled([to_rgb(row, axes) for row in observations[:_FILMED]])
     raise UnsupportedError(
         f"{_OWNER}: {env!r} neither renders nor observes uint8 images. Leave video out."
     )
@@ -63,11 +69,12 @@ class _Tally:
     """The episodes of each member that count."""
 
     def __init__(self, env: BatchEnvironment, episodes: int, observations: Any) -> None:
-        self._env, self._episodes = env, episodes
+        self._episodes = episodes
+        self.rows = FieldRows.of(make_environment_spec(env), _OWNER)
         self.finished = np.zeros(env.size, int)
         self.lengths = np.zeros(env.size, int)
-        self.observations = env._observations.read(observations, env.size)
-        leaves = env._rewards.structure.leaves
+        self.observations = self.rows.observations.read(observations, env.size)
+        leaves = self.rows.rewards.structure.leaves
         self.returns = [np.zeros((env.size, episodes, *leaf.shape)) for leaf in leaves]
 
     def counting(self) -> Any:
@@ -79,7 +86,7 @@ class _Tally:
         self.lengths[first] = 0
         rows = np.flatnonzero(self.counting() & ~first)
         weights = discount_factor ** self.lengths[rows]
-        rewards = self._env._rewards.flatten(timestep.reward)
+        rewards = self.rows.rewards.flatten(timestep.reward)
         for total, reward in zip(self.returns, rewards, strict=True):
             total[rows, self.finished[rows]] += (reward[rows].T * weights).T
         self.lengths[rows] += 1
@@ -87,11 +94,11 @@ class _Tally:
 
     def finish(self, member: int, observations: Any) -> Any:
         """Ends a member's episode, and returns its return."""
-        rows = self._env._observations
+        rows = self.rows.observations
         rows.put(self.observations, member, rows.take(observations, member))
         self.finished[member] += 1
         totals = [total[member, self.finished[member] - 1].copy() for total in self.returns]
-        return self._env._rewards.unflatten(totals)
+        return self.rows.rewards.unflatten(totals)
 
 
 def run_rollouts(
@@ -130,7 +137,7 @@ def run_rollouts(
         video: An mp4 or GIF file for the first 16 members, in a grid.
         frame_rate: The video's frames a second.
     """
-    if not getattr(type(env), "_is_batch", False):
+    if not isinstance(env, Batch):
         raise TypeError(
             f"{_OWNER}: expected a batch, got {type(env).__name__}. Use envkit.batch.make, or "
             "EnvironmentLoop for one environment."
@@ -146,8 +153,6 @@ def run_rollouts(
         episodes = whole_number(_OWNER, "episodes_per_member", episodes_per_member, 1, 10**7)
     with contextlib.ExitStack() as stack:
         if video is not None:
-            from envkit.recording.video import VideoWriter
-
             camera = _camera(env)
             writer = stack.enter_context(VideoWriter(video, frame_rate=frame_rate))
         observations = initial_observations
@@ -156,7 +161,7 @@ def run_rollouts(
             observations = timestep.observation
             if hasattr(agent, "observe_first"):
                 agent.observe_first(timestep)
-        tally = env._named("observation", _Tally, env, episodes, observations)
+        tally = _Tally(env, episodes, observations)
         steps, started, ended = 0, time.perf_counter(), None
         while True:
             if video is not None:
@@ -186,4 +191,4 @@ def run_rollouts(
             if hasattr(agent, "observe"):
                 agent.observe(actions, timestep)
     returns = [total if many else total[:, 0] for total in tally.returns]
-    return Rollouts(tally.observations, env._rewards.unflatten(returns))
+    return Rollouts(tally.observations, tally.rows.rewards.unflatten(returns))

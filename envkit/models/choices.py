@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from envkit.batch.rows import Rows
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds
 from envkit.specs.kinds import OneHotArray
+from envkit.specs.rows import Rows
 
 _MOST = 2**16
 
@@ -20,7 +20,7 @@ class Choices:
 
     def __init__(self, owner: str, spec: Any) -> None:
         self._owner = owner
-        self.rows = Rows(spec, None, "read_action")
+        self.rows = Rows(spec, field="action")
         self._sizes: list[int] = []
         for path, leaf in self.rows.structure.items():
             if isinstance(leaf, OneHotArray):

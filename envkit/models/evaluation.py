@@ -11,12 +11,12 @@ from dm_env import StepType, TimeStep
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._extras import require
+from envkit.core.batch import one_dm_env
+from envkit.core.returns import total
 from envkit.models.planner import Planner
 from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.starts import padded
 from envkit.specs.printing import columns
-from envkit.wrappers.base import one_dm_env
-from envkit.wrappers.monitoring import total
 
 _OWNER = "evaluate"
 
@@ -101,7 +101,7 @@ def _finish(agent: Any, env: Any, run: _Run, limit: int, own: SimulatedEnvironme
     for action, timestep in zip(run.actions, run.timesteps[1:], strict=True):
         observe(action, timestep)
     while not run.timesteps[-1].last() and len(run.actions) < limit:
-        action = own._actions.read_one(act(run.timesteps[-1].observation))
+        action = own._rows.actions.read_one(act(run.timesteps[-1].observation))
         run.actions.append(action)
         run.timesteps.append(_kept(env.step(action), own))
         observe(action, run.timesteps[-1])
@@ -109,12 +109,14 @@ def _finish(agent: Any, env: Any, run: _Run, limit: int, own: SimulatedEnvironme
 
 
 def _kept(timestep: TimeStep, own: SimulatedEnvironment) -> TimeStep:
-    return timestep._replace(observation=own._observations.read_one(timestep.observation))
+    return timestep._replace(observation=own._rows.observations.read_one(timestep.observation))
 
 
 def _history(run: _Run, end: int, own: SimulatedEnvironment) -> list[Any]:
     recent = run.timesteps[max(end + 1 - own.num_frames, 0) : end + 1]
-    return own._observations.stack(padded([step.observation for step in recent], own.num_frames))
+    return own._rows.observations.stack(
+        padded([step.observation for step in recent], own.num_frames)
+    )
 
 
 def _mean_square(rows: Any, predicted: Any, real: list[Any], kept: Any) -> float:
@@ -138,21 +140,25 @@ def _errors(
     starts = [starts[i] for i in np.linspace(0, len(starts) - 1, min(most, len(starts)), dtype=int)]
     env = simulated._sibling(len(starts), seed)
     histories = zip(*(_history(run, end, env) for run, end in starts), strict=True)
-    env.start_from(env._observations.unflatten([np.stack(leaf) for leaf in histories]))
+    env.start_from(env._rows.observations.unflatten([np.stack(leaf) for leaf in histories]))
     rows = []
     for ahead in range(horizon):
         kept = np.array([end + ahead < len(run.actions) for run, end in starts])
         if not kept.any():
             break
         at = [(run, min(end + ahead, len(run.actions) - 1)) for run, end in starts]
-        actions = env._actions.unflatten(env._actions.stack([run.actions[t] for run, t in at]))
+        actions = env._rows.actions.unflatten(
+            env._rows.actions.stack([run.actions[t] for run, t in at])
+        )
         real = [run.timesteps[t + 1] for run, t in at]
         observation, reward, terminated, _ = env._advance(actions, ~kept)
         ended = [step.step_type == StepType.LAST and not total(step.discount) for step in real]
         rows.append(
             (
-                _mean_square(env._observations, observation, [s.observation for s in real], kept),
-                _mean_square(env._rewards, reward, [s.reward for s in real], kept),
+                _mean_square(
+                    env._rows.observations, observation, [s.observation for s in real], kept
+                ),
+                _mean_square(env._rows.rewards, reward, [s.reward for s in real], kept),
                 np.mean((terminated != ended)[kept]),
                 kept.sum(),
             )

@@ -24,7 +24,7 @@ def _meanings(env: Any, count: int) -> list[str]:
     return list(names) if names is not None and len(names) == count else []
 
 
-class Keys:
+class KeyBindings:
     """Maps the keys that are held to the number of an action."""
 
     def __init__(

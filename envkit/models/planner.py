@@ -11,15 +11,16 @@ import numpy as np
 from dm_env import StepType, TimeStep
 
 from envkit._arguments import optional_seed, real_number, whole_number
-from envkit.batch.base import LAST, MAX_SIZE
-from envkit.batch.rows import Rows
+from envkit.batch.protocol import MAX_SIZE
+from envkit.batch.step_types import LAST
+from envkit.core.batch import one_dm_env
 from envkit.errors import SpecError, UnsupportedError
 from envkit.models.choices import Choices
 from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.simulator import Simulator, has_snapshots
 from envkit.models.starts import padded
+from envkit.specs.rows import Rows
 from envkit.specs.structure import Structure
-from envkit.wrappers.base import one_dm_env
 
 
 class Planner:

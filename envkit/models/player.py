@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from envkit._arguments import optional_seed, real_number, whole_number
+from envkit.core.batch import one_dm_env
+from envkit.core.returns import total
+from envkit.core.stack import can_render
+from envkit.media.panels import Panels
 from envkit.models.choices import Choices
-from envkit.models.keys import COMMANDS, PICKERS, Keys
-from envkit.models.pictures import Pictures
+from envkit.models.keys import COMMANDS, PICKERS, KeyBindings
 from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.starts import padded
 from envkit.models.window import Window
-from envkit.recording.recorder import EpisodeRecorder
-from envkit.wrappers.base import one_dm_env
-from envkit.wrappers.bridge import can_render
-from envkit.wrappers.monitoring import total
+from envkit.recording.recorder import EpisodeRecorder, write_unfinished
 
 _DRY_EPISODES, _DRY_STEPS = 5, 50
 
@@ -36,7 +36,7 @@ class Game:
         self, env: Any, choices: Choices, model: SimulatedEnvironment | None, renders: bool
     ) -> None:
         self._env, self._choices, self.model = env, choices, model
-        self._pictures = None if renders else Pictures(env.observation_spec())
+        self._pictures = None if renders else Panels(env.observation_spec())
         self.returns: list[float] = []
         self._episode = self.finished = 0
 
@@ -55,7 +55,7 @@ class Game:
     def resynchronise(self) -> None:
         """Gives the model the real history."""
         if self.model is not None:
-            rows = self.model._observations
+            rows = self.model._rows.observations
             frames = padded(self._frames, self.model.num_frames)
             self.model.start_from(rows.unflatten(rows.stack(frames)))
             self._dream, self._dream_over = self._frames[-1], False
@@ -71,14 +71,14 @@ class Game:
         self._remember()
         if self.model is not None and not self._dream_over:
             prediction = self.model._advance(self._choices.actions([index]), np.zeros(1, bool))
-            self._dream = self.model._observations.take(prediction.observation, 0)
+            self._dream = self.model._rows.observations.take(prediction.observation, 0)
             self._dream_reward = total(prediction.reward)
             self._dream_return += self._dream_reward
             self._dream_over = bool(prediction.terminated[0])
 
     def _remember(self) -> None:
         if self.model is not None:
-            self._frames.append(self.model._observations.read_one(self._real.observation))
+            self._frames.append(self.model._rows.observations.read_one(self._real.observation))
             del self._frames[: -self.model.num_frames]
 
     def header(self) -> list[str]:
@@ -104,7 +104,7 @@ class Game:
 class Controls:
     """Turns each frame's keys into steps of a game."""
 
-    def __init__(self, game: Game, keys: Keys, wait: bool) -> None:
+    def __init__(self, game: Game, keys: KeyBindings, wait: bool) -> None:
         self._game, self._keys, self._wait = game, keys, wait
         self._picked, self._last = 0, "none"
 
@@ -210,7 +210,7 @@ def play(
         num_episodes = whole_number("play", "num_episodes", num_episodes)
     seed = optional_seed("play", seed)
     choices = Choices("play", environment.action_spec())
-    bindings = Keys(environment, choices.count, keys, noop_action)
+    bindings = KeyBindings(environment, choices.count, keys, noop_action)
     model = None
     if simulated is not None:
         if not isinstance(simulated, SimulatedEnvironment):
@@ -223,8 +223,7 @@ def play(
             window = stack.enter_context(contextlib.closing(Window("envkit play", zoom)))
         if record is not None:
             environment = EpisodeRecorder(environment, record)
-            # Writes the unfinished episode, and unlike `close`, leaves the environment open.
-            stack.callback(environment._end_episode, None)
+            stack.callback(write_unfinished, environment)
         game = Game(environment, choices, model, renders)
         if dry_run:
             # Rendering may need an extra, which a dry run does without.

@@ -41,7 +41,7 @@ class _Leaf:
         reader, leaf, lead = self._reader, self._leaf, ignored.shape
         if not is_numeric(leaf):
             return reader.read(value, lead)
-        array = reader._as_array(value)
+        array = reader.as_array(value)
         if array.shape != lead + leaf.shape or array.dtype.kind not in "biuf":
             array = self._wide.read(value, lead)
         if ignored.any():

@@ -3,36 +3,32 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import math
 import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import tree
 from dm_env import TimeStep
 from dm_env.specs import Array
 
 from envkit._arguments import one_of, optional_seed, whole_number
-from envkit.batch.base import LAST, MID, BatchEnvironment
-from envkit.batch.rows import Rows, batched
-from envkit.errors import SpecError
+from envkit.batch.base import BatchEnvironment
+from envkit.batch.step_types import LAST, MID
+from envkit.bridges.adopting import takes
+from envkit.core.batch import one_environment
+from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.media.pictures import screen_axes, to_rgb
 from envkit.models.predictions import OutputReader, Prediction
 from envkit.models.starts import LiveStarts, RecordedStarts, Starts, require_same
 from envkit.recording.episodes import Episodes
-from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.structure import map_leaves
-from envkit.wrappers.base import one_environment
-from envkit.wrappers.frame_stacking import FrameStacker
+from envkit.specs.environment import EnvironmentSpec, make_environment_spec
+from envkit.specs.images import ImageAxes
+from envkit.specs.rows import FieldRows, Rows, batched
+from envkit.transforms.frames import FrameBuffer
 
 _OWNER = "SimulatedEnvironment"
-
-
-def _takes_rng(model: Any) -> bool:
-    try:
-        return "rng" in inspect.signature(model).parameters
-    except (TypeError, ValueError):
-        return False
 
 
 class SimulatedEnvironment(BatchEnvironment):
@@ -89,24 +85,27 @@ class SimulatedEnvironment(BatchEnvironment):
             )
         super().__init__(spec, size)
         self._model, self._initial_state, self._clip = model, initial_state, bool(clip)
-        self._takes_rng = _takes_rng(model)
+        self._takes_rng = takes(model, "rng") is not None
         self._num_frames = whole_number(self, "num_frames", num_frames, 1, 100_000)
         self._step_limit = None
         if step_limit is not None:
             self._step_limit = whole_number(self, "step_limit", step_limit)
-        rows = self._observations
-        self._stackers = [FrameStacker(num_frames, axis=0) for _ in rows.structure.leaves]
-        for stacker, leaf in zip(self._stackers, rows.structure.leaves, strict=True):
-            self._named("observation", stacker.update_spec, batched(leaf, self._size))
-        self._push(rows.blank(self._size))
+        self._rows = FieldRows.of(spec, self)
+        rows = self._rows.observations
+        self._buffers = [FrameBuffer(self, num_frames, False, "zero", 0) for _ in rows.blanks]
+        with blaming(self, "observation"):
+            for buffer, (path, leaf) in zip(self._buffers, rows.structure.items(), strict=True):
+                buffer.spec(batched(leaf, self.size), path)  # Refuses a history too large to hold.
+        self._push(rows.blank(self.size))
         self._read_observation = OutputReader("observation", spec.observations, rows.blanks, clip)
         blanks = Rows(spec.rewards).blanks
         self._read_reward = OutputReader("reward", spec.rewards, blanks, clip)
         self._read_terminated = OutputReader("terminated", Array((), bool), [False])
-        self._steps = np.zeros(self._size, int)
+        self._steps = np.zeros(self.size, int)
         self._state: Any = None
         self._given: list[Any] | None = None
-        self._starts = self._named("observation", self._open, starts, windows)
+        with blaming(self, "observation"):
+            self._starts = self._open(starts, windows)
         self._rng = np.random.default_rng()
         if optional_seed(self, seed) is not None:
             self.reseed(seed)  # type: ignore[arg-type]
@@ -119,7 +118,7 @@ class SimulatedEnvironment(BatchEnvironment):
     @property
     def history(self) -> Any:
         """A copy of the last observations, with leaves of shape `(size, num_frames, ...)`."""
-        return self._observations.unflatten([stacker._frames.copy() for stacker in self._stackers])
+        return self._rows.observations.unflatten([buffer.frames.copy() for buffer in self._buffers])
 
     def add_to_initial_stack(self, frame: Any) -> None:
         """Adds one observation, or one for each member, to those that episodes start from.
@@ -131,12 +130,12 @@ class SimulatedEnvironment(BatchEnvironment):
                 f"{_OWNER}: add_to_initial_stack is for starts given by hand. Leave starts out."
             )
         frames = self._starts.frames
-        frames.append(self._named("observation", self._for_each, frame, ()))
+        frames.append(self._for_each(frame, ()))
         del frames[: -self._num_frames]
 
     def start_from(self, history: Any) -> TimeStep:
         """Resets every member, this once, to `history`: one for all, or one for each member."""
-        self._given = self._named("observation", self._for_each, history, (self._num_frames,))
+        self._given = self._for_each(history, (self._num_frames,))
         try:
             return self.reset()
         finally:
@@ -144,44 +143,44 @@ class SimulatedEnvironment(BatchEnvironment):
 
     def _for_each(self, value: Any, lead: tuple[int, ...]) -> list[Any]:
         """The leaves of `value` with a batch axis, which it may lack."""
-        rows = self._observations
+        rows = self._rows.observations
         first, leaf = rows.flatten(value)[0], rows.structure.leaves[0]
         if np.ndim(first) > len(lead) + len(leaf.shape):
-            return rows._reader.leaves(value, (self._size, *lead))
-        parts = zip(rows._reader.leaves(value, lead), rows.structure.leaves, strict=True)
+            return rows.reader.leaves(value, (self.size, *lead))
+        parts = zip(rows.reader.leaves(value, lead), rows.structure.leaves, strict=True)
         return [
-            np.broadcast_to(np.asarray(part, leaf.dtype), (self._size, *lead, *leaf.shape))
+            np.broadcast_to(np.asarray(part, leaf.dtype), (self.size, *lead, *leaf.shape))
             for part, leaf in parts
         ]
 
     def _open(self, starts: Any, windows: str) -> Starts:
         one_of(self, "windows", windows, ("first", "random", "mixed"))
         if isinstance(starts, (Episodes, str, os.PathLike)):
-            return RecordedStarts(self._observations, self._num_frames, starts, windows)
+            return RecordedStarts(self._rows.observations, self._num_frames, starts, windows)
         if windows != "first":
             raise ValueError(f"{_OWNER}: windows is for recorded episodes. Pass them as starts.")
         if starts is None:
-            return Starts(self._observations, self._num_frames)
+            return Starts(self._rows.observations, self._num_frames)
         if not hasattr(starts, "observation_spec"):
             raise TypeError(
                 f"{_OWNER}: starts must be episodes, their folder, an environment or None, got "
                 f"{type(starts).__name__}."
             )
         live = one_environment(starts, _OWNER)
-        expected = self._specs.observations
+        expected = self.observation_spec()
         require_same(_OWNER, "observation", expected, live.observation_spec(), "the live start")
-        return LiveStarts(self._observations, self._num_frames, live)
+        return LiveStarts(self._rows.observations, self._num_frames, live)
 
     def _require_specs_of(self, real: Any, owner: str) -> None:
         whose = "the real environment"
-        require_same(owner, "observation", self._specs.observations, real.observation_spec(), whose)
-        require_same(owner, "action", self._specs.actions, real.action_spec(), whose)
+        require_same(owner, "observation", self.observation_spec(), real.observation_spec(), whose)
+        require_same(owner, "action", self.action_spec(), real.action_spec(), whose)
 
     def _sibling(self, size: int, seed: int | None) -> SimulatedEnvironment:
         """The same model in a batch of its own, started by hand, with no step limit."""
         return SimulatedEnvironment(
             self._model,
-            self._specs,
+            make_environment_spec(self),
             size,
             num_frames=self._num_frames,
             initial_state=self._initial_state,
@@ -190,27 +189,27 @@ class SimulatedEnvironment(BatchEnvironment):
         )
 
     def _push(self, observation: Any) -> None:
-        none = np.zeros(self._size, bool)
-        leaves = self._observations.flatten(observation)
-        for stacker, leaf in zip(self._stackers, leaves, strict=True):
-            stacker.step(leaf, none)
+        none = np.zeros(self.size, bool)
+        leaves = self._rows.observations.flatten(observation)
+        for buffer, leaf in zip(self._buffers, leaves, strict=True):
+            buffer.push(leaf, none)
 
     def _reset(self, members: Any) -> Any:
         windows = self._given or self._starts.draw(members, self._rng)
-        for stacker, window in zip(self._stackers, windows, strict=True):
-            stacker._frames[members] = window
+        for buffer, window in zip(self._buffers, windows, strict=True):
+            buffer.frames[members] = window
         self._steps[members] = 0
         if self._initial_state is not None:
-            history = self._observations.unflatten([window.copy() for window in windows])
+            history = self._rows.observations.unflatten([window.copy() for window in windows])
             self._put_state(members, self._initial_state(history), "initial_state")
-        return self._observations.unflatten([window[:, -1] for window in windows])
+        return self._rows.observations.unflatten([window[:, -1] for window in windows])
 
     def _put_state(self, members: Any, state: Any, source: str) -> None:
         if self._state is None:
-            arrays = map_leaves(lambda _, leaf: np.asarray(leaf), state)
-            layout = map_leaves(lambda _, leaf: Array(leaf.shape[1:], leaf.dtype), arrays)
+            arrays = tree.map_structure(np.asarray, state)
+            layout = tree.map_structure(lambda leaf: Array(leaf.shape[1:], leaf.dtype), arrays)
             self._state_rows = Rows(layout)
-            self._state = self._state_rows.blank(self._size)
+            self._state = self._state_rows.blank(self.size)
         try:
             self._state_rows.put(self._state, members, self._state_rows.read(state, len(members)))
         except SpecError as error:
@@ -241,21 +240,24 @@ class SimulatedEnvironment(BatchEnvironment):
             self._read_terminated(ignored if terminated is None else terminated, ignored),
         )
         if state is not None:
-            self._put_state(np.arange(self._size), state, "the model")
+            self._put_state(np.arange(self.size), state, "the model")
         self._push(prediction.observation)
         return prediction
 
     def _step(self, actions: Any, restart: Any) -> TimeStep:
-        observation, reward = self._observations.blank(self._size), self._rewards.blank(self._size)
-        terminated = np.zeros(self._size, bool)
+        observation, reward = (
+            self._rows.observations.blank(self.size),
+            self._rows.rewards.blank(self.size),
+        )
+        terminated = np.zeros(self.size, bool)
         if not restart.all():
             # The whole batch, always: a compiled model sees one shape.
             observation, reward, terminated, _ = self._advance(actions, restart)
         self._steps += 1
         if restart.any():
-            self._observations.put(observation, restart, self._reset(np.flatnonzero(restart)))
-        discount = self._discounts.blank(self._size)
-        for leaf in self._discounts.flatten(discount):
+            self._rows.observations.put(observation, restart, self._reset(np.flatnonzero(restart)))
+        discount = self._rows.discounts.blank(self.size)
+        for leaf in self._rows.discounts.flatten(discount):
             leaf[terminated] = 0
         last = terminated | (self._steps >= (self._step_limit or math.inf))
         return TimeStep(np.where(last, LAST, MID), reward, discount, observation)
@@ -264,28 +266,35 @@ class SimulatedEnvironment(BatchEnvironment):
         self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 2)))
         self._starts.reseed(seed)
 
+    def _build_settings(self) -> dict[str, Any]:
+        starts = type(self._starts).__name__
+        return {"num_frames": self._num_frames, "step_limit": self._step_limit, "starts": starts}
+
     def _get_state(self) -> Any:
-        own = self._stackers, self._steps, self._rng, self._state, vars(self).get("_state_rows")
+        own = self._buffers, self._steps, self._rng, self._state, vars(self).get("_state_rows")
         return copy.deepcopy(own), self._starts.save()
 
     def _set_state(self, state: Any) -> None:
         own = copy.deepcopy(state[0])
-        self._stackers, self._steps, self._rng, self._state, self._state_rows = own
+        self._buffers, self._steps, self._rng, self._state, self._state_rows = own
         self._starts.load(state[1])
 
-    def _images(self) -> list[int]:
-        leaves = self._observations.structure.leaves
-        return [
-            index
-            for index, leaf in enumerate(leaves)
-            if leaf.dtype == np.uint8 and leaf.shape[2:] in ((1,), (3,))
-        ]
+    def _screens(self) -> list[tuple[int, ImageAxes]]:
+        """The leaves that can be shown, those that are a single frame first."""
+        leaves = enumerate(self._rows.observations.structure.leaves)
+        found = [(index, axes) for index, leaf in leaves if (axes := screen_axes(leaf))]
+        return sorted(
+            found,
+            key=lambda pair: math.prod(pair[1].shape) // math.prod(pair[1].sides) not in (1, 3),
+        )
 
     def _can_render(self) -> bool:
-        return bool(self._images())
+        return bool(self._screens())
 
     def _render(self, members: Any) -> list[Any]:
         if not self._can_render():
-            raise self._unsupported("render", "an observation that is a uint8 image")
-        frames = self._stackers[self._images()[0]]._frames[members, -1]
-        return list(frames.repeat(3 // frames.shape[-1], -1))
+            raise UnsupportedError(
+                f"{_OWNER} cannot render. Give it an observation that is a uint8 image."
+            )
+        index, axes = self._screens()[0]
+        return [to_rgb(frame, axes) for frame in self._buffers[index].frames[members, -1]]

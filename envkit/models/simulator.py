@@ -8,12 +8,16 @@ from typing import Any
 import dm_env
 from dm_env import TimeStep
 
-from envkit.errors import UnsupportedError
+from envkit.bridges.gym import GymWrapper
+from envkit.bridges.gym_state import refuse_inexact
+from envkit.bridges.plain import DmEnvWrapper
+from envkit.core.batch import one_dm_env
+from envkit.core.builds import Build
+from envkit.core.snapshots import Snapshot, require_snapshot_of
+from envkit.core.stack import layers
+from envkit.errors import cannot_copy
+from envkit.specs.environment import make_environment_spec
 from envkit.suites.bsuite import BsuiteWrapper
-from envkit.wrappers.base import layers, one_dm_env
-from envkit.wrappers.bridge import DmEnvWrapper
-from envkit.wrappers.gym_wrapper import GymWrapper
-from envkit.wrappers.snapshots import Snapshot
 
 
 def _source(environment: Any) -> Any:
@@ -33,9 +37,10 @@ def _copied(environment: Any) -> Any:
             memo[id(source)] = copy.deepcopy(BsuiteWrapper(source))
         return copy.deepcopy(environment, memo)
     except (TypeError, RecursionError, NotImplementedError, copy.Error) as error:
-        raise UnsupportedError(
-            f"Simulator: {type(source).__name__} cannot be copied ({error}). Give it "
-            "__deepcopy__, or give it snapshot() and restore(snapshot) and pass it to Planner."
+        raise cannot_copy(
+            f"Simulator: {type(source).__name__}",
+            f"{error}. Give it __deepcopy__, or give it snapshot() and restore(snapshot) and pass "
+            "it to Planner.",
         ) from None
 
 
@@ -60,9 +65,10 @@ class Simulator(dm_env.Environment):
         if has_snapshots(env):
             env.snapshot()  # Refuses before a copy is tried.
         if isinstance(bottom := layers(env)[-1], GymWrapper):
-            bottom._require_exact("be simulated")
+            refuse_inexact(bottom, bottom.environment, "be simulated")
         self._env = _copied(env)
         self._snapshots = has_snapshots(self._env)
+        self._build = Build.of("Simulator", make_environment_spec(env), snapshots=self._snapshots)
         self._needs_reset = True
         self.save_checkpoint()
 
@@ -99,12 +105,11 @@ class Simulator(dm_env.Environment):
     def snapshot(self) -> Snapshot:
         """Saves the state, apart from the checkpoint, for any number of calls of `restore`."""
         inner = self._env.snapshot() if self._snapshots else _copied(self._env)
-        return Snapshot("Simulator", self._needs_reset, inner)
+        return Snapshot(self._build, self._needs_reset, inner)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Puts the simulator back as it was at `snapshot`."""
-        if not isinstance(snapshot, Snapshot) or snapshot.layer != "Simulator":
-            raise ValueError("Simulator: this is not a snapshot of one.")
+        require_snapshot_of(self._build, snapshot)
         if self._snapshots:
             self._env.restore(snapshot.inner)
         else:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from envkit.batch.rows import Rows
 from envkit.errors import SpecError, UnsupportedError
 from envkit.recording.episodes import Episodes, as_episodes
 from envkit.specs.comparison import diff
+from envkit.specs.rows import Rows
 from envkit.specs.sampling import Sampler
 from envkit.specs.structure import Constant
 

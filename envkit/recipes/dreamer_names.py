@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from envkit._arguments import suggestion
-from envkit.suites.registry import list_suites, list_tasks, unknown_task
+from envkit.suites.registry import list_suites, list_tasks
+from envkit.suites.suite import unknown_task
 
 
 def suite_name(name: str, state_only: bool) -> str:
@@ -15,7 +16,12 @@ def suite_name(name: str, state_only: bool) -> str:
             f"dreamer: expected a name such as 'dmc_walker_walk', 'atari_pong' or "
             f"'gym_Pendulum-v1', got {name!r}. {suggestion(suite, ['dmc', *list_suites()])}"
         )
-    return f"{suite}:{task}"
+    return plain_name(name)
+
+
+def plain_name(name: str) -> str:
+    """`SUITE_TASK` as `SUITE:TASK`."""
+    return str(name).replace("_", ":", 1)
 
 
 def _dmc(task: str, state_only: bool) -> str:

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from envkit.suites.registry import load
+from envkit.bridges.adopting import closed_on_failure
+from envkit.suites.registry import load_task
 
 
 class Stack:
@@ -27,9 +28,6 @@ def refuse_frameskip(recipe: str, arguments: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def stack_on(name: str, seed: int | None, arguments: dict[str, Any]) -> Iterator[Stack]:
-    stack = Stack(load(name, seed=seed, **arguments))
-    try:
+    stack = Stack(load_task(name, seed, arguments))
+    with closed_on_failure(stack.environment):
         yield stack
-    except BaseException:
-        stack.environment.close()
-        raise

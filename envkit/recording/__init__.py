@@ -1,5 +1,6 @@
 """Episodes on disk: recording, reading, sampling, watching and handing on."""
 
+from envkit.media.video_file import VideoWriter
 from envkit.recording.divergence import Divergence, find_divergence
 from envkit.recording.episode import Episode, Rows
 from envkit.recording.episodes import Episodes, load_episodes
@@ -9,7 +10,6 @@ from envkit.recording.npz import DamagedEpisodeError
 from envkit.recording.recorder import EpisodeRecorder
 from envkit.recording.sampling import sample_windows
 from envkit.recording.video import write_video
-from envkit.wrappers.video_file import VideoWriter
 
 __all__ = [
     "DamagedEpisodeError",

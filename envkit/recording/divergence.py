@@ -13,15 +13,15 @@ import numpy as np
 
 from envkit import specs
 from envkit._arguments import real_number
-from envkit.config import from_config
+from envkit.bridges.adopting import from_factory
+from envkit.core.stack import value_specs
 from envkit.errors import SpecError, UnsupportedError
+from envkit.names.loading import from_config
 from envkit.recording import npz
-from envkit.recording.episode import Episode
+from envkit.recording.episode import Episode, values_by_row
 from envkit.recording.episodes import Episodes, as_episodes
 from envkit.recording.layout import Column, Layout
-from envkit.specs.environment import value_specs
 from envkit.specs.structure import path_name
-from envkit.wrappers.factories import from_factory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _as_stored(column: Column, leaf: Any) -> Any:
 
 def _replay(episode: Episode, environment: Any, tolerance: float) -> Iterator[Divergence | None]:
     yield first_difference(episode, 0, "observation", environment.reset().observation, tolerance)
-    for step, action in enumerate(episode._rows("action")[1:], 1):
+    for step, action in enumerate(values_by_row(episode, "action")[1:], 1):
         timestep = environment.step(action)
         for field in ("observation", "reward", "discount"):
             yield first_difference(episode, step, field, getattr(timestep, field), tolerance)
@@ -150,7 +150,10 @@ def find_divergence(
             live, first = environment, opened[indices[0]]
             if not is_instance:
                 seed = first.run.get("seed")
-                live = _rebuilt(first) if environment is None else from_factory(environment, seed)
+                if environment is None:
+                    live = _rebuilt(first)
+                else:
+                    live = from_factory(environment, "find_divergence", seed, insist=False)
                 stack.callback(live.close)
             _require_replayable(opened._known_layout(), live)
             found = next(filter(None, _replay_run(opened, indices, live, tolerance)), None)

@@ -113,11 +113,12 @@ class Episode(Rows):
                 arrays[column.name] = np.where(valid, np.clip(rows, *bounds(leaf)), rows)
         return self._layout.tree(field, arrays)
 
-    def _rows(self, field: str) -> list[Any]:
-        """The field's value at each row, in its spec's dtypes."""
-        structure = self._layout.structures[field]
-        leaves = structure.flatten(self.with_spec_dtypes(field))
-        return [
-            structure.unflatten([np.array(leaf[row, ...]) for leaf in leaves])
-            for row in range(self.length + 1)
-        ]
+
+def values_by_row(episode: Episode, field: str) -> list[Any]:
+    """The field's value at each row, in its spec's dtypes."""
+    structure = episode._layout.structures[field]
+    leaves = structure.flatten(episode.with_spec_dtypes(field))
+    return [
+        structure.unflatten([np.array(leaf[row, ...]) for leaf in leaves])
+        for row in range(episode.length + 1)
+    ]

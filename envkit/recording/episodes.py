@@ -18,6 +18,7 @@ from envkit.recording.episode import Episode
 from envkit.recording.layout import FLAGS, Form, Layout, plain_layout, read_layout
 from envkit.recording.npz import DamagedEpisodeError
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.structure import copy_spec
 
 _COUNTS = ("time_ns", "resets", "reseeds")
 
@@ -75,7 +76,7 @@ class Episodes(Sequence[Episode]):
     @property
     def spec(self) -> EnvironmentSpec:
         """The specs recorded. Those of a plain Dreamer folder come from its arrays, unbounded."""
-        return self._known_layout().spec
+        return copy_spec(self._known_layout().spec)
 
     def _known_layout(self) -> Layout:
         if self._layout is None:
@@ -114,20 +115,12 @@ class Episodes(Sequence[Episode]):
 
     def __iter__(self) -> Iterator[Episode]:
         for index in range(len(self)):
-            episode = self._try(index)
+            episode = try_episode(self, index)
             if episode is not None:
                 yield episode
 
     def __repr__(self) -> str:
         return f"<Episodes: {len(self)} in {self.directory}>"
-
-    def _try(self, index: int) -> Episode | None:
-        """The episode, or None if it is damaged and that is allowed."""
-        try:
-            return self[index]
-        except DamagedEpisodeError as error:
-            self._skip(self.directory / self._entries[index].name, error)
-            return None
 
     def _skip(self, path: pathlib.Path, error: DamagedEpisodeError) -> None:
         if self._strict:
@@ -194,6 +187,15 @@ def load_episodes(
     if not path.is_dir():
         raise FileNotFoundError(f"There is no folder {path}.")
     return Episodes(path, strict, whole_number("load_episodes", "max_bytes", max_bytes))
+
+
+def try_episode(episodes: Episodes, index: int) -> Episode | None:
+    """The episode, or None if it is damaged and that is allowed."""
+    try:
+        return episodes[index]
+    except DamagedEpisodeError as error:
+        episodes._skip(episodes.directory / episodes._entries[index].name, error)
+        return None
 
 
 def as_episodes(source: Episodes | str | os.PathLike[str]) -> Episodes:

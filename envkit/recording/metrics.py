@@ -9,8 +9,8 @@ import pathlib
 import sys
 
 from envkit._arguments import whole_number
+from envkit.core.returns import total
 from envkit.recording.episode import Episode
-from envkit.wrappers.monitoring import total
 
 
 class MetricsWriter:

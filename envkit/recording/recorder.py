@@ -18,16 +18,16 @@ from dm_env import TimeStep
 from dm_env.specs import Array
 
 from envkit._arguments import one_of, optional_seed
-from envkit.errors import SpecError
+from envkit.core.stack import info_entry, value_specs
+from envkit.core.writing import WritingWrapper
+from envkit.errors import SpecError, blaming
 from envkit.recording import npz
 from envkit.recording.episode import Episode
 from envkit.recording.layout import FIELDS, FORMAT, Column, Layout, claim_folder
 from envkit.recording.runs import describe_run, seeding, write_run
-from envkit.specs.environment import value_specs
+from envkit.specs.casting import Caster
 from envkit.specs.reading import LeafReader, Reader
-from envkit.specs.structure import map_leaves
-from envkit.wrappers.rewards import info_entry
-from envkit.wrappers.writing import WritingWrapper
+from envkit.specs.structure import copy_spec, map_leaves
 
 
 class _Cell:
@@ -36,7 +36,7 @@ class _Cell:
     def __init__(self, column: Column) -> None:
         self._column = column
         self._reader = LeafReader(column.leaf, column.path, copy=True)
-        self._narrow = LeafReader(column.leaf, column.path, column.dtype)
+        self._narrow = Caster(column.dtype, column.path)
 
     def __call__(self, value: Any) -> Any:
         column = self._column
@@ -103,9 +103,10 @@ class EpisodeRecorder(WritingWrapper):
             info_keys = {key: Array((), np.float64, key) for key in names}
         one_of(self, "precision", precision, (None, 16, 32, 64))
         spec = value_specs(self._environment)
-        self._layout = layout = self._named("", Layout, spec, dict(info_keys), precision)
+        with blaming(self):
+            self._layout = layout = Layout(spec, copy_spec(dict(info_keys)), precision)
         self._cells = {field: list(map(_Cell, layout.by_field[field])) for field in FIELDS}
-        self._copy_action = Reader(spec.actions, "read_action", copy=True).read
+        self._copy_action = Reader(spec.actions, self, "action", copy=True).read
         self._first_row = (
             _filled(spec.actions, 0),
             _filled(spec.rewards, 0),
@@ -163,7 +164,7 @@ class EpisodeRecorder(WritingWrapper):
 
     def _step_source(self, action: Any) -> TimeStep:
         # The environment gets exactly what is stored, so that a replay is exact.
-        action = self._named("action", self._copy_action, action, ())
+        action = self._copy_action(action, ())
         self._action = self._cells_of("action", action)
         try:
             return self._environment.step(action)
@@ -238,3 +239,8 @@ class EpisodeRecorder(WritingWrapper):
             warnings.warn(
                 f"EpisodeRecorder: no step's info had {keys}; NaN is stored.", stacklevel=4
             )
+
+
+def write_unfinished(recorder: EpisodeRecorder) -> None:
+    """Writes the episode under way as interrupted, and unlike `close`, leaves the stack open."""
+    recorder._end_episode(None)

@@ -14,9 +14,11 @@ from typing import Any
 import envkit
 from envkit._files import atomic_write
 from envkit.config import to_config
+from envkit.core.record import record_of
+from envkit.core.seeding import first_seed, origin_of
+from envkit.core.walking import walk
+from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError
-from envkit.wrappers.base import layers
-from envkit.wrappers.writing import WritingWrapper
 
 # Module and distribution, for the packages that decide a trajectory.
 _SIMULATORS = {
@@ -48,14 +50,10 @@ def _versions() -> dict[str, str]:
 
 
 def describe_run(environment: Any, seed: int | None) -> dict[str, Any]:
-    attributes = (vars(layer) for layer in layers(environment))
-    origin = next((own["_origin"] for own in attributes if "_origin" in own), None)
-    if seed is None and origin is None:
-        built_with = vars(layers(environment)[-1]).get("_arguments")
-        seed = built_with[1].get("seed") if built_with else None
-    run = {
-        "name": getattr(origin, "name", None),
-        "seed": getattr(origin, "seed", None) if seed is None else seed,
+    origin = origin_of(environment)
+    run: dict[str, Any] = {
+        "name": None if origin is None else origin.name,
+        "seed": first_seed(environment) if seed is None else seed,
         "stack": repr(environment),
         "versions": _versions(),
         "config": None,
@@ -71,13 +69,13 @@ def describe_run(environment: Any, seed: int | None) -> dict[str, Any]:
 
 def seeding(environment: Any, seed: int | None) -> dict[str, Any]:
     """The last seed that the stack was given, and what has happened to it since."""
-    own = [vars(layer) for layer in layers(environment)]
-    reseeded = next((a["_reseeded"] for a in own if a.get("_reseeded") is not None), None)
+    records = [record_of(layer) for layer in walk(environment)]
+    reseeded = next((item.reseeded for item in records if item.reseeded is not None), None)
     return {
         "seed": seed if reseeded is None else reseeded,
         "reseeds": int(reseeded is not None),
         "resets": 0,
-        "used": any(attributes.get("_used") for attributes in own),
+        "used": any(item.used for item in records),
     }
 
 

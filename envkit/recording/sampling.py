@@ -11,7 +11,7 @@ import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
 from envkit.recording.episode import Episode, Rows
-from envkit.recording.episodes import Episodes, as_episodes
+from envkit.recording.episodes import Episodes, as_episodes, try_episode
 from envkit.recording.layout import FLAGS
 
 _CACHE_BYTES = 2**28
@@ -29,7 +29,7 @@ class _Cache:
         if index in self._kept:
             self._kept.move_to_end(index)
             return self._kept[index]
-        episode = self._episodes._try(index)
+        episode = try_episode(self._episodes, index)
         if episode is not None:
             self._kept[index] = episode
             self._bytes += _size(episode)

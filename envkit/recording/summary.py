@@ -9,9 +9,9 @@ import numpy as np
 
 from envkit import specs
 from envkit._extras import require
+from envkit.core.returns import total
 from envkit.recording.episodes import Episodes
 from envkit.specs.printing import columns
-from envkit.wrappers.monitoring import total
 
 
 class Summary:

@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from envkit.errors import SpecError
+from envkit.media.pictures import ObservationPicture
+from envkit.media.video_file import VideoWriter
 from envkit.recording.episode import Episode
-from envkit.wrappers.pictures import ObservationPicture
-from envkit.wrappers.video_file import VideoWriter
 
 
 def write_video(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
+from envkit._types import SpecTree, ValueTree
 from envkit.specs.kinds import OneHotArray, SpaceArray
 from envkit.specs.structure import Shape, map_leaves
 
@@ -128,6 +129,17 @@ def with_zero(leaf: Array) -> Any:
     return rebuilt(leaf, leaf.shape, leaf.dtype, np.minimum(low, zero), np.maximum(high, zero))
 
 
+def nearest(spec: SpecTree, number: float = 0) -> ValueTree:
+    """The valid value nearest `number`. Text and one-hot leaves get their `generate_value()`."""
+
+    def of(_: object, leaf: Any) -> Any:
+        if not is_numeric(leaf) or isinstance(leaf, OneHotArray):
+            return leaf.generate_value()
+        return np.clip(np.full(leaf.shape, number, leaf.dtype), *bounds(leaf))
+
+    return map_leaves(of, spec)
+
+
 def default_value(spec: Any) -> Any:
     """Each leaf's `generate_value()`, with the valid number nearest 0 where that is infinite.
 
@@ -139,7 +151,6 @@ def default_value(spec: Any) -> Any:
         value = leaf.generate_value()
         if not is_float(leaf) or np.isfinite(value).all():
             return value
-        nearest = np.clip(np.zeros(leaf.shape, leaf.dtype), *bounds(leaf))
-        return np.where(np.isfinite(value), value, nearest).astype(leaf.dtype)[()]
+        return np.where(np.isfinite(value), value, nearest(leaf)).astype(leaf.dtype)[()]
 
     return map_leaves(default, spec)

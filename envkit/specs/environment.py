@@ -29,11 +29,6 @@ def make_environment_spec(environment: dm_env.Environment) -> EnvironmentSpec:
     )
 
 
-def value_specs(environment: dm_env.Environment) -> EnvironmentSpec:
-    """The specs that the timesteps fit. Only OpenSpielWrapper declares others, as in Acme."""
-    return getattr(environment, "_value_specs", None) or make_environment_spec(environment)
-
-
 def with_default_rewards(observations: Any, actions: Any) -> EnvironmentSpec:
     """Completes two specs with dm_env's default reward and discount specs."""
     return EnvironmentSpec(

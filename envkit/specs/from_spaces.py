@@ -14,7 +14,8 @@ from envkit.specs.kinds import OneOf, SpaceArray, TextArray
 from envkit.specs.structure import Constant, Path, Structure
 
 _Convert = Callable[[Any, Any], Any]
-_registered: dict[type, tuple[Callable[[Any], Any], _Convert | None, _Convert | None]] = {}
+# What `register_space` was given, for each class.
+SPACES: dict[type, tuple[Callable[[Any], Any], _Convert | None, _Convert | None]] = {}
 
 
 def register_space(
@@ -34,7 +35,7 @@ def register_space(
     """
     if not isinstance(space_type, type):
         raise TypeError(f"register_space: space_type must be a class, got {space_type!r}.")
-    _registered[space_type] = (to_spec, encode, decode)
+    SPACES[space_type] = (to_spec, encode, decode)
 
 
 class Codec(Constant):
@@ -108,7 +109,7 @@ class _OneOf(Codec):
 
 class _Custom(Codec):
     def __init__(self, space: Any, space_type: type, path: Path) -> None:
-        to_spec, self._encode, self._decode = _registered[space_type]
+        to_spec, self._encode, self._decode = SPACES[space_type]
         self._space = space
         self.encodes = self._encode is not None
         super().__init__(to_spec(space))
@@ -181,7 +182,7 @@ def codec(space: Any, name: str | None = None, path: Path = ()) -> Codec:
     """The codec of the nearest class of `space` that has one."""
     reason = "has no conversion"
     for cls in type(space).__mro__:
-        if cls in _registered:
+        if cls in SPACES:
             return _Custom(space, cls, path)
         if cls.__module__.partition(".")[0] in ("gym", "gymnasium"):
             if cls.__name__ in _BUILT_IN:

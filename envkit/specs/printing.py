@@ -57,3 +57,12 @@ def table(spec: Any) -> str:
         for path, leaf in Structure(spec).items()
     ]
     return columns([("leaf", "shape", "dtype", "values"), *rows])
+
+
+def brief(values: Any) -> str:
+    """Values on one short line, for messages."""
+    flat = np.asarray(values).ravel()
+    texts = [str(item) for item in flat[:5]]
+    if flat.size == 1 or (flat.size and flat.dtype.kind != "O" and (flat == flat[0]).all()):
+        return texts[0]
+    return "[" + ", ".join(texts if flat.size <= 5 else [*texts[:4], "..."]) + "]"

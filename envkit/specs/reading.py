@@ -1,4 +1,7 @@
-"""Turns loose values into a spec's own types, and refuses those that would lose meaning."""
+"""Turns loose values into a spec's own types, and refuses those that would lose meaning.
+
+A value is read once, where it enters a layer. The arithmetic behind a reader trusts it.
+"""
 
 from __future__ import annotations
 
@@ -7,36 +10,38 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
 
-from envkit.errors import SpecError
+from envkit._types import SpecTree, ValueTree
 from envkit.specs.bounds import bounds, dtype_range, is_integer, is_numeric
+from envkit.specs.casting import DTYPES, Caster
+from envkit.specs.printing import brief
 from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
 
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
-_DTYPES = [np.dtype(code) for code in "?bBhHiIlLqQefd"]
-_SCALARS = frozenset({bool, int, float, *(dtype.type for dtype in _DTYPES)})
+_SCALARS = frozenset({bool, int, float, *(dtype.type for dtype in DTYPES)})
 _ndarray = np.ndarray
 
 
-def _needs_no_check(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
-    # Real quantities outgrow float16, so a cast to it is checked; to float32 it is not.
-    return np.can_cast(source, target) or (target.kind == "f" and target.itemsize >= 4)
-
-
-class LeafReader(Constant):
+class LeafReader(Caster):
     """Reads values of one leaf, in `dtype` or else the leaf's own.
 
-    With `copy`, the result never shares memory with what came in.
+    With `copy`, the result never shares memory with what came in. Errors name `owner` and `field`.
     """
 
-    def __init__(self, leaf: Array, path: Path = (), dtype: Any = None, copy: bool = False) -> None:
+    def __init__(
+        self,
+        leaf: Array,
+        path: Path = (),
+        dtype: Any = None,
+        copy: bool = False,
+        owner: object = "",
+        field: str = "",
+    ) -> None:
+        super().__init__(leaf.dtype if dtype is None else dtype, path, owner, field)
         self.shape: Shape = leaf.shape
-        self.dtype: np.dtype[Any] = np.dtype(leaf.dtype if dtype is None else dtype)
-        self.path = path
         self._leaf = leaf
         self._copy = copy
         self._scalar = self.dtype.type
         numeric = is_numeric(leaf)
-        self._safe = frozenset(d for d in _DTYPES if numeric and _needs_no_check(d, self.dtype))
         self._limits = bounds(leaf) if is_integer(leaf) and isinstance(leaf, BoundedArray) else None
 
         # The rest serves scalars. Multiplying by 1 casts one several times faster than its
@@ -81,28 +86,30 @@ class LeafReader(Constant):
         kind = type(value)
         if kind in _INTEGERS and not lead and self._index[0] <= int(value) <= self._index[1]:
             return value if kind is self._own else self._scalar(value)
-        value = self.read(value, lead)
-        low, high = self._limits
-        if ((value < low) | (value > high)).any():
-            raise self.error(
-                f"expected integers from {brief(low)} to {brief(high)}, got {brief(value)}",
-                "Choose an action within the spec's bounds.",
-            )
-        return value
+        return self.in_range(self.read(value, lead))
+
+    def in_range(self, array: Any) -> Any:
+        """`array`, unless the leaf is an integer one and `array` is outside its bounds."""
+        if self._limits is not None:
+            low, high = self._limits
+            if ((array < low) | (array > high)).any():
+                raise self.error(
+                    f"expected integers from {brief(low)} to {brief(high)}, got {brief(array)}",
+                    "Choose an action within the spec's bounds.",
+                )
+        return array
 
     def read_reward(self, value: Any, lead: Shape = ()) -> Any:
         """As `read`, and an array of size 1 may stand for a scalar."""
         kind = type(value)
         if kind in self._floats and not lead:
             return self._one * float(value)
-        if not (kind in _SCALARS or self.shape or lead) and self._as_array(value).size == 1:
-            value = self._as_array(value).reshape(())[()]
+        if not (kind in _SCALARS or self.shape or lead) and self.as_array(value).size == 1:
+            value = self.as_array(value).reshape(())[()]
         return self.read(value, lead)
 
-    def error(self, problem: str, fix: str) -> SpecError:
-        return SpecError(problem, fix, self.path)
-
-    def _as_array(self, value: Any) -> Any:
+    def as_array(self, value: Any) -> Any:
+        """`value` as an array of whatever shape and dtype it has."""
         try:
             return np.asarray(value, object if self.dtype.kind == "O" else None)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -112,7 +119,7 @@ class LeafReader(Constant):
             ) from None
 
     def _convert(self, value: Any, lead: Shape) -> Any:
-        array = self._as_array(value)
+        array = self.as_array(value)
         if is_numeric(self._leaf) and array.dtype.kind not in "biuf":
             array = self._as_numbers(array, value)
         if array.shape != lead + self.shape:
@@ -148,54 +155,44 @@ class LeafReader(Constant):
         except (OverflowError, TypeError):
             raise self.error(f"{value!r:.60} does not fit in any dtype", "Scale it.") from None
 
-    def check_fit(self, array: Any) -> None:
-        """Refuses numbers that the dtype would change by more than rounding a float."""
-        if not array.size:
-            return
-        if self.dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                lost = np.isinf(array.astype(self.dtype)) & np.isfinite(array)
-            culprit = array[lost].flat[0] if lost.any() else None
-        else:
-            if array.dtype.kind == "f" and not (array == np.trunc(array)).all():
-                raise self.error(
-                    f"expected whole numbers for {self.dtype}, got {brief(array)}",
-                    "Round the value, or make the spec floating-point.",
-                )
-            least, most = dtype_range(self.dtype)
-            low, high = array.min().item(), array.max().item()
-            culprit = low if low < least else high if high > most else None
-        if culprit is not None:
-            raise self.error(
-                f"{culprit} does not fit in {self.dtype}",
-                "Use a wider dtype for this leaf, or scale it first.",
-            )
-
 
 class Reader(Constant):
-    """Reads whole values of a spec tree, with one method of `LeafReader` for every leaf."""
+    """Reads whole values of a spec tree. Its errors name `owner` and `field`.
 
-    def __init__(self, spec: Any, method: str = "read", copy: bool = False) -> None:
-        self.structure = Structure(spec)
-        self._functions = [
-            getattr(LeafReader(leaf, path, copy=copy), method)
-            for path, leaf in self.structure.items()
+    Args:
+        spec: The tree.
+        owner: The layer that reads, or a function's name. Without one, errors name the leaf alone.
+        field: With "action", an integer outside its bounds is an error too.
+        copy: Results never share memory with what came in.
+        loose: An array of size 1 may stand for a scalar, as a source's reward may.
+    """
+
+    def __init__(
+        self,
+        spec: SpecTree,
+        owner: object = "",
+        field: str = "",
+        *,
+        copy: bool = False,
+        loose: bool = False,
+    ) -> None:
+        self.structure = structure = Structure(spec, owner=owner, field=field)
+        self.leaf_readers = [
+            LeafReader(leaf, path, None, copy, owner, field) for path, leaf in structure.items()
         ]
-        self.read: ValueFunction = self._functions[0] if self.structure.is_leaf else self._read_tree
+        self.functions: list[ValueFunction] = [
+            item.read_action if field == "action" else item.read_reward if loose else item.read
+            for item in self.leaf_readers
+        ]
+        self._indexed = list(enumerate(self.functions))
+        self.read: ValueFunction = self.functions[0] if structure.is_leaf else self._read_tree
 
-    def leaves(self, value: Any, lead: Shape = ()) -> list[Any]:
+    def leaves(self, value: ValueTree, lead: Shape = ()) -> list[Any]:
         """The value's leaves, read, in dm-tree's order."""
-        pairs = zip(self._functions, self.structure.flatten(value), strict=True)
-        return [function(leaf, lead) for function, leaf in pairs]
+        leaves = self.structure.flatten(value)
+        for index, read in self._indexed:
+            leaves[index] = read(leaves[index], lead)
+        return leaves
 
-    def _read_tree(self, value: Any, lead: Shape = ()) -> Any:
+    def _read_tree(self, value: ValueTree, lead: Shape = ()) -> ValueTree:
         return self.structure.unflatten(self.leaves(value, lead))
-
-
-def brief(values: Any) -> str:
-    """Values on one short line, for messages."""
-    flat = np.asarray(values).ravel()
-    texts = [str(item) for item in flat[:5]]
-    if flat.size == 1 or (flat.size and flat.dtype.kind != "O" and (flat == flat[0]).all()):
-        return texts[0]
-    return "[" + ", ".join(texts if flat.size <= 5 else [*texts[:4], "..."]) + "]"

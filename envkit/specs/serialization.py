@@ -14,6 +14,7 @@ from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.images import ROLES, ImageAxes, mark_of, with_axes
 from envkit.specs.kinds import OneHotArray, OneOf, SpaceArray, TextArray
 from envkit.specs.structure import Path, Structure, is_namedtuple
 
@@ -59,6 +60,8 @@ def _write_leaf(leaf: Array, path: Path) -> dict[str, Any]:
             data[side] = _write_bound(bound.tolist()) if bound.size else 0
     if isinstance(leaf, SpaceArray):
         data["space"] = leaf.space
+    if (axes := mark_of(leaf)) is not None:
+        data["axes"] = axes.groups
     return data
 
 
@@ -146,6 +149,21 @@ def _read_leaf(data: Mapping[str, Any]) -> Array:
     return BoundedArray(shape, dtype, low, high, name)
 
 
+def _with_axes(leaf: Array, data: Any) -> Array:
+    axes = ImageAxes(tuple(tuple((_text(r), _integer(n)) for r, n in group) for group in data))
+    roles, parts = axes.roles, set(zip(axes.roles, axes.sizes, strict=True))
+    if (
+        axes.shape != leaf.shape
+        or len(roles) > 32
+        or not all(role in ROLES and size for role, size in parts)
+        or (roles.count("height"), roles.count("width")) != (1, 1)
+        or roles.count("colour") + roles.count("trail") > 1
+        or any(size != 3 if r == "colour" else r == "trail" and size < 3 for r, size in parts)
+    ):
+        raise ValueError(f"its axes do not describe an image of shape {leaf.shape}")
+    return with_axes(leaf, axes)
+
+
 def _made_instance(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
     return _made_namedtuple(name, fields)(*values)
 
@@ -172,7 +190,8 @@ def _read(data: Any, path: Path, classes: list[Any]) -> Any:
             parts = [_read(item, (*path, i), classes) for i, item in enumerate(data["items"])]
             return _SEQUENCES[kind](parts)
         if kind not in _MAPPINGS and kind != "namedtuple":
-            return _read_leaf(data)
+            leaf = _read_leaf(data)
+            return _with_axes(leaf, data["axes"]) if "axes" in data else leaf
         items = {key: _read(item, (*path, key), classes) for key, item in data["items"]}
         if len(items) != len(data["items"]) or not all(isinstance(k, (str, int)) for k in items):
             raise ValueError("keys must be distinct strings or integers")

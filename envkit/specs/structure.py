@@ -9,7 +9,8 @@ from typing import Any
 
 from dm_env.specs import Array
 
-from envkit.errors import SpecError
+from envkit._types import SpecTree
+from envkit.errors import SpecError, name_of_owner
 
 Path = tuple[Hashable, ...]
 Shape = tuple[int, ...]
@@ -70,6 +71,21 @@ def map_leaves(function: Callable[[Path, Any], Any], node: Any, path: Path = ())
     return _container_like(node, {k: map_leaves(function, v, (*path, k)) for k, v in pairs})
 
 
+def leaves_with_paths(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """As dm-tree's `flatten_with_path`, which refuses a dict whose keys differ in type."""
+    pairs = children(node)
+    if pairs is None:
+        yield path, node
+    else:
+        for key, child in pairs:
+            yield from leaves_with_paths(child, (*path, key))
+
+
+def copy_spec(spec: SpecTree) -> SpecTree:
+    """The same leaves, which never change, in new containers, which the caller may edit."""
+    return spec if isinstance(spec, Array) else map_leaves(lambda _, leaf: leaf, spec)
+
+
 class Constant:
     """Base of objects that never change once built, which copies and snapshots share."""
 
@@ -80,21 +96,24 @@ class Constant:
 class Structure(Constant):
     """Takes values apart into leaves, and puts them together, in the layout of one spec.
 
+    Its errors name `owner` and `field`, if it is given them.
+
     Attributes:
         paths: The path of each leaf, in dm-tree's order.
         leaves: The spec of each leaf, in the same order.
     """
 
-    def __init__(self, spec: Any, path: Path = ()) -> None:
-        self._path = path
+    def __init__(
+        self, spec: SpecTree, path: Path = (), owner: object = "", field: str = ""
+    ) -> None:
+        self._path, self._owner, self._field = path, name_of_owner(owner), field
         pairs = children(spec)
         self.is_leaf = pairs is None
         if pairs is None:
             if not isinstance(spec, Array):
-                raise SpecError(
+                raise self._error(
                     f"expected a dm_env spec, got {type(spec).__name__}",
                     "Use dm_env.specs.Array or a subclass, in dicts, tuples and lists.",
-                    path,
                 )
             self.paths: list[Path] = [path]
             self.leaves: list[Any] = [spec]
@@ -104,7 +123,7 @@ class Structure(Constant):
         self._model = _container_like(spec, dict.fromkeys(self._keys))
         self._is_mapping = isinstance(spec, Mapping)
         self._getter = operator.itemgetter(*self._keys) if len(self._keys) > 1 else None
-        self._children = [Structure(child, (*path, key)) for key, child in pairs]
+        self._children = [Structure(child, (*path, key), owner, field) for key, child in pairs]
         self._is_flat = all(child.is_leaf for child in self._children)
         self._is_sorted_dict = type(spec) is dict and list(spec) == self._keys
         self.paths = [p for child in self._children for p in child.paths]
@@ -142,20 +161,13 @@ class Structure(Constant):
         """A value with these leaves, in the spec's own container types."""
         return leaves[0] if self.is_leaf else self._build(iter(leaves))
 
-    def map(self, functions: Sequence[ValueFunction], value: Any, lead: Shape = ()) -> Any:
-        """Applies one function to each leaf of `value`."""
-        pairs = zip(functions, self.flatten(value), strict=True)
-        return self.unflatten([function(leaf, lead) for function, leaf in pairs])
-
     def check_containers(self, value: Any) -> None:
         """Refuses a list for a tuple and the like, as dm-tree does. `value` must flatten."""
         if self.is_leaf:
             return
         if not self._is_mapping and _kind(value) != _kind(self._model):
-            raise SpecError(
-                f"expected a {type(self._model).__name__}, got a {type(value).__name__}",
-                _FIX,
-                self._path,
+            raise self._error(
+                f"expected a {type(self._model).__name__}, got a {type(value).__name__}"
             )
         parts = [value[key] for key in self._keys] if self._is_mapping else value
         for child, part in zip(self._children, parts, strict=True):
@@ -176,16 +188,18 @@ class Structure(Constant):
         if not self._is_mapping:
             size = f" of {len(value)}" if isinstance(value, (tuple, list)) else ""
             problem = f"expected a {type(self._model).__name__} of {len(self._keys)}, got {found}"
-            return SpecError(problem + size, _FIX, self._path)
+            return self._error(problem + size)
         if not isinstance(value, Mapping):
-            return SpecError(
-                f"expected a mapping with keys {self._keys}, got {found}", _FIX, self._path
-            )
+            return self._error(f"expected a mapping with keys {self._keys}, got {found}")
         missing = [key for key in self._keys if key not in value]
         extra = [key for key in value if key not in self._model]
         faults = [f"missing keys {missing}"] * bool(missing)
         faults += [f"unexpected keys {extra}"] * bool(extra)
-        return SpecError(" and ".join(faults), _FIX, self._path)
+        return self._error(" and ".join(faults))
+
+    def _error(self, problem: str, fix: str = _FIX) -> SpecError:
+        error = SpecError(problem, fix, self._path)
+        return error.within(self._owner, self._field) if self._owner else error
 
 
 def _kind(sequence: Any) -> object:

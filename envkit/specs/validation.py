@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds
-from envkit.specs.reading import LeafReader
+from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant, Path, Structure
 
 
@@ -79,9 +80,9 @@ class StrictActions(Constant):
     Python numbers and lists have no dtype to be wrong, so they are read into the spec's.
     """
 
-    def __init__(self, spec: Any) -> None:
-        self._structure = Structure(spec)
-        self._readers = [LeafReader(leaf, p, copy=True) for p, leaf in self._structure.items()]
+    def __init__(self, spec: SpecTree) -> None:
+        reader = Reader(spec, copy=True)
+        self._structure, self._readers = reader.structure, reader.leaf_readers
 
     def __call__(self, action: Any) -> Any:
         structure, leaves = self._structure, []

@@ -12,12 +12,11 @@ from dm_env.specs import BoundedArray, DiscreteArray
 
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._extras import require
-from envkit.errors import SpecError
+from envkit.core.bridge import Bridge
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
 from envkit.suites.arguments import parameter_names, refuse_unknown, require_switches
-from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.bridge import Bridge
+from envkit.suites.suite import Suite, unknown_task
 
 _GETTERS = {"rgb": "getScreenRGB", "grayscale": "getScreenGrayscale", "ram": "getRAM"}
 # ale-py ships these ROMs, and cannot play them.
@@ -39,7 +38,7 @@ class AleWrapper(Bridge):
         action_meanings: Each action's name, such as "FIRE".
     """
 
-    _constants = Bridge._constants | {"_action_set", "action_meanings"}
+    _unsaved = {"_action_set", "action_meanings"}
 
     def __init__(
         self,
@@ -130,11 +129,7 @@ class AleWrapper(Bridge):
         return reward
 
     def _step_source(self, action: Any) -> TimeStep:
-        try:
-            chosen = self._action_set[self._read_action(action, ())]
-        except SpecError as error:
-            error.within(self, "action")
-            raise
+        chosen = self._action_set[self._read_action(action, ())]
         reward = 0
         for _ in range(self._frameskip):
             reward += self._frame(chosen)

@@ -8,11 +8,12 @@ import os
 from typing import Any
 
 from envkit._extras import require
+from envkit.bridges.object_state import load_objects, save_objects
+from envkit.bridges.plain import DmEnvWrapper
+from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
-from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.bridge import DmEnvWrapper
-from envkit.wrappers.object_state import load_objects, save_objects
+from envkit.suites.suite import Suite, unknown_task
 
 
 def _draw_start(layer: Any, limit: float) -> float:
@@ -38,7 +39,7 @@ class BsuiteWrapper(DmEnvWrapper):
 
     def __getstate__(self) -> dict[str, Any]:
         # bsuite's wrappers forward every attribute, and recurse without end while half built.
-        *outer, core = self._unlogged("be copied")
+        *outer, core = self._chain()
         shells = [(type(layer), {**vars(layer), "_env": None}) for layer in outer]
         return {**vars(self), "_environment": (core, shells)}
 
@@ -51,24 +52,25 @@ class BsuiteWrapper(DmEnvWrapper):
         self.__dict__.update(state, _environment=source)
 
     def _chain(self) -> list[Any]:
-        found = [self._environment]
-        while "_env" in vars(found[-1]):
-            found.append(found[-1]._env)
-        return found
+        return list(walk(self._environment, ["_env"]))
+
+    def _why_not_copied(self) -> str | None:
+        if not any("_logger" in vars(layer) for layer in self._chain()):
+            return None
+        return (
+            "bsuite's CSV logger is on, and would log episodes that never were. "
+            "Leave results_dir out."
+        )
 
     def _unlogged(self, action: str) -> list[Any]:
-        chain = self._chain()
-        if any("_logger" in vars(layer) for layer in chain):
-            raise UnsupportedError(
-                f"{type(self).__name__} cannot {action} while bsuite's CSV logger is on: it would "
-                "log episodes that never were. Leave results_dir out."
-            )
-        return chain
+        if (reason := self._why_not_copied()) is not None:
+            raise UnsupportedError(f"{type(self).__name__} cannot {action}: {reason}")
+        return self._chain()
 
-    def _save_source(self) -> Any:
+    def _save_inside(self) -> Any:
         return save_objects(self._unlogged("snapshot"), _is_data_set)
 
-    def _load_source(self, state: Any) -> None:
+    def _load_inside(self, state: Any) -> None:
         load_objects(self._unlogged("restore"), state, _is_data_set)
 
     def _on_reseed(self, seed: int) -> None:

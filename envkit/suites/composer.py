@@ -10,10 +10,10 @@ import numpy as np
 from dm_env import TimeStep
 
 from envkit._arguments import real_number
-from envkit.errors import UnsupportedError
+from envkit.bridges.parameters import set_model_parameter
+from envkit.core.bridge import SetsParameters
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
-from envkit.wrappers.physics import set_model_parameter
 
 
 class _GlobalStream:
@@ -45,7 +45,7 @@ def _blind(camera: Any) -> Iterator[None]:
         camera._callable = original
 
 
-class ComposerWrapper(PhysicsBridge):
+class ComposerWrapper(PhysicsBridge, SetsParameters):
     """A composer task, which `build(seed)` makes. It has new `physics` in every episode."""
 
     def __init__(
@@ -67,9 +67,9 @@ class ComposerWrapper(PhysicsBridge):
         # The seed of a source that has not run yet, and that of one to be built at the next reset.
         self._unused_seed, self._next_seed = seed, None
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        raise UnsupportedError(
-            f"{type(self).__name__} cannot be copied: dm_control cannot copy a composer task. "
+    def _why_not_copied(self) -> str:
+        return (
+            "dm_control cannot copy a composer task. "
             "Load it again with the same seed, and replay the actions."
         )
 
@@ -98,7 +98,7 @@ class ComposerWrapper(PhysicsBridge):
             self._exits.close()
             self._exits.enter_context(without_new_context(self._environment._physics))
 
-    def _set_parameter(self, name: str, value: float | None) -> None:
+    def set_physics_parameter(self, name: str, value: float | None) -> None:
         set_model_parameter(self._environment.physics.model.ptr, name, None)
         if value is not None:
             self._parameters[name] = value

@@ -7,19 +7,20 @@ from typing import Any
 from dm_env import TimeStep
 
 from envkit._arguments import suggestion
+from envkit.bridges.parameters import set_model_parameter
+from envkit.core.bridge import HasConstraints, SetsParameters
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.control_parameters import NAMED, recompile
 from envkit.suites.control_safety import constraints
-from envkit.suites.control_snapshots import load_task, save_task
+from envkit.suites.control_snapshots import restore_task, save_task
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
-from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.physics import set_model_parameter
+from envkit.suites.suite import Suite, unknown_task
 
 _ENVIRONMENT_ARGUMENTS = ("control_timestep", "n_sub_steps", "flat_observation", "legacy_step")
 
 
-class ControlWrapper(PhysicsBridge):
+class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
     """A control-suite task. `physics` and `task` are reachable through it."""
 
     def __init__(self, environment: Any, domain: str = "", task: str = "") -> None:
@@ -30,17 +31,16 @@ class ControlWrapper(PhysicsBridge):
     def _on_reseed(self, seed: int) -> None:
         self._environment.task.random.seed(seed)
 
-    def _save_source(self) -> Any:
+    def _save_inside(self) -> Any:
         return save_task(f"{self._domain}:{self._task_name}", self._environment)
 
-    def _load_source(self, state: Any) -> None:
-        load_task(f"{self._domain}:{self._task_name}", self._environment, state)
+    def _load_inside(self, state: Any) -> None:
+        restore_task(f"{self._domain}:{self._task_name}", self._environment, state)
 
-    def _safety_constraints(self, coefficient: float) -> dict[str, Any]:
+    def own_constraints(self, coefficient: float) -> dict[str, Any]:
         return constraints(self._domain, coefficient)
 
-    def _set_parameter(self, name: str, value: float | None) -> None:
-        """With None, only checks the name."""
+    def set_physics_parameter(self, name: str, value: float | None) -> None:
         physics, named = self._environment.physics, NAMED.get(self._domain, {})
         if name not in named:
             if named and "." not in name:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envkit.bridges.object_state import ObjectState, load_objects, save_objects
 from envkit.suites.opengl import import_dm_control
-from envkit.wrappers.object_state import ObjectState, load_objects, save_objects
 
 # No task changes these, and they are nearly all of a model's bytes.
 _ASSETS, _LARGE = ("tex_", "mesh_", "skin_", "bvh_"), 2**15
@@ -73,7 +73,7 @@ def save_task(name: str, source: Any) -> _Saved:
     return _Saved(name, objects, fields.sizes, fields.read(), copy.copy(physics.data.ptr))
 
 
-def load_task(name: str, source: Any, saved: _Saved) -> None:
+def restore_task(name: str, source: Any, saved: _Saved) -> None:
     if name != saved.name:
         raise ValueError(
             f"Cannot restore a snapshot of control:{saved.name} into control:{name}. "

@@ -12,17 +12,18 @@ import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
 from envkit._extras import install_hint
+from envkit.bridges.gym import GymWrapper
+from envkit.core.bridge import PreparesRendering
 from envkit.errors import MissingExtraError
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.gym_families import FAMILIES, register_family_spaces
 from envkit.suites.opengl import backend_variable, working_backend
-from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.gym_wrapper import GymWrapper
+from envkit.suites.suite import Suite, unknown_task
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", **{k: v.extra for k, v in FAMILIES.items()}}
 
 
-class MujocoGymWrapper(GymWrapper):
+class MujocoGymWrapper(GymWrapper, PreparesRendering):
     """A Gymnasium MuJoCo task, which renders only with a back end that is known to work."""
 
     def render(self) -> Any:
@@ -34,7 +35,7 @@ class MujocoGymWrapper(GymWrapper):
                 viewer.make_context_current()
             return self._environment.render().copy()
 
-    def _prepare_rendering(self) -> None:
+    def prepare_rendering(self, **options: Any) -> None:
         working_backend()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from envkit.suites.arguments import refuse_unknown
 from envkit.suites.composer import ComposerWrapper
 from envkit.suites.opengl import import_dm_control
-from envkit.suites.registry import Suite, unknown_task
+from envkit.suites.suite import Suite, unknown_task
 
 
 def _tasks() -> list[str]:

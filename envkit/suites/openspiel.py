@@ -9,10 +9,10 @@ from dm_env import StepType, TimeStep
 
 from envkit._arguments import one_of
 from envkit._extras import require
+from envkit.bridges.open_spiel import GameBridge
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import refuse_unknown
-from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.open_spiel_wrapper import GameBridge
+from envkit.suites.suite import Suite, unknown_task
 
 
 class GameWrapper(GameBridge):

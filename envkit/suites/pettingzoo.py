@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from envkit._extras import require
+from envkit.bridges.multi_agent import PettingZooWrapper
 from envkit.errors import MissingExtraError
-from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.multi_agent import PettingZooWrapper
+from envkit.suites.suite import Suite, unknown_task
 
 
 def _tasks() -> list[str]:

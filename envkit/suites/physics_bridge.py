@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from envkit._arguments import suggestion, whole_number
+from envkit.bridges.plain import DmEnvWrapper
+from envkit.core.bridge import PreparesRendering
 from envkit.suites.opengl import working_backend
-from envkit.wrappers.bridge import DmEnvWrapper
 
 
 @contextlib.contextmanager
@@ -24,7 +25,7 @@ def without_new_context(physics: Any) -> Iterator[None]:
         del physics._make_rendering_contexts
 
 
-class PhysicsBridge(DmEnvWrapper):
+class PhysicsBridge(DmEnvWrapper, PreparesRendering):
     """A dm_control task. `physics` and `task` are reachable through it."""
 
     def __init__(self, environment: Any, camera_id: int | str = 0) -> None:
@@ -43,7 +44,9 @@ class PhysicsBridge(DmEnvWrapper):
             physics._free_rendering_contexts()
         super().close()
 
-    def _prepare_rendering(self, height: int, width: int, camera_id: int | str = -1) -> None:
+    def prepare_rendering(
+        self, height: int = 240, width: int = 320, camera_id: int | str = -1, **options: Any
+    ) -> None:
         working_backend()
         model = self._environment.physics.model.ptr
         whole_number("render", "height", height, 1, model.vis.global_.offheight)

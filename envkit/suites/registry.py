@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import importlib
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
-
-import dm_env
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from envkit._arguments import optional_seed, suggestion
-from envkit.wrappers.base import EnvironmentWrapper, EpisodeWrapper, layers
-from envkit.wrappers.bridge import DmEnvWrapper
-from envkit.wrappers.gym_wrapper import GymWrapper
+from envkit.bridges.adopting import from_factory
+from envkit.core.record import Origin, kept, record_of
+from envkit.core.registries import SUITES
+from envkit.core.wrapper import EnvironmentWrapper
+from envkit.suites.suite import Suite, unknown_task
 
 # Each module has `SUITE`, and is imported on first use.
 _BUILT_IN = {
@@ -27,26 +25,6 @@ _BUILT_IN = {
     "pettingzoo": "envkit.suites.pettingzoo",
     "retro": "envkit.suites.retro",
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Suite:
-    """The arguments of `register_suite`."""
-
-    loader: Callable[..., Any]
-    tasks: Callable[[], Iterable[str]] | None = None
-    concat_observations: bool = False
-
-
-class Origin(NamedTuple):
-    """The call of `load` that made an environment, which keeps it as `_origin`."""
-
-    name: str
-    seed: int | None
-    arguments: dict[str, Any]
-
-
-_registered: dict[str, Suite] = {}
 
 
 def register_suite(
@@ -75,17 +53,17 @@ def register_suite(
     if name in list_suites() and not replace:
         raise ValueError(f"register_suite: {name!r} is taken. Pass replace=True to replace it.")
     listing = tasks if tasks is None or callable(tasks) else list(tasks).copy
-    _registered[name] = Suite(loader, listing, concat_observations)
+    SUITES[name] = Suite(loader, listing, concat_observations)
 
 
 def list_suites() -> list[str]:
     """The names of all suites, whether or not their extras are installed."""
-    return sorted({*_BUILT_IN, *_registered})
+    return sorted({*_BUILT_IN, *SUITES})
 
 
 def get_suite(name: str) -> Suite:
-    if name in _registered:
-        return _registered[name]
+    if name in SUITES:
+        return SUITES[name]
     if name not in _BUILT_IN:
         raise ValueError(f"There is no suite {name!r}. {suggestion(name, list_suites())}")
     return importlib.import_module(_BUILT_IN[name]).SUITE
@@ -97,51 +75,16 @@ def list_tasks(suite: str) -> list[str]:
     return [] if tasks is None else list(tasks())
 
 
-def unknown_task(suite: str, task: str, known: Iterable[str]) -> ValueError:
-    return ValueError(f"The suite {suite!r} has no task {task!r}. {suggestion(task, known)}")
-
-
-def split_name(name: str) -> tuple[str, str]:
-    """A name's suite and task. The task may hold more colons."""
-    if not isinstance(name, str) or ":" not in name:
-        raise ValueError(
-            f"Expected a name of the form SUITE:TASK, such as 'gym:CartPole-v1', got {name!r}. "
-            f"The suites are {', '.join(list_suites())}."
-        )
-    suite, _, task = name.partition(":")
-    return suite, task
-
-
-def _bridged(source: Any, seed: int | None) -> Any:
-    if isinstance(source, EpisodeWrapper) or getattr(layers(source)[-1], "_is_bridge", False):
-        return source
-    if isinstance(source, dm_env.Environment):
-        return DmEnvWrapper(source)
-    return GymWrapper(source, seed=seed)
-
-
-def load(name: str, /, seed: int | None = None, **arguments: Any) -> EnvironmentWrapper:
-    """Loads `suite:task` as a dm_env with the suite's own specs.
-
-    >>> load("gym:CartPole-v1", seed=0).observation_spec().shape
-    (4,)
-
-    Args:
-        name: Such as `gym:CartPole-v1`, `control:walker:walk` or `bsuite:catch/0`.
-        seed: Fixes the whole run. Episodes within it still differ.
-        **arguments: Go to the suite.
-    """
-    suite_name, task = split_name(name)
+def load_task(name: str, seed: int | None, arguments: Mapping[str, Any]) -> EnvironmentWrapper:
+    """Loads `SUITE:TASK`. The task may hold more colons."""
+    suite_name, _, task = name.partition(":")
     suite = get_suite(suite_name)
     seed = optional_seed("load", seed)
-    if suite_name in _registered and suite.tasks is not None:
+    if suite_name in SUITES and suite.tasks is not None:
         known = list(suite.tasks())
         if task not in known:
             raise unknown_task(suite_name, task, known)
-    source = suite.loader(task, seed=seed, **arguments)
-    with contextlib.ExitStack() as on_failure:
-        on_failure.callback(getattr(source, "close", lambda: None))
-        environment = _bridged(source, seed)
-        on_failure.pop_all()
-    environment._origin = Origin(name, seed, dict(arguments))
+    origin = Origin(name, seed, kept(arguments))
+    environment = from_factory(lambda seed: suite.loader(task, seed=seed, **arguments), name, seed)
+    record_of(environment).origin = origin
     return environment

@@ -6,10 +6,10 @@ from typing import Any
 
 from envkit._arguments import one_of, suggestion
 from envkit._extras import require
+from envkit.bridges.gym import GymWrapper
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
-from envkit.suites.registry import Suite, unknown_task
-from envkit.wrappers.gym_wrapper import GymWrapper
+from envkit.suites.suite import Suite, unknown_task
 
 # The arguments that are members of one of stable-retro's enums, and may be given by name.
 _ENUMS = {"use_restricted_actions": "Actions", "obs_type": "Observations"}
@@ -22,11 +22,8 @@ class RetroWrapper(GymWrapper):
         """The screen, in RGB."""
         return self._environment.get_screen(apply_rotation=True).copy()
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        raise UnsupportedError(
-            f"{type(self).__name__} cannot be copied: a process has one retro emulator. "
-            "Load the game again in the other process."
-        )
+    def _why_not_copied(self) -> str:
+        return "a process has one retro emulator. Load the game again in the other process."
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(<{self._environment.gamename}>)"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,14 +11,18 @@ import dm_env
 import numpy as np
 
 from envkit._arguments import whole_number
-from envkit.specs.bounds import NO_BOUND, bounds, default_value, is_numeric
+from envkit.bridges.adopting import adopt, from_factory
+from envkit.core.bridge import Bridge
+from envkit.core.record import record_of
+from envkit.core.stack import layer_name
+from envkit.names.resolver import is_name, resolve
+from envkit.specs.bounds import NO_BOUND, bounds, default_value, is_numeric, nearest
 from envkit.specs.kinds import OneHotArray
 from envkit.specs.sampling import Sampler
 from envkit.specs.structure import map_leaves
 from envkit.testing.report import Report
 from envkit.testing.value_faults import Fault, changed
-from envkit.testing.watching import Ledger, Watcher, all_layers, layer_name
-from envkit.wrappers.factories import as_dm_env, from_factory
+from envkit.testing.watching import Ledger, Watcher, all_layers
 
 _MAX_FAILURES_IN_A_ROW = 20
 _RESET = object()
@@ -29,10 +34,8 @@ def _at_bound(spec: Any, side: int) -> Any:
             return np.roll(leaf.generate_value(), -side)
         if not isinstance(leaf, dm_env.specs.BoundedArray) or not is_numeric(leaf):
             return default_value(leaf)
-        low, high = bounds(leaf)
-        nearest = np.clip(np.zeros_like(low), low, high)
-        bound = (low, high)[side]
-        return np.where(np.abs(bound.astype(float)) < NO_BOUND, bound, nearest)[()]
+        bound = bounds(leaf)[side]
+        return np.where(np.abs(bound.astype(float)) < NO_BOUND, bound, nearest(leaf))[()]
 
     return map_leaves(extreme, spec)
 
@@ -45,7 +48,7 @@ class _Run:
         self.episodes = 0
         self.notes: list[str] = []
         self._steps, self._rng = steps, np.random.default_rng(seed)
-        if getattr(type(environment), "_is_bridge", False) and "_origin" not in vars(environment):
+        if isinstance(environment, Bridge) and record_of(environment).origin is None:
             self.notes.append(
                 f"{layer_name(environment)} repairs its source's dtypes, reused buffers and "
                 "modified actions, so those are not reported."
@@ -126,7 +129,7 @@ def _compare(first: Ledger, second: Ledger) -> None:
 
 
 def _run_new(factory: Callable[..., Any], steps: int, seed: int) -> _Run:
-    environment = from_factory(factory, seed)
+    environment = from_factory(factory, "check", seed, insist=False, repair=False)
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(getattr(environment, "close", lambda: None))
         run = _Run(environment, steps, seed, fresh=True)
@@ -147,13 +150,15 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0) -> Report:
 
     Args:
         environment: Any dm_env or Gymnasium environment, which is stepped and left open; or a
-            function that makes one, which is called twice to check determinism too. If the
-            function has a `seed` parameter, it is given `seed`.
+            name for `load`, or a function that makes one, which is built twice to check
+            determinism too. If the function has a `seed` parameter, it is given `seed`.
         steps: The most calls of `reset` and `step` in a run. The default passes the end of a
             control-suite episode.
         seed: Fixes the actions.
     """
     steps, seed = whole_number("check", "steps", steps), whole_number("check", "seed", seed, 0)
+    if is_name(environment):
+        environment = functools.partial(resolve(environment).build, arguments={})
     is_factory = isinstance(environment, type) or (
         callable(environment) and not hasattr(environment, "step")
     )
@@ -161,7 +166,7 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0) -> Report:
         run = _run_new(environment, steps, seed)
         _compare(run.ledger, _run_new(environment, steps, seed).ledger)
     else:
-        run = _Run(as_dm_env(environment), steps, seed, fresh=False)
+        run = _Run(adopt(environment, "check", repair=False), steps, seed, fresh=False)
     if not run.episodes and run.ledger.step == steps:
         run.notes.append("no episode ended, so ends were not checked. Allow more steps.")
     problems = sorted(run.ledger.problems.values(), key=lambda problem: problem.step)

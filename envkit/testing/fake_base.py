@@ -11,12 +11,14 @@ import numpy as np
 from dm_env import StepType, TimeStep
 
 from envkit._arguments import one_of, optional_seed, whole_number
+from envkit._types import SpecTree
+from envkit.core.builds import Build
+from envkit.core.snapshots import Snapshot, own_state, require_snapshot_of
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, default_value
+from envkit.specs.bounds import default_value, nearest
 from envkit.specs.environment import FIELDS, EnvironmentSpec
-from envkit.specs.structure import Structure, map_leaves
+from envkit.specs.structure import Structure, copy_spec
 from envkit.specs.validation import StrictActions
-from envkit.wrappers.snapshots import Snapshot
 
 
 class Fake(dm_env.Environment):
@@ -26,21 +28,16 @@ class Fake(dm_env.Environment):
         actions: A copy of each action received, in order; none if `remember_actions` is False.
     """
 
-    # Attributes that snapshots leave out.
-    _constants = frozenset({"_spec", "_strict", "actions"})
+    _unsaved = {"_spec", "_strict", "actions"}
 
     def __init__(self, spec: EnvironmentSpec, remember_actions: bool = True) -> None:
         if not all(hasattr(spec, field) for field in EnvironmentSpec._fields):
             raise TypeError(
                 f"{type(self).__name__}: expected an EnvironmentSpec, got {type(spec).__name__}."
             )
-        self._spec = spec
-        for field in FIELDS:
-            try:
-                Structure(getattr(spec, field + "s"))
-            except SpecError as error:
-                error.within(self, field)
-                raise
+        self._spec = copy_spec(EnvironmentSpec(*(getattr(spec, f"{name}s") for name in FIELDS)))
+        for field, part in zip(FIELDS, self._spec, strict=True):
+            Structure(part, owner=self, field=field)  # Refuses what is not a spec.
         self._strict = StrictActions(spec.actions)
         self._remember_actions = remember_actions
         self._running = False
@@ -65,17 +62,17 @@ class Fake(dm_env.Environment):
         self._running = not timestep.last()
         return timestep
 
-    def observation_spec(self) -> Any:
-        return self._spec.observations
+    def observation_spec(self) -> SpecTree:
+        return copy_spec(self._spec.observations)
 
-    def action_spec(self) -> Any:
-        return self._spec.actions
+    def action_spec(self) -> SpecTree:
+        return copy_spec(self._spec.actions)
 
-    def reward_spec(self) -> Any:
-        return self._spec.rewards
+    def reward_spec(self) -> SpecTree:
+        return copy_spec(self._spec.rewards)
 
-    def discount_spec(self) -> Any:
-        return self._spec.discounts
+    def discount_spec(self) -> SpecTree:
+        return copy_spec(self._spec.discounts)
 
     def get_info(self) -> dict[str, Any]:
         return {}
@@ -85,14 +82,19 @@ class Fake(dm_env.Environment):
         self._rng = np.random.default_rng(optional_seed(self, seed))
 
     def snapshot(self) -> Snapshot:
-        state = {name: value for name, value in vars(self).items() if name not in self._constants}
-        return Snapshot(type(self).__name__, (copy.deepcopy(state), tuple(self.actions)))
+        return Snapshot(self._how_built(), (copy.deepcopy(own_state(self)), tuple(self.actions)))
 
     def restore(self, snapshot: Snapshot) -> None:
-        if not isinstance(snapshot, Snapshot) or snapshot.layer != type(self).__name__:
-            raise ValueError(f"{type(self).__name__}: this is not a snapshot of one.")
+        require_snapshot_of(self._how_built(), snapshot)
         self.__dict__.update(copy.deepcopy(snapshot.state[0]))
         self.actions[:] = snapshot.state[1]
+
+    def _how_built(self) -> Build:
+        return Build.of(type(self).__name__, self._spec, **self._build_settings())
+
+    def _build_settings(self) -> dict[str, Any]:
+        """What the state depends on, beyond the specs."""
+        return {}
 
     @abc.abstractmethod
     def _first(self) -> TimeStep:
@@ -101,13 +103,6 @@ class Fake(dm_env.Environment):
     @abc.abstractmethod
     def _next(self, action: Any) -> TimeStep:
         """Takes a valid action."""
-
-
-def filled(spec: Any, number: float) -> Any:
-    """A value of `spec` that is `number` everywhere, or as near as the bounds allow."""
-    return map_leaves(
-        lambda _, leaf: np.clip(np.full(leaf.shape, number, leaf.dtype), *bounds(leaf)), spec
-    )
 
 
 class Environment(Fake):
@@ -137,11 +132,14 @@ class Environment(Fake):
         self._episode, self._step = -1, 0
         if self._terminates:
             for path, leaf in Structure(spec.discounts).items():
-                if np.any(filled(leaf, 0)):
+                if np.any(nearest(leaf, 0)):
                     error = SpecError(
                         "cannot be 0, as termination needs", "Widen its bounds.", path
                     )
                     raise error.within(self, "discount")
+
+    def _build_settings(self) -> dict[str, Any]:
+        return {"episode_length": self._episode_length, "ending": _ENDINGS[self._terminates]}
 
     def _generate_fake_observation(self) -> Any:
         return default_value(self._spec.observations)
@@ -162,7 +160,7 @@ class Environment(Fake):
         reward = self._generate_fake_reward()
         if self._step != self._episode_length:
             return TimeStep(StepType.MID, reward, self._generate_fake_discount(), observation)
-        discount = filled(self._spec.discounts, 0 if self._terminates else 1)
+        discount = nearest(self._spec.discounts, 0 if self._terminates else 1)
         return TimeStep(StepType.LAST, reward, discount, observation)
 
 

@@ -14,13 +14,13 @@ from dm_env import StepType, TimeStep
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import whole_number
-from envkit.errors import SpecError
-from envkit.specs.bounds import default_value
+from envkit.errors import blaming
+from envkit.specs.bounds import default_value, nearest
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
 from envkit.specs.validation import validate
-from envkit.testing.fake_base import Environment, Fake, filled
+from envkit.testing.fake_base import Environment, Fake
 from envkit.testing.replay import ReplayEnvironment
 from envkit.transforms.functions import spec_of
 
@@ -142,7 +142,7 @@ class RandomEnvironment(Environment):
         return self._rewards(self._rng)
 
     def _generate_fake_discount(self) -> Any:
-        return filled(self._spec.discounts, 1)
+        return nearest(self._spec.discounts, 1)
 
 
 class CountingEnvironment(Environment):
@@ -191,7 +191,7 @@ class ScriptedEnvironment(Fake):
         remember_actions: Whether to keep `actions`.
     """
 
-    _constants = Fake._constants | {"_script"}
+    _unsaved = {"_script"}
 
     def __init__(
         self,
@@ -207,7 +207,11 @@ class ScriptedEnvironment(Fake):
             observations = spec_of(timesteps[0].observation)
             spec = with_default_rewards(observations, DiscreteArray(2, name="action"))
         super().__init__(spec, remember_actions)
-        entries = [{}] * len(timesteps) if infos is None else [dict(info) for info in infos]
+        entries = (
+            [{}] * len(timesteps)
+            if infos is None
+            else [copy.deepcopy(dict(info)) for info in infos]
+        )
         if len(entries) != len(timesteps):
             raise ValueError(
                 f"ScriptedEnvironment: {len(entries)} infos for {len(timesteps)} timesteps."
@@ -221,6 +225,9 @@ class ScriptedEnvironment(Fake):
     def reseed(self, seed: int | None) -> None:
         """Goes back to the start of the script."""
         self._position, self._running = -1, False
+
+    def _build_settings(self) -> dict[str, Any]:
+        return {"the script": [timestep.step_type.name for timestep, _ in self._script]}
 
     @staticmethod
     def _check_order(timesteps: list[TimeStep]) -> None:
@@ -240,12 +247,9 @@ class ScriptedEnvironment(Fake):
         values = {"reward": None, "discount": None}
         for field in ("observation",) if timestep.first() else (*values, "observation"):
             spec = getattr(self._spec, field + "s")
-            try:
+            with blaming(self, field):
                 value = Reader(spec, copy=True).read(getattr(timestep, field), ())
                 values[field] = validate(spec, value)
-            except SpecError as error:
-                error.within(self, field)
-                raise
         return TimeStep(StepType(timestep.step_type), **values)
 
     def _first(self) -> TimeStep:
@@ -281,8 +285,5 @@ class Actor:
         self.num_updates += 1
 
     def _validate(self, field: str, value: Any) -> None:
-        try:
+        with blaming(self, field):
             validate(getattr(self._spec, field + "s"), value)
-        except SpecError as error:
-            error.within(self, field)
-            raise

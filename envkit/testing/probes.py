@@ -85,6 +85,9 @@ class Probe(Fake):
     def _reward(self, cue: int, action: Any) -> float:
         """What the last step pays."""
 
+    def _build_settings(self) -> dict[str, Any]:
+        return {"the length": self._length}
+
     def _truncates(self, cue: int) -> bool:
         return False
 

@@ -13,9 +13,11 @@ from dm_env import StepType, TimeStep
 from envkit._arguments import real_number
 from envkit.errors import SpecError
 from envkit.recording.divergence import first_difference
-from envkit.recording.episodes import Episodes, as_episodes
-from envkit.specs.structure import map_leaves
-from envkit.testing.fake_base import Fake, filled
+from envkit.recording.episode import values_by_row
+from envkit.recording.episodes import Episodes, as_episodes, try_episode
+from envkit.specs.bounds import nearest
+from envkit.specs.structure import leaves_with_paths, map_leaves
+from envkit.testing.fake_base import Fake
 
 
 class ReplayEnvironment(Fake):
@@ -31,7 +33,7 @@ class ReplayEnvironment(Fake):
         remember_actions: Whether to keep `actions`.
     """
 
-    _constants = Fake._constants | {"_episodes", "_loaded"}
+    _unsaved = {"_episodes", "_loaded"}
 
     def __init__(
         self,
@@ -59,10 +61,10 @@ class ReplayEnvironment(Fake):
 
     def _load(self) -> tuple[Any, Any]:
         if self._loaded[0] != self._index:
-            episode, rows = self._episodes._try(self._index), None
+            episode, rows = try_episode(self._episodes, self._index), None
             if episode is not None:
                 fields = ("reward", "discount", "observation")
-                rows = list(zip(*map(episode._rows, fields), strict=True))
+                rows = list(zip(*(values_by_row(episode, field) for field in fields), strict=True))
             self._loaded = (self._index, episode, rows)
         return self._loaded[1:]
 
@@ -87,10 +89,10 @@ class ReplayEnvironment(Fake):
         reward, discount, observation = copy.deepcopy(rows[row])
         if row < episode.length:
             return TimeStep(StepType.MID, reward, discount, observation)
-        is_zero = not any(map(np.any, episode._layout.structures["discount"].flatten(discount)))
+        is_zero = not any(np.any(leaf) for _, leaf in leaves_with_paths(discount))
         if is_zero and episode.ending != "termination":
             # A 0 from mid-episode, or from rounding, must not pass for termination.
-            discount = filled(
+            discount = nearest(
                 self._spec.discounts, 1 if episode.ending == "interrupted" else 2**-24
             )
         return TimeStep(StepType.LAST, reward, discount, observation)

@@ -11,7 +11,7 @@ import numpy as np
 
 from envkit.errors import SpecError
 from envkit.specs.reading import LeafReader
-from envkit.specs.structure import Path, Structure, children, path_name
+from envkit.specs.structure import Structure, leaves_with_paths, path_name
 from envkit.specs.validation import leaf_fault
 
 
@@ -51,22 +51,13 @@ def value_faults(field: str, structure: Structure, value: Any) -> Iterator[Fault
 
 def fingerprint(field: str, value: Any) -> dict[str, object]:
     """A checksum of each leaf, by its name, for any value at all."""
-    return {path_name(path): _checksum(leaf) for path, leaf in _leaves(value, (field,))}
+    return {path_name(path): _checksum(leaf) for path, leaf in leaves_with_paths(value, (field,))}
 
 
 def arrays(field: str, value: Any) -> list[tuple[str, Any]]:
     """The name and array of each leaf that could be written to."""
-    leaves = _leaves(value, (field,))
+    leaves = leaves_with_paths(value, (field,))
     return [(path_name(path), leaf) for path, leaf in leaves if isinstance(leaf, np.ndarray)]
-
-
-def _leaves(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    pairs = None if isinstance(node, (np.ndarray, np.generic)) else children(node)
-    if pairs is None:
-        yield path, node
-    else:
-        for key, child in pairs:
-            yield from _leaves(child, (*path, key))
 
 
 def _checksum(leaf: Any) -> object:

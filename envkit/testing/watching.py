@@ -10,10 +10,13 @@ from typing import Any
 import dm_env
 from dm_env import StepType, TimeStep
 
+from envkit.core.bridge import Bridge
+from envkit.core.stack import layer_name, value_specs
+from envkit.core.walking import walk
 from envkit.errors import SpecError
 from envkit.specs.comparison import diff
-from envkit.specs.environment import FIELDS, value_specs
-from envkit.specs.structure import Structure, map_leaves, path_name
+from envkit.specs.environment import FIELDS
+from envkit.specs.structure import Structure, path_name
 from envkit.testing.report import Problem
 from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, value_faults
 
@@ -25,22 +28,12 @@ _MAX_INNER_CALLS = 100_000
 
 def all_layers(environment: Any) -> list[Any]:
     """As `wrappers.layers`, and through other libraries' wrappers too."""
-    found = [environment]
-    while not getattr(type(found[-1]), "_is_bridge", False):
-        attributes = vars(found[-1])
-        inner = (attributes.get(name) for name in ("_environment", "_env", "environment", "env"))
-        layer = next((item for item in inner if isinstance(item, dm_env.Environment)), None)
-        if layer is None or any(layer is seen for seen in found):
+    found: list[Any] = []
+    for layer in walk(environment):
+        if found and (isinstance(found[-1], Bridge) or not isinstance(layer, dm_env.Environment)):
             break
         found.append(layer)
     return found
-
-
-def layer_name(layer: Any) -> str:
-    if not getattr(type(layer), "_is_bridge", False):
-        return type(layer).__name__
-    source = layer.environment
-    return f"{type(layer).__name__}({type(getattr(source, 'unwrapped', source)).__name__})"
 
 
 class Ledger:
@@ -77,8 +70,7 @@ class Watcher:
             self.name += f" #{count}"
         self._ledger, self._inner = ledger, inner
         self.outer: Watcher | None = None
-        # A copy of the containers, since a layer may edit its spec in place.
-        self.spec = map_leaves(lambda _, leaf: leaf, value_specs(self.layer))
+        self.spec = value_specs(self.layer)
         self._structures = dict(zip(FIELDS, map(Structure, self.spec), strict=True))
         self._leaves = {
             path_name((field, *path)): leaf

@@ -7,28 +7,33 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from dm_env.specs import Array
+from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import real_number
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
-from envkit.specs.reading import LeafReader
+from envkit.specs.casting import Caster
 from envkit.specs.structure import Path, Shape
-from envkit.transforms.base import LeafPlan, Leafwise
+from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, read_as_float64
 
 _Function = Callable[[Any], Any]
 
 
 class _Elementwise:
-    def __init__(self, function: _Function, source: Array, target: Array, path: Path) -> None:
+    """Takes float64, and gives the dtype of `target`."""
+
+    def __init__(self, function: _Function, target: Array, path: Path) -> None:
         self._function = function
-        self._read = LeafReader(source, path, np.float64).read
-        self._write = LeafReader(target, path).read
+        self._cast = Caster(target.dtype, path).cast
         self._rounds = not is_float(target)
 
-    def __call__(self, value: Any, lead: Shape) -> Any:
-        result = self._function(self._read(value, lead))
-        return self._write(np.rint(result) if self._rounds else result, lead)
+    def compute(self, value: Any, lead: Shape) -> Any:
+        result = self._function(value)
+        return self._cast(np.rint(result) if self._rounds else result)
+
+
+def _map(function: _Function, source: Array, target: Array, path: Path) -> LeafMap:
+    return LeafMap(read_as_float64(path, source), _Elementwise(function, target, path).compute)
 
 
 def _plan(
@@ -42,12 +47,12 @@ def _plan(
         ends = [function(bound) for bound in bounds(leaf, np.float64)]
     low, high = np.minimum(*ends), np.maximum(*ends)
     spec = bounded(leaf.shape, dtype, low, high, leaf.name)
-    if type(leaf) is Array and np.isinf(low).all() and np.isinf(high).all():
+    if not isinstance(leaf, BoundedArray) and np.isinf(low).all() and np.isinf(high).all():
         spec = Array(leaf.shape, dtype, leaf.name)
     return LeafPlan(
         spec,
-        _Elementwise(function, leaf, spec, path),
-        None if inverse is None else _Elementwise(inverse, spec, leaf, path),
+        _map(function, leaf, spec, path),
+        None if inverse is None else _map(inverse, spec, leaf, path),
     )
 
 

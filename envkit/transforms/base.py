@@ -9,7 +9,7 @@ import numpy as np
 
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.comparison import diff
-from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
+from envkit.specs.structure import Constant, Shape, Structure, copy_spec
 
 
 class Transform(Constant):
@@ -23,8 +23,8 @@ class Transform(Constant):
     """
 
     def __init__(self, source_spec: Any, spec: Any) -> None:
-        self.source_spec = source_spec
-        self.spec = spec
+        self.source_spec = copy_spec(source_spec)
+        self.spec = copy_spec(spec)
         self._source = Structure(source_spec)
         self._target = Structure(spec)
 
@@ -54,10 +54,6 @@ def _leading_axes(structure: Structure, value: Any) -> Shape:
         return ()
     shape = np.shape(leaves[0])
     return tuple(shape[: max(len(shape) - len(structure.leaves[0].shape), 0)])
-
-
-def unchanged(value: Any, lead: Shape) -> Any:
-    return value
 
 
 class Identity(Transform):
@@ -115,52 +111,12 @@ def build(part: Transform | Callable[[Any], Transform], spec: Any) -> Transform:
                 "For a plain function on values, use one of the Map wrappers.",
             )
         return built
-    if part.source_spec is not spec:
-        differences = diff(part.source_spec, spec)
-        if differences:
-            raise SpecError(
-                f"{type(part).__name__} was built for another spec ({'; '.join(differences)})",
-                "Build it from this one.",
-            )
+    if differences := diff(part.source_spec, spec):
+        raise SpecError(
+            f"{type(part).__name__} was built for another spec ({'; '.join(differences)})",
+            "Build it from this one.",
+        )
     return part
-
-
-class LeafPlan(NamedTuple):
-    """One leaf's new spec, function and inverse. The functions must pickle."""
-
-    spec: Any
-    apply: ValueFunction
-    invert: ValueFunction | None = None
-
-
-class Leafwise(Transform):
-    """Keeps the structure, and treats each leaf as `plan(path, leaf)` says.
-
-    A leaf whose plan is None passes through.
-    """
-
-    def __init__(self, spec: Any, plan: Callable[[Path, Any], LeafPlan | None]) -> None:
-        structure = Structure(spec)
-        plans = [
-            plan(path, leaf) or LeafPlan(leaf, unchanged, unchanged)
-            for path, leaf in structure.items()
-        ]
-        super().__init__(spec, structure.unflatten([item.spec for item in plans]))
-        self._forward = [item.apply for item in plans]
-        self._backward = [item.invert for item in plans if item.invert is not None]
-        if structure.is_leaf:
-            # With no tree to take apart, steps call the leaf's own functions.
-            self.apply = self._forward[0]  # type: ignore[method-assign,assignment]
-            if self._backward:
-                self.invert = self._backward[0]  # type: ignore[method-assign,assignment]
-
-    def apply(self, value: Any, lead: Shape) -> Any:
-        return self._source.map(self._forward, value, lead)
-
-    def invert(self, value: Any, lead: Shape) -> Any:
-        if len(self._backward) != len(self._forward):
-            return super().invert(value, lead)
-        return self._target.map(self._backward, value, lead)
 
 
 class EnvironmentTransform(NamedTuple):

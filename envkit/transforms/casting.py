@@ -9,41 +9,39 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray
 
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, dtype_range, is_float, is_numeric, rebuilt
+from envkit.specs.bounds import bounds, dtype_range, is_float, is_numeric, nearest, rebuilt
 from envkit.specs.reading import LeafReader
-from envkit.specs.structure import Path, Shape, Structure, ValueFunction
-from envkit.transforms.base import LeafPlan, Leafwise
+from envkit.specs.structure import Path, Shape, Structure
+from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, read_as_float64
 
 
 class _ClampedReturn:
-    """Casts back, and pulls in the values that only the rounding of a bound let out."""
+    """Casts float64 back, and pulls in the values that only the rounding of a bound let out."""
 
     def __init__(self, path: Path, source: Array, target: Array) -> None:
-        self._reader = LeafReader(source, path, np.float64)
-        self._finish = LeafReader(source, path)
+        self._source = LeafReader(source, path)
         self._exact = bounds(source)
         self._low, self._high = bounds(source, np.float64)
         self._outer_low, self._outer_high = bounds(target, np.float64)
+        # Stands in for the clamped elements, whose own values may not fit the dtype.
+        self._inside = np.asarray(nearest(source), np.float64)
 
-    def __call__(self, value: Any, lead: Shape) -> Any:
-        value = self._reader.read(value, lead)
+    def compute(self, value: Any, lead: Shape) -> Any:
         below = (value <= self._low) & (value >= self._outer_low)
         above = (value >= self._high) & (value <= self._outer_high)
-        inside = self._finish.read_action(np.where(below | above, self._inside(), value), lead)
-        return np.where(below, self._exact[0], np.where(above, self._exact[1], inside))[()]
-
-    def _inside(self) -> Any:
-        # Stands in for the clamped elements, whose own values may not fit the dtype.
-        return np.clip(0.0, self._low, self._high)
+        rest = self._source.cast(np.where(below | above, self._inside, value))
+        rest = self._source.in_range(rest)
+        return np.where(below, self._exact[0], np.where(above, self._exact[1], rest))[()]
 
 
-def _return_function(path: Path, source: Array, target: Array) -> ValueFunction:
+def _way_back(path: Path, source: Array, target: Array) -> LeafMap:
     if is_float(target) and isinstance(source, BoundedArray):
         (low, high), (new_low, new_high) = bounds(source, np.float64), bounds(target, np.float64)
         if (new_low < low).any() or (new_high > high).any():
-            return _ClampedReturn(path, source, target)
+            clamp = _ClampedReturn(path, source, target)
+            return LeafMap(read_as_float64(path, source), clamp.compute)
     reader = LeafReader(source, path)
-    return reader.read if is_float(source) else reader.read_action
+    return LeafMap(reader.read if is_float(source) else reader.read_action)
 
 
 def _plan(path: Path, leaf: Array, dtype: np.dtype[Any]) -> LeafPlan:
@@ -60,7 +58,7 @@ def _plan(path: Path, leaf: Array, dtype: np.dtype[Any]) -> LeafPlan:
         ):
             raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
         spec = rebuilt(leaf, leaf.shape, dtype, low, high)
-    return LeafPlan(spec, LeafReader(leaf, path, dtype).read, _return_function(path, leaf, spec))
+    return LeafPlan(spec, LeafMap(LeafReader(leaf, path, dtype).read), _way_back(path, leaf, spec))
 
 
 def _real_dtype(name: Any) -> np.dtype[Any]:

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
-from envkit._arguments import whole_number
+from envkit._arguments import suggestion, whole_number
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounded, bounded_elements, bounds, is_continuous, is_integer
+from envkit.specs.bounds import (
+    bounded,
+    bounded_elements,
+    bounds,
+    is_continuous,
+    is_integer,
+    is_numeric,
+)
 from envkit.specs.kinds import OneHotArray, SpaceArray, is_one_hot
-from envkit.specs.reading import LeafReader, brief
+from envkit.specs.printing import brief
+from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure
-from envkit.transforms.base import LeafPlan, Leafwise
-from envkit.transforms.rescaling import action_passes
+from envkit.transforms.base import Transform
+from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64
 
 _MAX_ONE_HOT = 2**24
 _MAX_CHOICES = 2**31 - 1
@@ -34,15 +43,17 @@ class _OneHot:
             if strict
             else bounded((count,), np.float32, 0, 1, leaf.name)
         )
-        self._index = LeafReader(leaf, path)
         self._vector = LeafReader(self.spec, path)
+        self.plan = LeafPlan(
+            self.spec,
+            LeafMap(LeafReader(leaf, path).read_action, self._to_vector),
+            LeafMap(self._vector.read, self._to_index),
+        )
 
-    def apply(self, value: Any, lead: Shape) -> Any:
-        index = np.asarray(self._index.read_action(value, lead))
+    def _to_vector(self, index: Any, lead: Shape) -> Any:
         return (index[..., None] == self._values).astype(np.float32)
 
-    def invert(self, value: Any, lead: Shape) -> Any:
-        vector = self._vector.read(value, lead)
+    def _to_index(self, vector: Any, lead: Shape) -> Any:
         if self._strict and not is_one_hot(vector):
             raise self._vector.error(
                 f"expected a one-hot vector, got {brief(vector)}",
@@ -73,8 +84,7 @@ class OneHot(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _is_index(leaf):
                 return action_passes(path, leaf)
-            one_hot = _OneHot(path, leaf, bool(strict))
-            return LeafPlan(one_hot.spec, one_hot.apply, one_hot.invert)
+            return _OneHot(path, leaf, bool(strict)).plan
 
         super().__init__(spec, plan)
 
@@ -99,19 +109,22 @@ class _Grid:
             self.spec = SpaceArray(leaf.shape, np.int32, 0, bins - 1, leaf.name, "MultiDiscrete")
         else:
             self.spec = DiscreteArray(bins, np.int32, leaf.name)
-        self._point = LeafReader(leaf, path, np.float64)
         self._index = LeafReader(self.spec, path)
+        self.plan = LeafPlan(
+            self.spec,
+            LeafMap(read_as_float64(path, leaf), self._to_index),
+            LeafMap(self._index.read_action, self._to_point),
+        )
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def _to_index(self, point: Any, lead: Shape) -> Any:
         span = np.where(self._high > self._low, self._high - self._low, 1.0)
-        steps = np.rint((self._point.read(value, lead) - self._low) / span * (self._bins - 1))
+        steps = np.rint((point - self._low) / span * (self._bins - 1))
         steps = np.clip(steps, 0, self._bins - 1)
         if self._joint:
             steps = np.reshape(steps, (*lead, self._weights.size)) @ self._weights
-        return self._index.read(steps, lead)
+        return self._index.cast(steps)
 
-    def invert(self, value: Any, lead: Shape) -> Any:
-        steps = np.asarray(self._index.read_action(value, lead))
+    def _to_point(self, steps: Any, lead: Shape) -> Any:
         if self._joint:
             steps = (steps[..., None] // self._weights % self._bins).reshape(
                 lead + self._leaf.shape
@@ -139,7 +152,33 @@ class Discretize(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not is_continuous(leaf):
                 return action_passes(path, leaf)
-            grid = _Grid(path, leaf, bins, bool(joint))
-            return LeafPlan(grid.spec, grid.apply, grid.invert)
+            return _Grid(path, leaf, bins, bool(joint)).plan
 
         super().__init__(spec, plan)
+
+
+class Buttons(Transform):
+    """Offers combinations of named buttons as one index. It has an inverse only."""
+
+    def __init__(self, spec: Any, combinations: Iterable[Any], buttons: Sequence[Any]) -> None:
+        fits = isinstance(spec, Array) and spec.shape == (len(buttons),) and is_numeric(spec)
+        if not fits or (bounds(spec)[0] > 0).any() or (bounds(spec)[1] < 1).any():
+            raise SpecError(
+                f"expected a 0 or 1 for each of {len(buttons)} named buttons, got {spec!r}",
+                "Give `buttons`, a name for each element of the action.",
+            )
+        rows = []
+        for item in combinations:
+            pressed = item.replace("+", " ").split() if isinstance(item, str) else list(item)
+            for name in pressed:
+                if name not in buttons:
+                    raise SpecError(f"there is no button {name!r}", suggestion(name, buttons))
+            rows.append([name in pressed for name in buttons])
+        if not rows:
+            raise SpecError("no combinations were given", "Give some, such as ['LEFT', 'DOWN+B'].")
+        super().__init__(spec, DiscreteArray(len(rows), name=spec.name))
+        self._table = np.array(rows, spec.dtype)
+        self._read = LeafReader(self.spec).read_action
+
+    def invert(self, value: Any, lead: Shape) -> Any:
+        return self._table.take(self._read(value, lead), 0)

@@ -77,11 +77,11 @@ def _infer(function: _Function, source_spec: Any) -> Any:
 class _Rowwise:
     """Calls a function of one value on each value along the leading axes."""
 
-    def __init__(self, function: _Function, source: Any, target: Any, method: str) -> None:
+    def __init__(self, function: _Function, source: Any, target: Any, field: str) -> None:
         self._function = function
         # Copies both ways: the function may write to its argument, or reuse its result.
-        self._source = Reader(source, method, copy=True)
-        self._target = Reader(target, method, copy=True)
+        self._source = Reader(source, field=field, copy=True)
+        self._target = Reader(target, field=field, copy=True)
 
     def __call__(self, value: Any, lead: Shape) -> Any:
         if not lead:
@@ -118,10 +118,8 @@ class Map(Transform):
         if spec is None:
             spec = source_spec if function is None else _infer(function, source_spec)
         super().__init__(source_spec, spec)
-        self._forward = None if function is None else _Rowwise(function, source_spec, spec, "read")
-        self._backward = (
-            None if inverse is None else _Rowwise(inverse, spec, source_spec, "read_action")
-        )
+        self._forward = None if function is None else _Rowwise(function, source_spec, spec, "")
+        self._backward = None if inverse is None else _Rowwise(inverse, spec, source_spec, "action")
 
     def apply(self, value: Any, lead: Shape) -> Any:
         return (self._forward or super().apply)(value, lead)

@@ -1,21 +1,29 @@
-"""Transforms of images, which are leaves of shape (height, width) or (height, width, channels)."""
+"""Transforms of images and stacks of them, whichever axes hold their frames and channels."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._extras import require
-from envkit.errors import SpecError
+from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, rebuilt
+from envkit.specs.images import (
+    ImageAxes,
+    channels_last,
+    image_axes,
+    mark_of,
+    require_axes,
+    with_axes,
+)
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure
-from envkit.transforms.base import LeafPlan, Leafwise
+from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise
 from envkit.transforms.selection import chosen_paths
 
 _MAX_SIDE = 8192
@@ -27,15 +35,19 @@ def image_size(owner: object, name: str, size: Any) -> tuple[int, int]:
     """Reads (height, width), or one number for both."""
     sides = list(size) if isinstance(size, (Sequence, np.ndarray)) else [size, size]
     if isinstance(size, str) or len(sides) != 2:
-        label = owner if isinstance(owner, str) else type(owner).__name__
+        label = name_of_owner(owner)
         raise ValueError(f"{label}: {name} must be (height, width) or one number, got {size!r}.")
     height, width = (whole_number(owner, name, side, 1, _MAX_SIDE) for side in sides)
     return height, width
 
 
+def _has_image_shape(leaf: Array) -> bool:
+    return mark_of(leaf) is not None or (len(leaf.shape) in (2, 3) and all(leaf.shape))
+
+
 def looks_like_image(leaf: Array) -> bool:
-    """Whether the leaf is uint8 with two or three axes, or such a leaf scaled to [0, 1]."""
-    if len(leaf.shape) not in (2, 3) or not all(leaf.shape):
+    """Whether the leaf has an image's shape, and is uint8 or such a leaf scaled to [0, 1]."""
+    if not _has_image_shape(leaf):
         return False
     if is_float(leaf) and isinstance(leaf, BoundedArray):
         return bool(np.all(leaf.minimum == 0) and np.all(leaf.maximum == 1))
@@ -55,14 +67,8 @@ def image_paths(spec: Any, keys: Iterable[Any] | None) -> set[Path]:
         return found
     chosen = chosen_paths(spec, keys)
     for path, leaf in structure.items():
-        is_image = is_numeric(leaf) and len(leaf.shape) in (2, 3) and all(leaf.shape)
-        if path in chosen and not is_image:
-            raise SpecError(
-                "expected an image of shape (height, width) or (height, width, channels), "
-                f"got {leaf.dtype} of shape {leaf.shape}",
-                "Choose another leaf, or add an image with PixelObservationWrapper.",
-                path,
-            )
+        if path in chosen and not (is_numeric(leaf) and _has_image_shape(leaf)):
+            require_axes(path, leaf)
     return chosen
 
 
@@ -75,9 +81,14 @@ class _Images(Leafwise):
 
 
 class _Blend:
-    """Makes each pixel a weighted mean of others, one image at a time."""
+    """Makes each pixel a weighted mean of others, one image at a time.
 
-    def __init__(self, path: Path, leaf: Array, shape: Shape, dtypes: Sequence[str]) -> None:
+    `blend` gets an image whose parts are in the order that `rank` gives their roles.
+    """
+
+    rank: ClassVar[dict[str, int]]
+
+    def __init__(self, path: Path, leaf: Array, axes: ImageAxes, dtypes: Sequence[str]) -> None:
         if leaf.dtype.name not in dtypes:
             raise SpecError(
                 f"expected one of {', '.join(dtypes)}, got {leaf.dtype}",
@@ -85,37 +96,46 @@ class _Blend:
                 path,
             )
         low, high = bounds(leaf)
-        self.spec = rebuilt(leaf, shape, leaf.dtype, low.min(), high.max())
-        self._read = LeafReader(leaf, path).read
+        self._spec = with_axes(rebuilt(leaf, axes.shape, leaf.dtype, low.min(), high.max()), axes)
         self._is_float = is_float(leaf)
+        source = require_axes(path, leaf)
+        self._sizes, self._order = source.sizes, self._ordered(source)
+        order = self._ordered(axes)
+        self._blended, self._back = [axes.sizes[i] for i in order], np.argsort(order).tolist()
+        self.plan = LeafPlan(self._spec, LeafMap(LeafReader(leaf, path).read, self.compute))
 
-    def __call__(self, value: Any, lead: Shape) -> Any:
-        value = self._read(value, lead)
+    def _ordered(self, axes: ImageAxes) -> list[int]:
+        return sorted(range(len(axes.roles)), key=lambda i: self.rank.get(axes.roles[i], 0))
+
+    def compute(self, value: Any, lead: Shape) -> Any:
         if lead:
             images = value.reshape(math.prod(lead), *value.shape[len(lead) :])
-            results = np.array([self(image, ()) for image in images], self.spec.dtype)
-            return results.reshape(lead + self.spec.shape)
-        result = self.blend(np.ascontiguousarray(value)).reshape(self.spec.shape)
+            results = np.array([self.compute(image, ()) for image in images], self._spec.dtype)
+            return results.reshape(lead + self._spec.shape)
+        result = self.blend(np.ascontiguousarray(value.reshape(self._sizes).transpose(self._order)))
+        result = np.ascontiguousarray(result.reshape(self._blended).transpose(self._back))
         if self._is_float:
             # Weights that round to over 1 must not take a mean past what it is a mean of.
             result = np.clip(result, np.fmin.reduce(value, None), np.fmax.reduce(value, None))
-        return result
+        return result.reshape(self._spec.shape)
 
     def blend(self, image: Any) -> Any:
         raise NotImplementedError
 
 
 class _Resize(_Blend):
+    rank = {"height": -2, "width": -1}
+
     def __init__(self, path: Path, leaf: Array, size: tuple[int, int], method: str) -> None:
         dtypes = ("uint8",) if method == "pillow" else _RESIZABLE
-        super().__init__(path, leaf, size + leaf.shape[2:], dtypes)
+        super().__init__(path, leaf, require_axes(path, leaf).resized(*size), dtypes)
         require("PIL.Image" if method == "pillow" else "cv2", "images")
         self._size, self._method = size[::-1], method
 
     def blend(self, image: Any) -> Any:
         # Both libraries refuse many channels, and Pillow takes a fourth for transparency.
-        if image.ndim == 3 and image.shape[2] != 3:
-            planes = np.ascontiguousarray(np.moveaxis(image, 2, 0))
+        if image.shape[2:] not in ((), (3,)):
+            planes = np.ascontiguousarray(np.moveaxis(image.reshape(*image.shape[:2], -1), 2, 0))
             return np.stack([self.blend(plane) for plane in planes], 2)
         if self._method == "pillow":
             from PIL import Image
@@ -133,7 +153,7 @@ class Resize(_Images):
 
     `method` is OpenCV's `"area"`, `"bilinear"` or `"nearest"`, or `"pillow"` for Pillow's
     bilinear, which also smooths when it shrinks. `keys` chooses the leaves; by default, every
-    uint8 leaf with two or three axes, and every such float leaf bounded by [0, 1].
+    uint8 image or stack of images, and every such float leaf bounded by [0, 1].
     """
 
     def __init__(
@@ -147,8 +167,7 @@ class Resize(_Images):
         one_of(self, "method", method, [*_OPENCV_METHODS, "pillow"])
 
         def plan(path: Path, leaf: Array) -> LeafPlan:
-            resize = _Resize(path, leaf, sides, method)
-            return LeafPlan(resize.spec, resize)
+            return _Resize(path, leaf, sides, method).plan
 
         super().__init__(spec, keys, plan)
 
@@ -160,27 +179,20 @@ class Downsample(_Images):
         real_number(self, "ratio", ratio, 1)
 
         def plan(path: Path, leaf: Array) -> LeafPlan:
-            height, width = (int(side // ratio) for side in leaf.shape[:2])
+            height, width = (int(side // ratio) for side in require_axes(path, leaf).sides)
             if not height or not width:
                 problem = f"a ratio of {ratio} leaves nothing of shape {leaf.shape}"
                 raise SpecError(problem, "Give a smaller ratio.", path)
-            resize = _Resize(path, leaf, (height, width), "area")
-            return LeafPlan(resize.spec, resize)
+            return _Resize(path, leaf, (height, width), "area").plan
 
         super().__init__(spec, keys, plan)
 
 
-def require_rgb(path: Path, leaf: Array) -> None:
-    if leaf.shape[2:] != (3,):
-        raise SpecError(
-            f"expected RGB of shape (height, width, 3), got shape {leaf.shape}",
-            "Give colour frames, before any stacking, with channels last.",
-            path,
-        )
-
-
 class _Grey(_Blend):
+    rank = {"colour": 1}
+
     def blend(self, image: Any) -> Any:
+        image = image.reshape(-1, *image.shape[-2:])
         if image.dtype == np.float64:  # OpenCV has no such conversion.
             return image @ np.array([0.299, 0.587, 0.114])
         import cv2
@@ -191,53 +203,69 @@ class _Grey(_Blend):
 class Grayscale(_Images):
     """Turns RGB grey as OpenCV does, with the weights .299, .587 and .114.
 
-    The shape becomes (height, width), or with `keep_channel`, (height, width, 1). `keys` is as
-    for `Resize`.
+    The colour axis goes, or with `keep_channel`, has size 1. `keys` is as for `Resize`.
     """
 
     def __init__(
         self, spec: Any, keep_channel: bool = False, keys: Iterable[Any] | None = None
     ) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
-            require_rgb(path, leaf)
-            shape = leaf.shape[:2] + (1,) * bool(keep_channel)
-            grey = _Grey(path, leaf, shape, ("uint8", "uint16", "float32", "float64"))
+            axes = require_axes(path, leaf)
+            if "colour" not in axes.roles:
+                raise SpecError(
+                    f"expected RGB, got shape {leaf.shape} with the axes {', '.join(axes.roles)}",
+                    "Give colour frames, or a FrameStackingWrapper's stack of them.",
+                    path,
+                )
+            dtypes = ("uint8", "uint16", "float32", "float64")
+            grey = _Grey(path, leaf, axes.greyed(bool(keep_channel)), dtypes)
             require("cv2", "images")
-            return LeafPlan(grey.spec, grey)
+            return grey.plan
 
         super().__init__(spec, keys, plan)
 
 
 class _MoveChannels:
     def __init__(self, path: Path, leaf: Array) -> None:
-        self._shape = leaf.shape
-        self._last = (*leaf.shape, 1)[:3]
-        low, high = (np.moveaxis(bound.reshape(self._last), -1, 0) for bound in bounds(leaf))
-        self.spec = rebuilt(leaf, low.shape, leaf.dtype, low, high)
-        self._source, self._target = LeafReader(leaf, path), LeafReader(self.spec, path)
+        # Where the shape leaves it open, asking for the move says that the channels are last.
+        groups = list((image_axes(leaf) or channels_last(leaf.shape)).groups)
+        is_side = [any(role in ("height", "width") for role, _ in group) for group in groups]
+        if all(is_side):
+            groups, is_side = [*groups, (("channel", 1),)], [*is_side, False]
+        self._order = sorted(range(len(groups)), key=is_side.__getitem__)
+        self._shape, self._full = leaf.shape, ImageAxes(tuple(groups)).shape
+        low, high = (self._apply(bound, ()) for bound in bounds(leaf))
+        axes = ImageAxes(tuple(groups[index] for index in self._order))
+        spec = with_axes(rebuilt(leaf, axes.shape, leaf.dtype, low, high), axes)
+        self.plan = LeafPlan(
+            spec,
+            LeafMap(LeafReader(leaf, path).read, self._apply),
+            LeafMap(LeafReader(spec, path).read, self._invert),
+        )
 
-    def apply(self, value: Any, lead: Shape) -> Any:
-        value = self._source.read(value, lead).reshape(lead + self._last)
-        return np.ascontiguousarray(np.moveaxis(value, -1, -3))
+    def _apply(self, value: Any, lead: Shape) -> Any:
+        return _transposed(value.reshape(lead + self._full), self._order, len(lead))
 
-    def invert(self, value: Any, lead: Shape) -> Any:
-        value = np.moveaxis(self._target.read(value, lead), -3, -1)
-        return np.ascontiguousarray(value).reshape(lead + self._shape)
+    def _invert(self, value: Any, lead: Shape) -> Any:
+        back = np.argsort(self._order).tolist()
+        return _transposed(value, back, len(lead)).reshape(lead + self._shape)
+
+
+def _transposed(value: Any, order: list[int], skipped: int) -> Any:
+    return np.ascontiguousarray(value.transpose([*range(skipped), *(skipped + i for i in order)]))
 
 
 class ChannelsFirst(_Images):
     """Makes images (channels, height, width). A grey one gets one channel.
+
+    Every axis that holds frames or channels goes before the two sides, in the order that it had.
 
     >>> ChannelsFirst(Array((4, 5, 3), np.uint8)).spec.shape
     (3, 4, 5)
     """
 
     def __init__(self, spec: Any, keys: Iterable[Any] | None = None) -> None:
-        def plan(path: Path, leaf: Array) -> LeafPlan:
-            move = _MoveChannels(path, leaf)
-            return LeafPlan(move.spec, move.apply, move.invert)
-
-        super().__init__(spec, keys, plan)
+        super().__init__(spec, keys, lambda path, leaf: _MoveChannels(path, leaf).plan)
 
 
 class _Fraction:
@@ -247,15 +275,19 @@ class _Fraction:
             raise SpecError(problem, "Use ScaleObservationWrapper for other dtypes.", path)
         self._full = dtype.type(255)
         self._source = LeafReader(leaf, path)
-        low, high = (self.apply(bound, ()) for bound in bounds(leaf))
-        self.spec = bounded(leaf.shape, dtype, low, high, leaf.name)
-        self._target = LeafReader(self.spec, path)
+        low, high = (self._apply(bound, ()) for bound in bounds(leaf))
+        spec = bounded(leaf.shape, dtype, low, high, leaf.name)
+        self.plan = LeafPlan(
+            spec,
+            LeafMap(self._source.read, self._apply),
+            LeafMap(LeafReader(spec, path).read, self._invert),
+        )
 
-    def apply(self, value: Any, lead: Shape) -> Any:
-        return np.divide(self._source.read(value, lead), self._full, dtype=self._full.dtype)
+    def _apply(self, value: Any, lead: Shape) -> Any:
+        return np.divide(value, self._full, dtype=self._full.dtype)
 
-    def invert(self, value: Any, lead: Shape) -> Any:
-        return self._source.read(np.rint(self._target.read(value, lead) * self._full), lead)
+    def _invert(self, value: Any, lead: Shape) -> Any:
+        return self._source.cast(np.rint(value * self._full))
 
 
 class ImageToFloat(Leafwise):
@@ -277,9 +309,6 @@ class ImageToFloat(Leafwise):
                 raise SpecError("no leaf is a uint8 image", "Use ScaleObservationWrapper.")
 
         def plan(path: Path, leaf: Array) -> LeafPlan | None:
-            if path not in chosen:
-                return None
-            fraction = _Fraction(path, leaf, np.dtype(dtype))
-            return LeafPlan(fraction.spec, fraction.apply, fraction.invert)
+            return _Fraction(path, leaf, np.dtype(dtype)).plan if path in chosen else None
 
         super().__init__(spec, plan)

@@ -17,14 +17,13 @@ from envkit.specs.bounds import (
     is_float,
     is_numeric,
 )
-from envkit.specs.reading import LeafReader
+from envkit.specs.casting import Caster
 from envkit.specs.structure import Path, Shape
-from envkit.transforms.base import LeafPlan, Leafwise
+from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64
 from envkit.transforms.selection import chosen_paths
 
 # Bound once, since look-ups in the numpy module are slow.
-_minimum, _maximum, _ndarray = np.minimum, np.maximum, np.ndarray
-_WIDE = np.dtype(np.float64)
+_minimum, _maximum = np.minimum, np.maximum
 
 
 class _Rescale:
@@ -33,9 +32,8 @@ class _Rescale:
     def __init__(self, path: Path, leaf: Array, start: float, clip: bool) -> None:
         low, high = self._low, self._high = bounds(leaf, np.float64)
         self._mask = mask = bounded_elements(leaf)
-        self._clip, self._shape = clip, leaf.shape
-        self._source = LeafReader(leaf, path)
-        self._wide = LeafReader(leaf, path, np.float64).read
+        self._clip = clip
+        self._cast = Caster(leaf.dtype, path).cast
         self._is_float = is_float(leaf)
         self._is_wide = leaf.dtype == np.float64
         self._outer = np.where(mask, start, low), np.where(mask, 1.0, high)
@@ -55,22 +53,15 @@ class _Rescale:
         # With clipping, a fixed element needs no zero scale, which would make NaN of infinity.
         self._scale = np.asarray(np.where((scale == 0) & clip, 1.0, scale))
         self._offset = np.asarray(offset)
+        read = read_as_float64(path, leaf)
+        self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
 
     def apply(self, value: Any, lead: Shape) -> Any:
-        value = self._wide(value, lead)
         scaled = (value - self._origin) / self._span * self._width + self._start
         return np.where(self._mask, scaled, value).astype(self.spec.dtype)[()]
 
     def invert(self, value: Any, lead: Shape) -> Any:
-        if (
-            lead
-            or type(value) is not _ndarray
-            or value.dtype is not _WIDE
-            or value.shape != self._shape
-        ):
-            value = self._wide(value, lead)
-        result = value * self._scale
-        result += self._offset
+        result = value * self._scale + self._offset
         if self._clip:
             result = _minimum(_maximum(result, self._low), self._high)
         elif not self._exact:
@@ -78,19 +69,20 @@ class _Rescale:
             result = np.where(valid, np.minimum(np.maximum(result, self._low), self._high), result)
         if self._is_wide:
             return result
-        return self._source.read(result if self._is_float else np.rint(result), lead)
+        return self._cast(result if self._is_float else np.rint(result))
 
 
 class _Tanh:
     def __init__(self, path: Path, leaf: Array) -> None:
         self._rescale = _Rescale(path, leaf, -1.0, clip=True)
-        self._wide = LeafReader(leaf, path, np.float64).read
         self._mask = mask = bounded_elements(leaf)
         low, high = bounds(leaf)
         self.spec = Array(leaf.shape, leaf.dtype, leaf.name)
         if not mask.all():
             low, high = np.where(mask, -np.inf, low), np.where(mask, np.inf, high)
             self.spec = bounded(leaf.shape, leaf.dtype, low, high, leaf.name)
+        read = read_as_float64(path, leaf)
+        self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
 
     def apply(self, value: Any, lead: Shape) -> Any:
         value = self._rescale.apply(value, lead)
@@ -98,14 +90,7 @@ class _Tanh:
             return np.where(self._mask, np.arctanh(value), value)[()]
 
     def invert(self, value: Any, lead: Shape) -> Any:
-        value = self._wide(value, lead)
         return self._rescale.invert(np.where(self._mask, np.tanh(value), value), lead)
-
-
-def action_passes(path: Path, leaf: Array) -> LeafPlan:
-    """The plan of an action leaf that keeps its spec, and is only read."""
-    reader = LeafReader(leaf, path)
-    return LeafPlan(leaf, reader.read, reader.read_action)
 
 
 def _has_range(leaf: Array) -> bool:
@@ -126,8 +111,7 @@ class Canonical(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):
                 return action_passes(path, leaf)
-            rescale = _Rescale(path, leaf, -1.0, bool(clip))
-            return LeafPlan(rescale.spec, rescale.apply, rescale.invert)
+            return _Rescale(path, leaf, -1.0, bool(clip)).plan
 
         super().__init__(spec, plan)
 
@@ -139,21 +123,18 @@ class Tanh(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):
                 return action_passes(path, leaf)
-            tanh = _Tanh(path, leaf)
-            return LeafPlan(tanh.spec, tanh.apply, tanh.invert)
+            return _Tanh(path, leaf).plan
 
         super().__init__(spec, plan)
 
 
 class _Clamp:
     def __init__(self, path: Path, leaf: Array) -> None:
-        self._reader = LeafReader(leaf, path)
-        self._wide = LeafReader(leaf, path, np.float64).read
+        self._cast = Caster(leaf.dtype, path).cast
         self._low, self._high = bounds(leaf, np.float64)
 
-    def __call__(self, value: Any, lead: Shape) -> Any:
-        value = np.minimum(np.maximum(self._wide(value, lead), self._low), self._high)
-        return self._reader.read(value, lead)
+    def compute(self, value: Any, lead: Shape) -> Any:
+        return self._cast(np.minimum(np.maximum(value, self._low), self._high))
 
 
 class ClipToBounds(Leafwise):
@@ -163,7 +144,7 @@ class ClipToBounds(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):
                 return action_passes(path, leaf)
-            clamp = _Clamp(path, leaf)
+            clamp = LeafMap(read_as_float64(path, leaf), _Clamp(path, leaf).compute)
             return LeafPlan(leaf, clamp, clamp)
 
         super().__init__(spec, plan)
@@ -188,8 +169,7 @@ class UnitScale(Leafwise):
                     return None
                 raise SpecError("has no bounds to scale by", _NO_BOUNDS, path)
             scaled.append(path)
-            rescale = _Rescale(path, leaf, 0.0, clip=False)
-            return LeafPlan(rescale.spec, rescale.apply, rescale.invert)
+            return _Rescale(path, leaf, 0.0, clip=False).plan
 
         super().__init__(spec, plan)
         if not scaled:

@@ -9,14 +9,13 @@ import numpy as np
 
 from envkit._arguments import suggestion
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, default_value, is_continuous, is_integer
+from envkit.specs.bounds import nearest
 from envkit.specs.reading import Reader
 from envkit.specs.structure import (
     Path,
     Shape,
     Structure,
     children,
-    map_leaves,
     mapping_like,
     path_name,
 )
@@ -117,18 +116,11 @@ class Select(Transform):
     """
 
     def __init__(self, spec: Any, key: Any, defaults: Mapping[Any, Any] | None = None) -> None:
-        def rest(_: Path, leaf: Any) -> Any:
-            if is_continuous(leaf) or is_integer(leaf):
-                return np.clip(np.zeros(leaf.shape, leaf.dtype), *bounds(leaf))
-            return default_value(leaf)
-
         _require_keys(spec, [key, *(defaults or {})])
         super().__init__(spec, spec[key])
         self._key = key
-        self._reader = Reader(spec, "read_action")
-        self._defaults = Reader(spec, copy=True).read(
-            {**map_leaves(rest, spec), **(defaults or {})}, ()
-        )
+        self._reader = Reader(spec, field="action")
+        self._defaults = Reader(spec, copy=True).read({**nearest(spec), **(defaults or {})}, ())
         validate(spec, self._defaults)
 
     def apply(self, value: Any, lead: Shape) -> Any:

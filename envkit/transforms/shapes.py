@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
-import operator
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._types import ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_numeric, reshaped
-from envkit.specs.reading import LeafReader
+from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Path, Shape, Structure
-from envkit.transforms.base import LeafPlan, Leafwise, Transform
+from envkit.transforms.base import Transform
+from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise
 
 # Without NumPy's dispatch to other array libraries, which is a quarter of the call.
 _concatenate = inspect.unwrap(np.concatenate)
-_layout_of = operator.attrgetter("shape", "dtype")
 
 
 class Concat(Transform):
@@ -61,57 +61,37 @@ class Concat(Transform):
             joined = bounded((self._size,), dtype, low, high, name)
         super().__init__(spec, joined)
         self._vector = LeafReader(joined)
-        self._readers = [LeafReader(leaf, path, copy=False) for path, leaf in items]
-        self._layout = [(leaf.shape, leaf.dtype) for _, leaf in items]
-        self._lengths = None
-        # For a dict of vectors of one dtype, one look at the result checks every part.
-        is_plain = all(len(p) == len(leaf.shape) == 1 and leaf.dtype == dtype for p, leaf in items)
-        if is_plain and isinstance(spec, Mapping) and len(spec) == len(items) > 1:
-            self._lengths = [leaf.shape[0] for _, leaf in items]
-            self._getter = operator.itemgetter(*(path[0] for path, _ in items))
+        self._parts = Reader(spec)
 
-    def apply(self, value: Any, lead: Shape) -> Any:
-        if not lead:
-            try:
-                if self._lengths is None:
-                    parts = self._source.flatten(value)
-                    if [*map(_layout_of, parts)] == self._layout:
-                        return _concatenate(parts, axis=None)
-                elif len(value) == len(self._lengths):
-                    parts = self._getter(value)
-                    if [*map(len, parts)] == self._lengths:
-                        vector = _concatenate(parts)
-                        if vector.ndim == 1 and vector.dtype is self._dtype:
-                            return vector
-            except (AttributeError, LookupError, TypeError, ValueError):
-                pass  # The readers cast the part, or say what is wrong with it.
-        parts = self._source.flatten(value)
-        vector = np.empty((*lead, self._size), self._dtype)
-        for reader, where, part in zip(self._readers, self.slices.values(), parts, strict=True):
-            vector[..., where] = reader.read(part, lead).reshape((*lead, where.stop - where.start))
-        return vector
+    def apply(self, value: ValueTree, lead: Shape) -> Any:
+        return self._join(self._parts.leaves(value, lead), lead)
 
-    def invert(self, value: Any, lead: Shape) -> Any:
-        vector = self._vector.read(value, lead)
-        parts = [
-            reader.read_action(vector[..., where].reshape(lead + reader.shape).copy()[()], lead)
-            for reader, where in zip(self._readers, self.slices.values(), strict=True)
+    def invert(self, value: Any, lead: Shape) -> ValueTree:
+        return self._source.unflatten(self._split(self._vector.read(value, lead), lead))
+
+    def _join(self, parts: list[Any], lead: Shape) -> Any:
+        if lead:
+            sizes = (where.stop - where.start for where in self.slices.values())
+            parts = [part.reshape((*lead, size)) for part, size in zip(parts, sizes, strict=True)]
+        return _concatenate(parts, -1 if lead else None, dtype=self._dtype)
+
+    def _split(self, vector: Any, lead: Shape) -> list[Any]:
+        return [
+            part.in_range(part.cast(vector[..., where].reshape(lead + part.shape).copy()[()]))
+            for part, where in zip(self._parts.leaf_readers, self.slices.values(), strict=True)
         ]
-        return self._source.unflatten(parts)
 
 
-class _Reshape:
-    def __init__(self, reader: LeafReader, shape: Shape) -> None:
-        self._read, self._shape = reader.read, shape
-
-    def __call__(self, value: Any, lead: Shape) -> Any:
-        return self._read(value, lead).reshape(lead + self._shape)
+def _reshape(shape: Shape, value: Any, lead: Shape) -> Any:
+    return value.reshape(lead + shape)
 
 
 def _reshape_plan(path: Path, leaf: Array, shape: Shape) -> LeafPlan:
     spec = reshaped(leaf, shape)
     return LeafPlan(
-        spec, _Reshape(LeafReader(leaf, path), shape), _Reshape(LeafReader(spec, path), leaf.shape)
+        spec,
+        LeafMap(LeafReader(leaf, path).read, functools.partial(_reshape, shape)),
+        LeafMap(LeafReader(spec, path).read, functools.partial(_reshape, leaf.shape)),
     )
 
 

@@ -1,25 +1,41 @@
 """Wrappers, each of which changes specs and timesteps together."""
 
+from envkit.bridges.gym import GymWrapper
+from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
+from envkit.bridges.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
+from envkit.bridges.open_spiel import OLT, OpenSpielWrapper
+from envkit.bridges.plain import DmEnvWrapper
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.layer import TransformWrapper, stack_transforms
+from envkit.core.stack import layers
+from envkit.core.wrapper import EnvironmentWrapper, wrap_all
+from envkit.transforms.statistics import RunningStatistics
+from envkit.wrappers.action_repeat import ActionRepeatWrapper
 from envkit.wrappers.actions import (
-    CanonicalSpecWrapper,
+    ButtonActionWrapper,
     ConcatActionWrapper,
     DiscretizeActionWrapper,
     FlattenActionWrapper,
+    MapActionWrapper,
     OneHotActionWrapper,
     SelectActionWrapper,
     SquashActionWrapper,
 )
-from envkit.wrappers.atari_adapters import AtariDopamineWrapper, GymAtariAdapter
 from envkit.wrappers.atari_wrapper import AtariWrapper, AtariWrapperDopamine
-from envkit.wrappers.base import EnvironmentWrapper, EpisodeWrapper, layers, wrap_all
-from envkit.wrappers.bridge import DmEnvWrapper
+from envkit.wrappers.canonical_spec import CanonicalSpecWrapper
+from envkit.wrappers.casting import CastWrapper
+from envkit.wrappers.concatenate_observations import ConcatObservationWrapper
+from envkit.wrappers.delayed_reward import DelayedRewardWrapper
 from envkit.wrappers.delays import ActionDelayWrapper, ObservationDelayWrapper, RewardDelayWrapper
-from envkit.wrappers.episodes import ActionRepeatWrapper, NoopStartsWrapper, StepLimitWrapper
-from envkit.wrappers.extending import InfoObservationWrapper, RewardObservationWrapper
+from envkit.wrappers.expand_scalar_observation_shapes import ExpandScalarObservationShapesWrapper
+from envkit.wrappers.extra_observations import (
+    DummyObservationWrapper,
+    InfoObservationWrapper,
+    RewardObservationWrapper,
+    TimeoutObservationWrapper,
+)
 from envkit.wrappers.frame_stacking import FrameStacker, FrameStackingWrapper
-from envkit.wrappers.frames import MaxPoolWrapper, PartialFrameStackingWrapper
-from envkit.wrappers.functions import MapActionWrapper, MapObservationWrapper, MapRewardWrapper
-from envkit.wrappers.gym_wrapper import GymWrapper
+from envkit.wrappers.image_history import MaxPoolWrapper, PartialFrameStackingWrapper
 from envkit.wrappers.images import (
     ChannelsFirstWrapper,
     DownsampleWrapper,
@@ -29,49 +45,41 @@ from envkit.wrappers.images import (
 )
 from envkit.wrappers.lives import LifeLossWrapper
 from envkit.wrappers.monitoring import EpisodeStatisticsWrapper, ValidatingWrapper
-from envkit.wrappers.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
 from envkit.wrappers.noise import (
     ActionNoiseWrapper,
     DroppedActionWrapper,
     DroppedObservationWrapper,
-    DummyObservationWrapper,
     ObservationNoiseWrapper,
     StuckActionWrapper,
     StuckObservationWrapper,
 )
+from envkit.wrappers.noop_starts import NoopStartsWrapper
 from envkit.wrappers.normalization import NormalizeObservationWrapper, NormalizeRewardWrapper
 from envkit.wrappers.observation_action_reward import OAR, ObservationActionRewardWrapper
 from envkit.wrappers.observations import (
-    ConcatObservationWrapper,
-    ExpandScalarObservationShapesWrapper,
     FilterObservationWrapper,
     FlattenObservationWrapper,
+    MapObservationWrapper,
     RenameObservationWrapper,
     ScaleObservationWrapper,
 )
-from envkit.wrappers.open_spiel_wrapper import OLT, OpenSpielWrapper
+from envkit.wrappers.physics_parameter import PhysicsParameterWrapper
 from envkit.wrappers.pixels import PixelObservationWrapper
-from envkit.wrappers.precision import CastWrapper, SinglePrecisionWrapper
-from envkit.wrappers.retro import (
-    AllowBacktrackingWrapper,
-    ButtonActionWrapper,
-    RetroMovieWrapper,
-    TimeoutObservationWrapper,
-)
+from envkit.wrappers.retro_movie import RetroMovieWrapper
 from envkit.wrappers.rewards import (
+    AllowBacktrackingWrapper,
     ClipRewardWrapper,
-    DelayedRewardWrapper,
+    MapRewardWrapper,
     ScaleRewardWrapper,
     SignRewardWrapper,
     SparseRewardWrapper,
     ThresholdRewardWrapper,
 )
-from envkit.wrappers.running_statistics import RunningStatistics
 from envkit.wrappers.safety import MultiObjectiveRewardWrapper, SafetyConstraintsWrapper
-from envkit.wrappers.schedules import PhysicsParameterWrapper
+from envkit.wrappers.single_precision import SinglePrecisionWrapper
 from envkit.wrappers.starts import FixedStartWrapper, RandomStartsWrapper, StartActionsWrapper
+from envkit.wrappers.step_limit import StepLimitWrapper
 from envkit.wrappers.stickiness import ActionHoldWrapper, StickyActionWrapper
-from envkit.wrappers.transforming import TransformWrapper, stack_transforms
 from envkit.wrappers.video import MujocoVideoWrapper, VideoWrapper
 
 __all__ = [

@@ -3,32 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import dm_env
 
 from envkit import transforms
 from envkit._arguments import one_of
+from envkit.core.layer import TransformWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_continuous, is_float
 from envkit.specs.structure import Structure
-from envkit.wrappers.transforming import TransformWrapper
-
-
-class CanonicalSpecWrapper(TransformWrapper):
-    """Makes bounded float actions [-1, 1], with -1 and 1 landing exactly on the inner bounds.
-
-    Integer leaves and unbounded elements pass through. With `clip`, an action outside its
-    bounds is clipped to them; without, it is rescaled like any other.
-
-    >>> import envkit
-    >>> CanonicalSpecWrapper(envkit.load("gym:Pendulum-v1")).action_spec().maximum.item()
-    1.0
-    """
-
-    def __init__(self, environment: dm_env.Environment, clip: bool = False) -> None:
-        super().__init__(environment, action=functools.partial(transforms.Canonical, clip=clip))
+from envkit.transforms.discrete import Buttons
+from envkit.transforms.functions import Map
 
 
 class SquashActionWrapper(TransformWrapper):
@@ -98,3 +85,40 @@ class SelectActionWrapper(TransformWrapper):
         self, environment: dm_env.Environment, key: Any, defaults: Mapping[Any, Any] | None = None
     ) -> None:
         super().__init__(environment, action=lambda spec: transforms.Select(spec, key, defaults))
+
+
+class MapActionWrapper(TransformWrapper):
+    """Sends `function(action)` to the environment, cast to its action spec.
+
+    `spec` describes the actions that the function takes; by default, the inner ones.
+    """
+
+    def __init__(
+        self, environment: dm_env.Environment, function: Callable[[Any], Any], spec: Any = None
+    ) -> None:
+        super().__init__(environment, action=lambda inner: Map(inner, None, spec, function))
+
+
+_PRESETS = {"sonic": ("LEFT", "RIGHT", "LEFT+DOWN", "RIGHT+DOWN", "DOWN", "DOWN+B", "B")}
+
+
+class ButtonActionWrapper(TransformWrapper):
+    """Offers combinations of buttons as one discrete action.
+
+    Args:
+        environment: Its action has a 0 or 1 for each button.
+        combinations: Each is `"DOWN+B"` or `["DOWN", "B"]`; an empty one presses nothing. The
+            word `"sonic"` stands for the seven that Sonic needs.
+        buttons: The buttons' names, in order. By default, `environment.buttons`.
+    """
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        combinations: str | Iterable[Any] = "sonic",
+        buttons: Sequence[str] | None = None,
+    ) -> None:
+        if isinstance(combinations, str):
+            combinations = _PRESETS[one_of(self, "combinations", combinations, _PRESETS)]
+        names = list(getattr(environment, "buttons", ()) if buttons is None else buttons)
+        super().__init__(environment, action=lambda spec: Buttons(spec, combinations, names))

@@ -12,14 +12,15 @@ from dm_env import StepType, TimeStep
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import real_number, whole_number
+from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.stack import info_entry
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, with_zero
-from envkit.specs.reading import LeafReader
-from envkit.transforms.images import Resize, image_size, require_rgb
-from envkit.wrappers.atari_adapters import AtariDopamineWrapper, GymAtariAdapter
-from envkit.wrappers.base import EpisodeWrapper
-from envkit.wrappers.frame_stacking import FrameStacker
-from envkit.wrappers.rewards import info_entry, require_scalar_reward
+from envkit.specs.reading import Reader
+from envkit.transforms.frames import FrameBuffer
+from envkit.transforms.images import Resize, image_size
+from envkit.wrappers.rewards import require_scalar_reward
 
 __all__ = ["AtariDopamineWrapper", "AtariWrapper", "AtariWrapperDopamine", "GymAtariAdapter"]
 
@@ -46,7 +47,7 @@ class AtariWrapper(EpisodeWrapper):
         grayscaling: Makes frames grey, with no channel axis.
     """
 
-    _constants = EpisodeWrapper._constants | {"_resize", "_read_screen", "_read_index"}
+    _unsaved = {"_resize"}
     _resize_method = "pillow"
 
     def __init__(
@@ -82,17 +83,17 @@ class AtariWrapper(EpisodeWrapper):
         self._grey, self._to_float = grayscaling, to_float
         self._screens: list[Any] = []
         screen, action = self._screen_and_action()
-        self._read_screen = LeafReader(screen, copy=True).read
-        self._read_index = LeafReader(action).read_action
+        self._read_screen = Reader(screen, self, "observation", copy=True).read
+        self._read_index = Reader(action, self, "action").read
 
         size = screen.shape[:2] if scale_dims is None else scale_dims
         frame = BoundedArray(screen.shape[: 2 if grayscaling else 3], np.uint8, 0, 255)
         self._resize = Resize(frame, image_size(self, "scale_dims", size), self._resize_method)
         count = whole_number(self, "num_stacked_frames", num_stacked_frames, 1, 1000)
-        self._stacker = FrameStacker(count, flatten_frame_stack)
+        self._stacker = FrameBuffer(self, count, flatten_frame_stack, "zero", -1)
         dtype, high = (np.float64, 1) if to_float else (np.uint8, 255)
         name = "grayscale" if grayscaling else "RGB"
-        pixels = self._stacker.update_spec(bounded(self._resize.spec.shape, dtype, 0, high, name))
+        pixels = self._stacker.spec(bounded(self._resize.spec.shape, dtype, 0, high, name))
         reward = Array((), np.float64, require_scalar_reward(self).name)
         if math.isfinite(self._max_reward):
             reward = bounded((), np.float64, -self._max_reward, self._max_reward, reward.name)
@@ -117,12 +118,16 @@ class AtariWrapper(EpisodeWrapper):
                 "expected a uint8 screen and one discrete action",
                 "Wrap envkit.load('atari:GAME'), or a GymAtariAdapter.",
             ).within(self)
-        self._named("observation", require_rgb, (), screen)
+        if screen.shape[2:] != (3,):
+            raise SpecError(
+                f"expected RGB of shape (height, width, 3), got shape {screen.shape}",
+                "Give colour frames, before any stacking, with channels last.",
+            ).within(self, "observation")
         return screen, action
 
     def _screen(self, timestep: TimeStep) -> Any:
         screen = timestep.observation[0] if self._adapted else timestep.observation
-        return self._named("observation", self._read_screen, screen, ())
+        return self._read_screen(screen, ())
 
     def _lives_at(self, timestep: TimeStep) -> Any:
         if not (self._zero_discount or self._shows_lives):
@@ -131,11 +136,11 @@ class AtariWrapper(EpisodeWrapper):
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._frames, self._lives = 0, self._lives_at(timestep)
-        self._stacker.reset()
+        self._stacker.clear()
         return dm_env.restart(self._observation([self._screen(timestep)]))
 
     def _step_source(self, action: Any) -> TimeStep:
-        index = self._named("action", self._read_index, action, ())
+        index = self._read_index(action, ())
         screens, reward, discount = [], 0.0, 1.0
         for _ in range(self._repeats):
             timestep = self._environment.step([index] if self._adapted else index)
@@ -159,7 +164,7 @@ class AtariWrapper(EpisodeWrapper):
     def _observation(self, screens: list[Any]) -> Any:
         self._screens = screens
         frame = self._resize.apply(self._pool(screens), ())
-        pixels = self._stacker.step(frame / 255.0 if self._to_float else frame)
+        pixels = self._stacker.push(frame / 255.0 if self._to_float else frame)
         return (pixels, self._lives) if self._shows_lives else pixels
 
     def _pool(self, screens: list[Any]) -> Any:

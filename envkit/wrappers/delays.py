@@ -6,28 +6,25 @@ import collections
 from typing import Any
 
 import dm_env
-import numpy as np
 from dm_env import TimeStep
 
 from envkit._arguments import whole_number
-from envkit.specs.bounds import with_zero
+from envkit.core.episode import EpisodeWrapper
+from envkit.specs.bounds import nearest, with_zero
 from envkit.specs.reading import Reader
 from envkit.specs.structure import map_leaves
-from envkit.wrappers.base import EpisodeWrapper
 
 _MAX_DELAY = 100_000
 
 
 class _Delaying(EpisodeWrapper):
-    _constants = EpisodeWrapper._constants | {"_copy"}
     _field: str
 
     def __init__(self, environment: dm_env.Environment, delay: int) -> None:
         super().__init__(environment)
         self._delay = whole_number(self, "delay", delay, 0, _MAX_DELAY)
         spec = getattr(self._specs, f"{self._field}s")
-        method = "read_action" if self._field == "action" else "read"
-        self._copy = self._named(self._field, Reader, spec, method, copy=True).read
+        self._copy = Reader(spec, self, self._field, copy=True).read
         self._queue: collections.deque[Any] = collections.deque(maxlen=self._delay + 1)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
@@ -36,7 +33,7 @@ class _Delaying(EpisodeWrapper):
 
     def _delayed(self, value: Any) -> Any:
         """What came `delay` values ago, or until then, the episode's first."""
-        self._queue.append(self._named(self._field, self._copy, value, ()))
+        self._queue.append(self._copy(value, ()))
         return self._copy(self._queue[0], ())
 
 
@@ -82,7 +79,7 @@ class RewardDelayWrapper(_Delaying):
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         super()._on_first(timestep)
-        self._delayed(map_leaves(lambda _, r: np.zeros(r.shape, r.dtype)[()], self._specs.rewards))
+        self._delayed(nearest(self._specs.rewards))
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:

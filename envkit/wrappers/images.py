@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dm_env
 
 from envkit import transforms
-from envkit.wrappers.transforming import TransformWrapper
-
-_Keys = Iterable[Any] | None
+from envkit._types import Keys
+from envkit.core.layer import TransformWrapper
 
 
 class ResizeWrapper(TransformWrapper):
@@ -21,7 +20,7 @@ class ResizeWrapper(TransformWrapper):
         environment: dm_env.Environment,
         size: int | Sequence[int] = (84, 84),
         method: str = "area",
-        keys: _Keys = None,
+        keys: Keys = None,
     ) -> None:
         super().__init__(
             environment, observation=lambda spec: transforms.Resize(spec, size, method, keys)
@@ -31,7 +30,7 @@ class ResizeWrapper(TransformWrapper):
 class DownsampleWrapper(TransformWrapper):
     """Shrinks images by area, to `side // ratio` on each side."""
 
-    def __init__(self, environment: dm_env.Environment, ratio: float, keys: _Keys = None) -> None:
+    def __init__(self, environment: dm_env.Environment, ratio: float, keys: Keys = None) -> None:
         super().__init__(
             environment, observation=lambda spec: transforms.Downsample(spec, ratio, keys)
         )
@@ -41,7 +40,7 @@ class GrayscaleWrapper(TransformWrapper):
     """Turns RGB images grey: (height, width), or with `keep_channel`, (height, width, 1)."""
 
     def __init__(
-        self, environment: dm_env.Environment, keep_channel: bool = False, keys: _Keys = None
+        self, environment: dm_env.Environment, keep_channel: bool = False, keys: Keys = None
     ) -> None:
         super().__init__(
             environment, observation=lambda spec: transforms.Grayscale(spec, keep_channel, keys)
@@ -51,7 +50,7 @@ class GrayscaleWrapper(TransformWrapper):
 class ChannelsFirstWrapper(TransformWrapper):
     """Makes images (channels, height, width), as PyTorch expects."""
 
-    def __init__(self, environment: dm_env.Environment, keys: _Keys = None) -> None:
+    def __init__(self, environment: dm_env.Environment, keys: Keys = None) -> None:
         super().__init__(environment, observation=lambda spec: transforms.ChannelsFirst(spec, keys))
 
 
@@ -59,7 +58,7 @@ class ImageToFloatWrapper(TransformWrapper):
     """Divides uint8 images by 255, into floats in [0, 1]."""
 
     def __init__(
-        self, environment: dm_env.Environment, dtype: Any = "float32", keys: _Keys = None
+        self, environment: dm_env.Environment, dtype: Any = "float32", keys: Keys = None
     ) -> None:
         super().__init__(
             environment, observation=lambda spec: transforms.ImageToFloat(spec, dtype, keys)

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import dm_env
-import numpy as np
 from dm_env import StepType, TimeStep
 
 from envkit._arguments import one_of
-from envkit.specs.bounds import with_zero
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.stack import info_entry
+from envkit.specs.bounds import nearest, with_zero
 from envkit.specs.reading import Reader
 from envkit.specs.structure import map_leaves
-from envkit.wrappers.base import EpisodeWrapper
-from envkit.wrappers.rewards import info_entry
 from envkit.wrappers.starts import valid_action
 
 
@@ -29,7 +28,7 @@ class LifeLossWrapper(EpisodeWrapper):
         key: The name of the info entry.
     """
 
-    _constants = EpisodeWrapper._constants | {"_noop", "_copy"}
+    _unsaved = {"_noop"}
 
     def __init__(
         self,
@@ -68,6 +67,6 @@ class LifeLossWrapper(EpisodeWrapper):
         if self._lives >= before or (self._mode == "end" and self._lives <= 0):
             return timestep
         self._resumes = self._mode == "end" and not timestep.last()
-        zero = map_leaves(lambda _, d: np.zeros(d.shape, d.dtype)[()], self._specs.discounts)
+        zero = nearest(self._specs.discounts)
         step_type = timestep.step_type if self._mode == "discount" else StepType.LAST
         return timestep._replace(step_type=step_type, discount=zero)

@@ -11,40 +11,13 @@ import numpy as np
 from dm_env import TimeStep
 
 from envkit._arguments import whole_number
-from envkit.errors import SpecError
+from envkit._types import ValueTree
+from envkit.core.episode import EpisodeWrapper, KeepsValues
+from envkit.core.returns import ReturnCounter
+from envkit.errors import SpecError, blaming
 from envkit.specs.environment import FIELDS
-from envkit.specs.reading import Reader
-from envkit.specs.structure import Structure, map_leaves
+from envkit.specs.structure import Structure
 from envkit.specs.validation import StrictActions, validate_with
-from envkit.wrappers.base import EpisodeWrapper
-
-
-def total(episode_return: object) -> float:
-    """One number for a return that may be a vector or a tree."""
-    sums: list[float] = []
-    map_leaves(lambda _, leaf: sums.append(float(np.sum(leaf))), episode_return)
-    return sum(sums)
-
-
-class ReturnCounter:
-    """Adds up an episode's rewards in float64, in the structure of their spec."""
-
-    def __init__(self, reward_spec: Any) -> None:
-        self._reader = Reader(reward_spec, "read_reward")
-        self.reset()
-
-    def reset(self) -> None:
-        self._total = [np.zeros(leaf.shape)[()] for leaf in self._reader.structure.leaves]
-        self.steps = 0
-
-    def add(self, reward: Any) -> None:
-        parts = self._reader.leaves(reward)
-        self._total = [old + part for old, part in zip(self._total, parts, strict=True)]
-        self.steps += 1
-
-    @property
-    def total(self) -> Any:
-        return self._reader.structure.unflatten(self._total)
 
 
 class EpisodeStatistics(NamedTuple):
@@ -55,7 +28,7 @@ class EpisodeStatistics(NamedTuple):
     seconds: float
 
 
-class EpisodeStatisticsWrapper(EpisodeWrapper):
+class EpisodeStatisticsWrapper(KeepsValues, EpisodeWrapper):
     """Keeps the return and length of episodes, as this layer sees them.
 
     At LAST, `get_info()["episode"]` also has them, under Gymnasium's keys `r`, `l` and `t`.
@@ -65,11 +38,9 @@ class EpisodeStatisticsWrapper(EpisodeWrapper):
         num_episodes: How many episodes have finished.
     """
 
-    _keeps_values = True
-
     def __init__(self, environment: dm_env.Environment, history: int = 100) -> None:
         super().__init__(environment)
-        self._counter = self._named("reward", ReturnCounter, self._specs.rewards)
+        self._counter = ReturnCounter(self._specs.rewards, self)
         self.finished_episodes: collections.deque[EpisodeStatistics] = collections.deque(
             maxlen=whole_number(self, "history", history, 1, 2**31)
         )
@@ -98,7 +69,7 @@ class EpisodeStatisticsWrapper(EpisodeWrapper):
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        self._named("reward", self._counter.add, timestep.reward)
+        self._counter.add(timestep.reward)
         if timestep.last():
             seconds = time.perf_counter() - self._started
             finished = EpisodeStatistics(self.episode_return, self.episode_length, seconds)
@@ -108,19 +79,18 @@ class EpisodeStatisticsWrapper(EpisodeWrapper):
         return timestep
 
 
-class ValidatingWrapper(EpisodeWrapper):
+class ValidatingWrapper(KeepsValues, EpisodeWrapper):
     """Raises `SpecError` at the first action or timestep that does not fit its spec, or is NaN.
 
     Nothing is cast, but for Python numbers and lists in actions, which have no dtype.
     """
 
-    _keeps_values = True
-    _constants = EpisodeWrapper._constants | {"_structures", "_strict"}
+    _unsaved = {"_structures"}
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)
         self._structures = {
-            field: self._named(field, Structure, spec)
+            field: Structure(spec, owner=self, field=field)
             for field, spec in zip(FIELDS, self._specs, strict=True)
         }
         self._strict = StrictActions(self._specs.actions)
@@ -132,8 +102,9 @@ class ValidatingWrapper(EpisodeWrapper):
         return timestep
 
     def _step_source(self, action: Any) -> TimeStep:
-        action = self._named("action", self._strict, action)
-        self._named("action", self._validate, "action", action)
+        with blaming(self, "action"):
+            action = self._strict(action)
+        self._validate("action", action)
         timestep = self._environment.step(action)
         if timestep.first():
             raise SpecError("step gave FIRST in mid-episode", "End an episode with LAST first.")
@@ -142,17 +113,18 @@ class ValidatingWrapper(EpisodeWrapper):
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         if timestep.reward is not None or timestep.discount is not None:
             raise SpecError("FIRST has a reward or discount", "Return dm_env.restart(...).")
-        self._named("observation", self._validate, "observation", timestep.observation)
+        self._validate("observation", timestep.observation)
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         for field in ("observation", "reward", "discount"):
-            self._named(field, self._validate, field, getattr(timestep, field))
+            self._validate(field, getattr(timestep, field))
         return timestep
 
-    def _validate(self, field: str, value: Any) -> None:
+    def _validate(self, field: str, value: ValueTree) -> None:
         structure = self._structures[field]
-        validate_with(structure, value)
-        for (path, leaf), item in zip(structure.items(), structure.flatten(value), strict=True):
-            if leaf.dtype.kind == "f" and np.isnan(item).any():
-                raise SpecError("expected numbers, got NaN", "Find where it is made.", path)
+        with blaming(self, field):
+            validate_with(structure, value)
+            for (path, leaf), item in zip(structure.items(), structure.flatten(value), strict=True):
+                if leaf.dtype.kind == "f" and np.isnan(item).any():
+                    raise SpecError("expected numbers, got NaN", "Find where it is made.", path)

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
+from envkit._types import Keys
+from envkit.core.leafwise import LeafFilter, LeafwiseWrapper
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, is_continuous, is_numeric, with_zero
+from envkit.specs.bounds import bounds, is_continuous, is_numeric, nearest, with_zero
 from envkit.specs.kinds import OneHotArray
 from envkit.specs.structure import Path, Structure
 from envkit.transforms.selection import chosen_paths
-from envkit.wrappers.base import EpisodeWrapper
-from envkit.wrappers.extending import Extension
-from envkit.wrappers.leafwise import LeafFilter, LeafwiseWrapper
-
-_Keys = Iterable[Any] | None
-_MAX_DUMMIES = 1_000_000
 
 
-def _suitable(spec: Any, keys: _Keys, suits: Callable[[Array], bool], kind: str) -> set[Path]:
+def _suitable(spec: Any, keys: Keys, suits: Callable[[Array], bool], kind: str) -> set[Path]:
     chosen = chosen_paths(spec, keys)
     found = {path for path, leaf in Structure(spec).items() if path in chosen and suits(leaf)}
     if keys is not None and found != chosen:
@@ -54,7 +49,7 @@ class _Noisy(LeafwiseWrapper):
         self,
         environment: dm_env.Environment,
         std: float,
-        keys: _Keys = None,
+        keys: Keys = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(environment)
@@ -91,7 +86,7 @@ class _Outage(LeafFilter):
     def __init__(self, spec: Array, probability: float, steps: int, holds: bool) -> None:
         self.spec = spec
         self._probability, self._steps, self._holds = probability, steps, holds
-        self._zero = np.clip(np.zeros(spec.shape, spec.dtype), *bounds(spec)).astype(spec.dtype)
+        self._zero = nearest(spec)
 
     def reset(self) -> None:
         self._left = np.zeros(self.spec.shape, np.int64)
@@ -122,7 +117,7 @@ class _Failing(LeafwiseWrapper):
         environment: dm_env.Environment,
         probability: float,
         steps: int = 1,
-        keys: _Keys = None,
+        keys: Keys = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(environment)
@@ -163,37 +158,3 @@ class StuckActionWrapper(_Failing):
 
     _field = "action"
     _holds = True
-
-
-class DummyObservationWrapper(EpisodeWrapper):
-    """Adds `size` standard normal numbers, which mean nothing, to the observation as `key`.
-
-    An observation that is not a dict moves under `observation`.
-    """
-
-    _constants = EpisodeWrapper._constants | {"_extend"}
-
-    def __init__(
-        self,
-        environment: dm_env.Environment,
-        size: int,
-        key: str = "dummy",
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(environment)
-        self._size, self._key = whole_number(self, "size", size, 1, _MAX_DUMMIES), key
-        extra = {key: Array((self._size,), np.float64, key)}
-        self._extend = self._named("observation", Extension, self._specs.observations, extra)
-        self._set_specs(observations=self._extend.spec)
-        self._random = self._generator(seed)
-
-    def _on_reseed(self, seed: int) -> None:
-        self._random = self._generator(seed)
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        return self._on_step(timestep)
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        extra = {self._key: self._random.standard_normal(self._size)}
-        observation = self._named("observation", self._extend, timestep.observation, extra)
-        return timestep._replace(observation=observation)

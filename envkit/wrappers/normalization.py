@@ -12,23 +12,26 @@ from dm_env import TimeStep
 from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import real_number
-from envkit.errors import SpecError
+from envkit._types import SpecTree
+from envkit.core.episode import EpisodeWrapper
+from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import is_continuous, is_numeric
+from envkit.specs.images import keeping_axes
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Structure, path_name
 from envkit.transforms.selection import chosen_paths
-from envkit.wrappers.base import EpisodeWrapper
-from envkit.wrappers.running_statistics import Moments, RunningStatistics
+from envkit.transforms.statistics import Moments, RunningStatistics, prepare_statistics
 
 
 class _Normalizer(EpisodeWrapper):
     """What the two normalisers share: statistics, freezing, and the new spec."""
 
-    _constants = EpisodeWrapper._constants | {"_statistics", "_structure", "_leaves", "frozen"}
+    _unsaved = {"_statistics", "_structure", "_leaves", "frozen"}
 
     def _prepare(
         self,
-        spec: Any,
+        field: str,
+        spec: SpecTree,
         paths: set[Path],
         statistics: RunningStatistics | None,
         frozen: bool,
@@ -43,18 +46,19 @@ class _Normalizer(EpisodeWrapper):
         self.frozen = bool(frozen)
         self._clip = None if clip is None else real_number(self, "clip", clip, 0)
         self._epsilon = real_number(self, "epsilon", epsilon, math.ulp(0))
-        self._structure = Structure(spec)
+        self._structure = Structure(spec, owner=self, field=field)
         self._leaves = []
         leaves = list(self._structure.leaves)
         for index, (path, leaf) in enumerate(self._structure.items()):
             if path in paths:
-                leaves[index] = self._leaf_spec(path, leaf)
-                reader = LeafReader(leaf, path, np.float64)
+                leaves[index] = keeping_axes(leaf, self._leaf_spec(path, leaf))
+                reader = LeafReader(leaf, path, np.float64, owner=self, field=field)
                 self._leaves.append((index, path_name(path), reader, leaves[index].dtype))
         if not self._leaves:
             raise SpecError("no leaf is floating-point", "Name the leaves to normalise in `keys`.")
         self._statistics = RunningStatistics() if statistics is None else statistics
-        self._statistics._adopt({reader.path: reader.shape for _, _, reader, _ in self._leaves})
+        shapes = {reader.path: reader.shape for _, _, reader, _ in self._leaves}
+        prepare_statistics(self._statistics, shapes)
         return self._structure.unflatten(leaves)
 
     @property
@@ -116,20 +120,18 @@ class NormalizeObservationWrapper(_Normalizer):
     ) -> None:
         super().__init__(environment)
         spec = self._specs.observations
-        paths = self._named("observation", chosen_paths, spec, keys)
-        if keys is None:
-            paths = {path for path, leaf in Structure(spec).items() if is_continuous(leaf)}
         options = (statistics, frozen, clip, epsilon)
-        self._set_specs(
-            observations=self._named("observation", self._prepare, spec, paths, *options)
-        )
+        with blaming(self, "observation"):
+            paths = chosen_paths(spec, keys)
+            if keys is None:
+                paths = {path for path, leaf in Structure(spec).items() if is_continuous(leaf)}
+            self._set_specs(observations=self._prepare("observation", spec, paths, *options))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         return self._on_step(timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        observation = self._named("observation", self._normalize, timestep.observation)
-        return timestep._replace(observation=observation)
+        return timestep._replace(observation=self._normalize(timestep.observation))
 
     def _normalize(self, observation: Any) -> Any:
         leaves = self._structure.flatten(observation)
@@ -160,16 +162,18 @@ class NormalizeRewardWrapper(_Normalizer):
         super().__init__(environment)
         self._discount_factor = real_number(self, "discount_factor", discount_factor, 0, 1)
         spec = self._specs.rewards
-        paths = self._named("reward", chosen_paths, spec, None)
         options = (statistics, frozen, clip, epsilon)
-        self._set_specs(rewards=self._named("reward", self._prepare, spec, paths, *options))
+        with blaming(self, "reward"):
+            self._set_specs(
+                rewards=self._prepare("reward", spec, chosen_paths(spec, None), *options)
+            )
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._returns: list[Any] = [0.0] * len(self._leaves)
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        return timestep._replace(reward=self._named("reward", self._normalize, timestep.reward))
+        return timestep._replace(reward=self._normalize(timestep.reward))
 
     def _normalize(self, reward: Any) -> Any:
         leaves = self._structure.flatten(reward)

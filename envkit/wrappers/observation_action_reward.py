@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import dm_env
 from dm_env import TimeStep
 
+from envkit.core.episode import EpisodeWrapper
 from envkit.specs.bounds import default_value
 from envkit.specs.reading import Reader
 from envkit.specs.serialization import register_namedtuple
-from envkit.wrappers.base import EpisodeWrapper
 
 __all__ = ["OAR", "ObservationActionRewardWrapper"]
 
@@ -29,18 +29,18 @@ register_namedtuple(OAR)
 class ObservationActionRewardWrapper(EpisodeWrapper):
     """Makes the observation an `OAR`. At FIRST, action and reward are `specs.default_value`."""
 
-    _constants = EpisodeWrapper._constants | {"_copy_action", "_copy_reward", "_defaults"}
+    _unsaved = {"_defaults"}
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)
         observations, actions, rewards, _ = self._specs
-        self._copy_action = self._named("action", Reader, actions, "read_action", copy=True).read
-        self._copy_reward = self._named("reward", Reader, rewards, copy=True).read
+        self._copy_action = Reader(actions, self, "action", copy=True).read
+        self._copy_reward = Reader(rewards, self, "reward", copy=True).read
         self._defaults = default_value((actions, rewards))
         self._set_specs(observations=OAR(observations, actions, rewards))
 
     def _step_source(self, action: Any) -> TimeStep:
-        self._last_action = self._named("action", self._copy_action, action, ())
+        self._last_action = self._copy_action(action, ())
         return self._environment.step(self._copy_action(self._last_action, ()))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
@@ -50,5 +50,5 @@ class ObservationActionRewardWrapper(EpisodeWrapper):
         return self._with(timestep, self._last_action, timestep.reward)
 
     def _with(self, timestep: TimeStep, action: Any, reward: Any) -> TimeStep:
-        reward = self._named("reward", self._copy_reward, reward, ())
+        reward = self._copy_reward(reward, ())
         return timestep._replace(observation=OAR(timestep.observation, action, reward))

@@ -2,44 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import dm_env
 
 from envkit import transforms
-from envkit.wrappers.transforming import TransformWrapper
-
-
-class ConcatObservationWrapper(TransformWrapper):
-    """Joins the observation's leaves into one vector named `state`, keys in sorted order.
-
-    `name_filter` chooses top-level keys, or paths such as `arm/angle`.
-
-    >>> from envkit.testing import fakes
-    >>> env = ConcatObservationWrapper(fakes.CountingEnvironment())
-    >>> env.reset().observation.tolist(), sorted(env.split([3, 7]))
-    ([0, 0], ['episode', 'step'])
-    """
-
-    _constants = TransformWrapper._constants | {"_concat"}
-
-    def __init__(
-        self, environment: dm_env.Environment, name_filter: Iterable[Any] | None = None
-    ) -> None:
-        def build(spec: Any) -> transforms.Transform:
-            if name_filter is None:
-                self._concat = transforms.Concat(spec)
-                return self._concat
-            chosen = transforms.Filter(spec, name_filter)
-            self._concat = transforms.Concat(chosen.spec)
-            return transforms.Chain(spec, chosen, self._concat)
-
-        super().__init__(environment, observation=build)
-
-    def split(self, vector: Any) -> Any:
-        """Takes a vector, or many along leading axes, back to its named parts."""
-        return self._named("observation", self._concat.inverse, vector)
+from envkit.core.layer import TransformWrapper
+from envkit.transforms.functions import Map
 
 
 class FlattenObservationWrapper(TransformWrapper):
@@ -47,13 +17,6 @@ class FlattenObservationWrapper(TransformWrapper):
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment, observation=transforms.Flatten)
-
-
-class ExpandScalarObservationShapesWrapper(TransformWrapper):
-    """Gives each scalar leaf of the observation the shape `(1,)`."""
-
-    def __init__(self, environment: dm_env.Environment) -> None:
-        super().__init__(environment, observation=transforms.ExpandScalars)
 
 
 class FilterObservationWrapper(TransformWrapper):
@@ -78,3 +41,20 @@ class ScaleObservationWrapper(TransformWrapper):
 
     def __init__(self, environment: dm_env.Environment, keys: Iterable[Any] | None = None) -> None:
         super().__init__(environment, observation=lambda spec: transforms.UnitScale(spec, keys))
+
+
+class MapObservationWrapper(TransformWrapper):
+    """Replaces each observation by `function(observation)`, cast to `spec`.
+
+    Without `spec`, the function is called on a few samples to learn one, which has no bounds.
+
+    >>> from envkit.testing import fakes
+    >>> env = MapObservationWrapper(fakes.CountingEnvironment(), lambda o: o["step"] / 10)
+    >>> env.observation_spec().dtype
+    dtype('float64')
+    """
+
+    def __init__(
+        self, environment: dm_env.Environment, function: Callable[[Any], Any], spec: Any = None
+    ) -> None:
+        super().__init__(environment, observation=lambda inner: Map(inner, function, spec))

@@ -12,11 +12,12 @@ from dm_env import TimeStep
 from dm_env.specs import BoundedArray
 
 from envkit._extras import require
+from envkit.core.bridge import PreparesRendering
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.stack import can_render, find_layer
 from envkit.errors import SpecError, UnsupportedError
+from envkit.transforms.extension import Extension
 from envkit.transforms.images import Resize, image_size
-from envkit.wrappers.base import EpisodeWrapper
-from envkit.wrappers.bridge import can_render
-from envkit.wrappers.extending import Extension
 
 
 class PixelObservationWrapper(EpisodeWrapper):
@@ -32,7 +33,7 @@ class PixelObservationWrapper(EpisodeWrapper):
         camera_id: A dm_control camera's name or number. By default, the suite's choice.
     """
 
-    _constants = EpisodeWrapper._constants | {"_extend", "_options", "_resize"}
+    _unsaved = {"_options", "_resize"}
 
     def __init__(
         self,
@@ -65,15 +66,12 @@ class PixelObservationWrapper(EpisodeWrapper):
             require("cv2", "images")
         if camera_id is not None:
             self._options["camera_id"] = camera_id
-        # A suite's way to refuse now what would fail at the first frame.
-        if (prepare := getattr(environment, "_prepare_rendering", None)) is not None:
-            prepare(**self._options)
+        if (bridge := find_layer(self._environment, PreparesRendering)) is not None:
+            bridge.prepare_rendering(**self._options)
         spec = BoundedArray((height, width, 3), np.uint8, 0, 255, key)
         self._extend = None
         if not pixels_only:
-            self._extend = self._named(
-                "observation", Extension, self._specs.observations, {key: spec}
-            )
+            self._extend = Extension(self, self._specs.observations, {key: spec})
         self._set_specs(observations=spec if self._extend is None else self._extend.spec)
 
     def _renderer(self) -> Any:
@@ -86,7 +84,7 @@ class PixelObservationWrapper(EpisodeWrapper):
             raise SpecError(
                 f"render gave {frame.dtype} of shape {frame.shape}",
                 "Return uint8 of shape (height, width, 3).",
-            )
+            ).within(self, "observation")
         if frame.shape[:2] == self._size:
             return frame.copy()
         if self._resize is None or self._resize.source_spec.shape != frame.shape:
@@ -97,8 +95,6 @@ class PixelObservationWrapper(EpisodeWrapper):
         return self._on_step(timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        observation = self._named("observation", self._frame)
-        if self._extend is not None:
-            extra = {self._key: observation}
-            observation = self._named("observation", self._extend, timestep.observation, extra)
-        return timestep._replace(observation=observation)
+        if self._extend is None:
+            return timestep._replace(observation=self._frame())
+        return self._extend(timestep, {self._key: self._frame()})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import dm_env
@@ -10,13 +11,14 @@ from dm_env import TimeStep
 from dm_env.specs import Array, BoundedArray
 
 from envkit import transforms
-from envkit._arguments import real_number, suggestion, whole_number
+from envkit._arguments import real_number
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.layer import TransformWrapper
+from envkit.core.stack import info_entry
 from envkit.errors import SpecError
-from envkit.specs.bounds import is_numeric
-from envkit.specs.reading import LeafReader
-from envkit.wrappers.base import EpisodeWrapper
-from envkit.wrappers.sums import RewardSum
-from envkit.wrappers.transforming import TransformWrapper
+from envkit.specs.bounds import bounds, is_numeric
+from envkit.specs.reading import LeafReader, Reader
+from envkit.transforms.functions import Map
 
 
 class ScaleRewardWrapper(TransformWrapper):
@@ -42,40 +44,6 @@ class SignRewardWrapper(TransformWrapper):
         super().__init__(environment, reward=transforms.Sign)
 
 
-class DelayedRewardWrapper(EpisodeWrapper):
-    """Pays the sum of rewards every `accumulation_period` steps and at LAST, and 0 otherwise.
-
-    With None, it pays at LAST only.
-    """
-
-    _constants = EpisodeWrapper._constants | {"_sum"}
-
-    def __init__(
-        self, environment: dm_env.Environment, accumulation_period: int | None = 1
-    ) -> None:
-        super().__init__(environment)
-        self._period = None
-        if accumulation_period is not None:
-            self._period = whole_number(self, "accumulation_period", accumulation_period)
-        self._sum = self._named("reward", RewardSum, self._specs.rewards, self._period, empty=True)
-        if self._period != 1:
-            self._set_specs(rewards=self._sum.spec)
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._total, self._waited = self._sum.zero(), 0
-        return timestep
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        if self._period == 1:
-            return timestep
-        self._total = self._named("reward", self._sum.add, self._total, timestep.reward)
-        self._waited += 1
-        paid = self._sum.zero()
-        if self._waited == self._period or timestep.last():
-            paid, self._total, self._waited = self._total, paid, 0
-        return timestep._replace(reward=self._named("reward", self._sum.reward, paid))
-
-
 def require_scalar_reward(wrapper: EpisodeWrapper) -> Any:
     """The wrapper's inner reward spec, which must be one number."""
     spec = wrapper.environment.reward_spec()
@@ -83,15 +51,6 @@ def require_scalar_reward(wrapper: EpisodeWrapper) -> Any:
         error = SpecError(f"expected one number, got {spec!r}", "Sum it with MapRewardWrapper.")
         raise error.within(wrapper, "reward")
     return spec
-
-
-def info_entry(environment: Any, key: str) -> Any:
-    """The entry `key` of the last step's info."""
-    info = environment.get_info()
-    if key not in info:
-        fix = suggestion(key, info) if info else "The environment gives no info."
-        raise SpecError(f"the step's info has no key {key!r}", fix)
-    return info[key]
 
 
 class SparseRewardWrapper(EpisodeWrapper):
@@ -116,7 +75,7 @@ class ThresholdRewardWrapper(EpisodeWrapper):
         super().__init__(environment)
         self._threshold = real_number(self, "threshold", threshold)
         inner = require_scalar_reward(self)
-        self._reader = LeafReader(inner)
+        self._reader = LeafReader(inner, owner=self, field="reward")
         self._set_specs(rewards=BoundedArray((), inner.dtype, 0, 1, inner.name))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
@@ -124,10 +83,40 @@ class ThresholdRewardWrapper(EpisodeWrapper):
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        reward = self._named("reward", self._reader.read, timestep.reward)
+        reward = self._reader.read(timestep.reward)
         # A float32 reward of 0.7 has reached the threshold 0.7, though it is a little below.
         threshold = reward.dtype.type(self._threshold) if reward.dtype.kind == "f" else None
         reached = reward >= (self._threshold if threshold is None else threshold)
         pays = bool(reached) and not self._paid
         self._paid |= pays
         return timestep._replace(reward=self._specs.rewards.dtype.type(pays))
+
+
+class MapRewardWrapper(TransformWrapper):
+    """Replaces each reward by `function(reward)`. `spec` is as for `MapObservationWrapper`."""
+
+    def __init__(
+        self, environment: dm_env.Environment, function: Callable[[Any], Any], spec: Any = None
+    ) -> None:
+        super().__init__(environment, reward=lambda inner: Map(inner, function, spec))
+
+
+class AllowBacktrackingWrapper(EpisodeWrapper):
+    """Pays only for raising the episode's best total reward, so that going back costs nothing."""
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(environment)
+        inner = require_scalar_reward(self)
+        self._read = Reader(inner, self, "reward").read
+        high = np.maximum(bounds(inner)[1], inner.dtype.type(0))
+        self._set_specs(rewards=BoundedArray((), inner.dtype, 0, high, inner.name))
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        # How far the total is below its best. Unlike the two totals, it adds no rounding error.
+        self._behind = 0
+        return timestep
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        gain = self._read(timestep.reward, ()).item() - self._behind
+        self._behind = max(0, -gain)
+        return timestep._replace(reward=self._specs.rewards.dtype.type(max(gain, 0)))

@@ -11,11 +11,13 @@ from dm_env import TimeStep
 from dm_env.specs import Array
 
 from envkit._arguments import one_of, real_number
+from envkit.core.bridge import HasConstraints
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.stack import find_layer, info_entry
 from envkit.errors import UnsupportedError
 from envkit.specs.reading import LeafReader
-from envkit.wrappers.base import EpisodeWrapper
-from envkit.wrappers.extending import Extension
-from envkit.wrappers.rewards import info_entry, require_scalar_reward
+from envkit.transforms.extension import Extension
+from envkit.wrappers.rewards import require_scalar_reward
 
 _Measure = Callable[[Any, TimeStep], Any]
 
@@ -45,7 +47,7 @@ class SafetyConstraintsWrapper(EpisodeWrapper):
         violations: For each, the steps of this episode on which it did not hold.
     """
 
-    _constants = EpisodeWrapper._constants | {"_extend", "_checks", "constraint_names"}
+    _unsaved = {"_checks", "constraint_names"}
 
     def __init__(
         self,
@@ -56,9 +58,8 @@ class SafetyConstraintsWrapper(EpisodeWrapper):
         super().__init__(environment)
         coefficient = real_number(self, "safety_coeff", safety_coeff, 0, 1)
         if not isinstance(constraints, Mapping):
-            own: dict[str, _Measure] = getattr(environment, "_safety_constraints", lambda _: {})(
-                coefficient
-            )
+            bridge = find_layer(self._environment, HasConstraints)
+            own = {} if bridge is None else bridge.own_constraints(coefficient)
             if not own:
                 raise UnsupportedError(
                     f"{type(self).__name__}: this task has no constraints of its own. "
@@ -72,7 +73,7 @@ class SafetyConstraintsWrapper(EpisodeWrapper):
         self.violations = np.zeros(len(self._checks), np.int64)
         self._held = np.ones(len(self._checks), bool)
         extra = {"constraints": Array(self._held.shape, bool, "constraints")}
-        self._extend = self._named("observation", Extension, self._specs.observations, extra)
+        self._extend = Extension(self, self._specs.observations, extra)
         self._set_specs(observations=self._extend.spec)
 
     def get_info(self) -> dict[str, Any]:
@@ -89,9 +90,7 @@ class SafetyConstraintsWrapper(EpisodeWrapper):
         )
         if not timestep.first():
             self.violations = self.violations + ~self._held
-        extra = {"constraints": self._held}
-        observation = self._named("observation", self._extend, timestep.observation, extra)
-        return timestep._replace(observation=observation)
+        return self._extend(timestep, {"constraints": self._held})
 
 
 def _share_held(environment: Any, timestep: TimeStep) -> Any:
@@ -108,7 +107,7 @@ class MultiObjectiveRewardWrapper(EpisodeWrapper):
         objective_names: `task`, then the other names, in the vector's order.
     """
 
-    _constants = EpisodeWrapper._constants | {"_objectives", "_read", "objective_names"}
+    _unsaved = {"_objectives", "_read", "objective_names"}
 
     def __init__(
         self, environment: dm_env.Environment, objectives: Mapping[str, _Measure] | None = None
@@ -124,10 +123,13 @@ class MultiObjectiveRewardWrapper(EpisodeWrapper):
         self._objectives = _functions(self, "objectives", objectives)
         self.objective_names = ("task", *self._objectives)
         number = Array((), np.float64)
-        self._read = [LeafReader(number, (name,)).read_reward for name in self.objective_names]
+        self._read = [
+            LeafReader(number, (name,), owner=self, field="reward").read_reward
+            for name in self.objective_names
+        ]
         self._set_specs(rewards=Array((len(self._read),), np.float64, inner.name))
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         others = [measure(self._environment, timestep) for measure in self._objectives.values()]
         pairs = zip(self._read, [timestep.reward, *others], strict=True)
-        return timestep._replace(reward=np.array([self._named("reward", r, v) for r, v in pairs]))
+        return timestep._replace(reward=np.array([read(value) for read, value in pairs]))

@@ -9,10 +9,12 @@ import dm_env
 from dm_env import TimeStep
 
 from envkit._arguments import optional_seed, whole_number
+from envkit.core.episode import EpisodeWrapper, KeepsValues
+from envkit.core.wrapper import reseeder
+from envkit.errors import blaming
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
 from envkit.specs.validation import validate
-from envkit.wrappers.base import EnvironmentWrapper, EpisodeWrapper
 
 _MAX_STEPS = 1_000_000
 
@@ -20,9 +22,8 @@ _MAX_STEPS = 1_000_000
 def valid_action(wrapper: EpisodeWrapper, action: Any) -> Any:
     """A private copy of `action`, which must be valid for the wrapper's inner spec."""
     spec = wrapper.environment.action_spec()
-    action = wrapper._named("action", Reader(spec, "read_action", copy=True).read, action, ())
-    wrapper._named("action", validate, spec, action)
-    return action
+    with blaming(wrapper, "action"):
+        return validate(spec, Reader(spec, field="action", copy=True).read(action, ()))
 
 
 def _after(environment: dm_env.Environment, timestep: TimeStep, actions: Iterable[Any]) -> TimeStep:
@@ -44,7 +45,7 @@ class StartActionsWrapper(EpisodeWrapper):
     2
     """
 
-    _constants = EpisodeWrapper._constants | {"_actions", "_copy"}
+    _unsaved = {"_actions"}
 
     def __init__(self, environment: dm_env.Environment, actions: Iterable[Any]) -> None:
         super().__init__(environment)
@@ -61,8 +62,6 @@ class RandomStartsWrapper(EpisodeWrapper):
     It does so in a run's first episode if `on_startup`, and in all if `every_episode`.
     """
 
-    _constants = EpisodeWrapper._constants | {"_sample"}
-
     def __init__(
         self,
         environment: dm_env.Environment,
@@ -73,7 +72,8 @@ class RandomStartsWrapper(EpisodeWrapper):
     ) -> None:
         super().__init__(environment)
         self._limit = whole_number(self, "max_random_steps", max_random_steps, 1, _MAX_STEPS)
-        self._sample = self._named("action", Sampler, self._specs.actions)
+        with blaming(self, "action"):
+            self._sample = Sampler(self._specs.actions)
         self._on_startup, self._every_episode = bool(on_startup), bool(every_episode)
         self._on_reseed(seed)
 
@@ -88,17 +88,15 @@ class RandomStartsWrapper(EpisodeWrapper):
         return _after(self._environment, timestep, actions)
 
 
-class FixedStartWrapper(EpisodeWrapper):
+class FixedStartWrapper(KeepsValues, EpisodeWrapper):
     """Reseeds the environment inside before every episode, so that all start alike.
 
     Without `seed`, one is drawn once.
     """
 
-    _keeps_values = True
-
     def __init__(self, environment: dm_env.Environment, seed: int | None = None) -> None:
         super().__init__(environment)
-        self._inner_method("reseed", "reseed(seed)")
+        reseeder(self._environment)  # Refuses now, and not at the first reset.
         drawn = int(self._generator(None).integers(2**32))
         self._start_seed = drawn if seed is None else optional_seed(self, seed)
 
@@ -107,5 +105,5 @@ class FixedStartWrapper(EpisodeWrapper):
 
     def _reset_source(self) -> TimeStep:
         assert self._start_seed is not None
-        EnvironmentWrapper.reseed(self, self._start_seed)
+        reseeder(self._environment)(self._start_seed)
         return self._environment.reset()

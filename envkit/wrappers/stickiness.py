@@ -8,21 +8,17 @@ import dm_env
 from dm_env import TimeStep
 
 from envkit._arguments import real_number, whole_number
+from envkit.core.episode import EpisodeWrapper
 from envkit.specs.reading import Reader
-from envkit.wrappers.base import EpisodeWrapper
 
 
 class _Holding(EpisodeWrapper):
-    _constants = EpisodeWrapper._constants | {"_copy"}
-
     def __init__(
         self, environment: dm_env.Environment, probability: float, seed: int | None
     ) -> None:
         super().__init__(environment)
         self._probability = real_number(self, "probability", probability, 0, 1)
-        self._copy = self._named(
-            "action", Reader, self._specs.actions, "read_action", copy=True
-        ).read
+        self._copy = Reader(self._specs.actions, self, "action", copy=True).read
         self._random = self._generator(seed)
 
     def _on_reseed(self, seed: int) -> None:
@@ -33,7 +29,7 @@ class _Holding(EpisodeWrapper):
         return timestep
 
     def _step_source(self, action: Any) -> TimeStep:
-        action = self._named("action", self._copy, action, ())
+        action = self._copy(action, ())
         if not self._holds():
             self._held = action
         self._steps += 1

@@ -12,12 +12,12 @@ import numpy as np
 from dm_env import TimeStep
 
 from envkit._arguments import one_of, real_number, whole_number
-from envkit.errors import UnsupportedError
+from envkit.core.stack import can_render
+from envkit.core.writing import WritingWrapper
+from envkit.errors import UnsupportedError, blaming
+from envkit.media.pictures import ObservationPicture
+from envkit.media.video_file import VideoWriter, ffmpeg
 from envkit.specs.structure import Structure
-from envkit.wrappers.bridge import can_render
-from envkit.wrappers.pictures import ObservationPicture
-from envkit.wrappers.video_file import VideoWriter, ffmpeg
-from envkit.wrappers.writing import WritingWrapper
 
 
 class VideoWrapper(WritingWrapper):
@@ -61,7 +61,8 @@ class VideoWrapper(WritingWrapper):
         is_plain = type(self)._render_frame is VideoWrapper._render_frame
         if observation_key is not None or (is_plain and not can_render(self._environment)):
             spec = self._specs.observations
-            self._picture = self._named("observation", ObservationPicture, spec, observation_key)
+            with blaming(self, "observation"):
+                self._picture = ObservationPicture(spec, observation_key)
         ffmpeg()
         self._folder = pathlib.Path(path).expanduser().resolve()
         self._folder.mkdir(parents=True, exist_ok=True)

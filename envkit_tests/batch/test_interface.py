@@ -10,6 +10,7 @@ from dm_env import StepType
 
 import envkit
 from envkit import batch, specs, wrappers
+from envkit.core.stack import can_render
 from envkit.testing import fakes
 from envkit_tests.batch.members import Walk, assert_identical, assert_row, closed, play, row
 
@@ -243,7 +244,7 @@ def test_a_batch_of_one_is_a_plain_environment():
     assert_identical([view.step(action) for _ in range(9)], expected)
     view.reseed(2), alone.reseed(batch.member_seed(2, 0))
     assert_identical(view.reset(), alone.reset())
-    assert not wrappers.bridge.can_render(view)
+    assert not can_render(view)
     with pytest.raises(ValueError, match="3 members"):
         counting().as_environment()
 

@@ -7,18 +7,14 @@ import pytest
 
 import envkit
 from envkit import specs, wrappers
-from envkit.config import from_config, names, register_wrapper, to_config
+from envkit.config import from_config, register_wrapper, to_config
+from envkit.config.wrapper_names import name_of
+from envkit.core.record import arguments_of
 from envkit.testing import fakes
 from envkit_tests.contract.catalogue import all_cases
 from envkit_tests.trajectories import assert_same, rollout
 
 PENDULUM = "gym:Pendulum-v1"
-
-
-@pytest.fixture(autouse=True)
-def private_registries(monkeypatch):
-    monkeypatch.setattr(names, "_registered", dict(names._registered))
-    monkeypatch.setattr(envkit.suites.registry, "_registered", {})
 
 
 def config(*entries, **top):
@@ -68,9 +64,7 @@ def test_an_unseeded_wrapper_stays_unseeded():
 def test_every_general_wrapper_is_rebuilt_exactly_or_refused_by_name(case):
     envkit.register_suite("case", lambda task, seed: case.source())
     env = case.build(envkit.load("case:source"))
-    arguments = vars(env).get("_arguments", ((), {}))
-    holds_code = "func" in repr(arguments) or "envkit.transforms" in repr(arguments)
-    if holds_code or names.name_of(type(env)) is None:
+    if "Opaque" in repr(arguments_of(env)) or name_of(type(env)) is None:
         with pytest.raises(envkit.UnsupportedError, match=type(env).__name__):
             to_config(env)
         return

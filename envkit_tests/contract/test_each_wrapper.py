@@ -9,6 +9,7 @@ from dm_env import test_utils
 
 import envkit
 from envkit import wrappers
+from envkit.core.stack import undeclared_specs
 from envkit_tests.contract.catalogue import all_cases
 from envkit_tests.trajectories import assert_same, rollout
 
@@ -50,7 +51,7 @@ def test_dm_envs_own_mixin_passes(case):
             return make(case)
 
     with make(case) as env:
-        if getattr(env, "_value_specs", None):  # Its specs describe one player, as in Acme.
+        if undeclared_specs(env):  # Its specs describe one player, as in Acme.
             assert case.wrapper.__name__ == "OpenSpielWrapper"
             return
     result = unittest.TestResult()

@@ -5,7 +5,7 @@ import pytest
 
 import envkit
 from envkit import models, specs, wrappers
-from envkit.models.pictures import Pictures
+from envkit.media.panels import Panels
 from envkit.testing import fakes
 from envkit_tests.models.test_models import SPEC, count
 
@@ -97,7 +97,7 @@ def test_overflow_and_probabilities_of_ending_are_refused(output, message):
 def test_an_image_with_channels_first_is_drawn_whole(channels):
     image = np.zeros((channels, 6, 8), np.uint8)
     image[:, 2, 5] = 255
-    picture = Pictures(specs.BoundedArray(image.shape, np.uint8, 0, 255)).one(image)
+    picture = Panels(specs.BoundedArray(image.shape, np.uint8, 0, 255)).one(image)
     assert picture.shape == (6, 8, 3)
     assert np.argwhere(picture.all(-1)).tolist() == [[2, 5]]
 

@@ -169,7 +169,7 @@ def test_control_restores_physics_parameters(name, parameter, value):
     env = envkit.load(f"control:{name}", seed=0, time_limit=0.2)
     run(env, 3)
     before, original = env.snapshot(), run(env, 25)
-    env._set_parameter(parameter, value)
+    env.set_physics_parameter(parameter, value)
     env.reset()
     after, changed = env.snapshot(), run(env, 25)
     for snapshot, expected in ((before, original), (after, changed), (before, original)):

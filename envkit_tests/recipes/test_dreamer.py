@@ -92,8 +92,7 @@ def test_precision(precision):
     assert last.reward.dtype == last.observation["reward"].dtype == f"float{precision}"
 
 
-def test_a_registered_suite_with_a_dict_action(monkeypatch):
-    monkeypatch.setattr(envkit.suites.registry, "_registered", {})
+def test_a_registered_suite_with_a_dict_action():
     actions = {"arm": specs.BoundedArray((2,), float, 0, 9), "grip": specs.DiscreteArray(2)}
     envkit.register_suite("lab", lambda task, seed: fakes.CountingEnvironment(action_spec=actions))
     env = dreamer("lab_reach", state_only=True, action_key="arm")

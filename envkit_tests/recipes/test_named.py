@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from envkit import recipes
+from envkit import make_environment, recipes
 from envkit.cli.main import main
 from envkit.config import to_config
-from envkit.recipes.by_name import build
 
 
 def test_a_command_takes_a_config_with_a_seed_and_arguments(tmp_path, capsys):
@@ -13,7 +12,7 @@ def test_a_command_takes_a_config_with_a_seed_and_arguments(tmp_path, capsys):
     path.write_text(json.dumps({"environment": "gym:Pendulum-v1", "wrappers": ["sign_reward"]}))
     assert main(["run", str(path), "max_episode_steps=7", "--seed=1", "--episodes=1"]) == 0
     assert "return -7, 7 steps" in capsys.readouterr().out
-    assert len(to_config(build(path, agent_ready=True))["wrappers"]) == 1
+    assert len(to_config(make_environment(path))["wrappers"]) == 1
 
 
 def test_a_command_takes_a_recipe(capsys):
@@ -33,7 +32,7 @@ def test_a_command_takes_a_recipe(capsys):
     ],
 )
 def test_a_recipes_name_gives_that_recipe_and_no_more(name, recipe, arguments):
-    with build(name, seed=2, agent_ready=True) as env:
+    with make_environment(name, seed=2) as env:
         named = to_config(env)
     with recipe(*arguments, seed=2) as env:
         assert named == to_config(env)

@@ -3,13 +3,7 @@ import pytest
 
 import envkit
 from envkit import suites
-from envkit.suites import registry
 from envkit.testing import fakes
-
-
-@pytest.fixture(autouse=True)
-def forget_suites(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
 
 
 def test_a_suite_of_ones_own():

@@ -28,7 +28,7 @@ def define(values: flags.FlagValues) -> None:
 def run(words: list[str], values: flags.FlagValues) -> int:
     # An environment's own chatter must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        factory = target.parse(words, values)
+        factory = target.parse(words, values, repair=False)
         report = testing.check(factory, steps=values.steps, seed=values.seed or 0)
     print(report.to_json() if values.json else report)
     return 0 if report.ok else 1

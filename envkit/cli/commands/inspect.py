@@ -14,7 +14,7 @@ define = target.define
 
 
 def run(words: list[str], values: flags.FlagValues) -> None:
-    with target.parse(words, values)() as environment:
+    with target.parse(words, values, repair=False)() as environment:
         stack = wrappers.layers(environment)[::-1]
         before = None
         for layer in stack:

@@ -16,8 +16,8 @@ import envkit
 from envkit import loops, specs, wrappers
 from envkit.cli import target
 from envkit.cli.progress import ProgressBar
+from envkit.core.returns import total
 from envkit.specs.structure import Structure
-from envkit.wrappers.monitoring import total
 from envkit.wrappers.video import VideoWrapper
 
 USAGE = target.USAGE

@@ -1,0 +1,321 @@
+"""The episode protocol that every batch shares."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+from typing import Any
+
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._arguments import whole_number
+from envkit._types import SpecTree
+from envkit.batch.step_types import FIRST, LAST, STEP_TYPE
+from envkit.core.batch import Batch
+from envkit.core.builds import Build
+from envkit.core.snapshots import Snapshot, require_snapshot_of
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.kinds import OneHotArray, TextArray
+from envkit.specs.reading import LeafReader
+from envkit.specs.rows import FieldRows, Rows, batched
+from envkit.specs.sampling import Sampler
+from envkit.specs.structure import copy_spec
+
+MAX_SIZE = 1_000_000
+
+
+class BatchProtocol(Batch):
+    """Steps all members together. `BatchEnvironment` adds the ways to wrap and to view one."""
+
+    def __init__(self, spec: EnvironmentSpec, size: int) -> None:
+        self._size = whole_number(self, "size", size, 1, MAX_SIZE)
+        self._specs: EnvironmentSpec = copy_spec(EnvironmentSpec(*spec))
+        self._field_rows = FieldRows.of(self._specs, self._label())
+        self._step_types = LeafReader(STEP_TYPE, copy=True, owner=self._label(), field="step_type")
+        self._ended = np.ones(self._size, bool)
+        self._sent: tuple[Any, Any] | None = None
+        self._closed = False
+        self._sampler: tuple[Sampler, bool] | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of members."""
+        return self._size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def observation_spec(self) -> SpecTree:
+        return copy_spec(self._specs.observations)
+
+    def action_spec(self) -> SpecTree:
+        return copy_spec(self._specs.actions)
+
+    def reward_spec(self) -> SpecTree:
+        return copy_spec(self._specs.rewards)
+
+    def discount_spec(self) -> SpecTree:
+        return copy_spec(self._specs.discounts)
+
+    def batched_spec(self) -> EnvironmentSpec:
+        """The four specs with the leading axis. Their bounds hold what FIRST rows carry."""
+        pairs = zip(self._specs, (None, None, 0, 1), strict=True)
+        return EnvironmentSpec(*(batched(spec, self._size, number) for spec, number in pairs))
+
+    def sample_actions(self, rng: np.random.Generator) -> Any:
+        """An action for each member, drawn as `specs.sample` draws them."""
+        if self._sampler is None:
+            spec, leaves = self._specs.actions, self._field_rows.actions.structure.leaves
+            # A batched spec cannot say that its rows are one-hot, or text of some alphabet.
+            by_row = any(isinstance(leaf, (OneHotArray, TextArray)) for leaf in leaves)
+            self._sampler = Sampler(spec if by_row else batched(spec, self._size)), by_row
+        draw, by_row = self._sampler
+        if not by_row:
+            return draw(rng)
+        return self._field_rows.actions.unflatten(
+            self._field_rows.actions.stack([draw(rng) for _ in range(self._size)])
+        )
+
+    def reset(self, members: Any = None) -> TimeStep:
+        """Starts new episodes. The timestep has a row for each of `members`, in their order."""
+        indices = self._choose("reset", members)
+        count = len(indices)
+        self._ended[indices] = True
+        observation = self._start(indices) if count else self._field_rows.observations.blank(0)
+        self._ended[indices] = False
+        step_type = np.full(count, FIRST, STEP_TYPE.dtype)
+        reward, discount = (
+            self._field_rows.rewards.blank(count),
+            self._field_rows.discounts.blank(count),
+        )
+        return TimeStep(step_type, reward, discount, observation)
+
+    def step(self, actions: Any, restart: Any = None) -> TimeStep:
+        """Steps every member. Those in `restart` begin a new episode, as if theirs had ended."""
+        self.send(actions, restart)
+        return self.receive()
+
+    def send(self, actions: Any, restart: Any = None) -> None:
+        """The first half of `step`. It returns at once, and workers step in the meantime."""
+        self._require_idle("send")
+        mask = self._ended.copy()
+        if restart is not None:
+            mask[self._choose("send", restart)] = True
+        self._submit(self._read_actions(actions, mask), mask)
+
+    def receive(self) -> TimeStep:
+        """The second half of `step`: waits for the timestep."""
+        if self._sent is None:
+            self._require_idle("receive")
+            raise RuntimeError("receive: no step is under way. Call send(actions) first.")
+        sent, self._sent = self._sent, None
+        try:
+            timestep = self._receive(*sent)
+        except BaseException:
+            # Some members have moved on unseen, so no episode can be continued.
+            self._ended[:] = True
+            raise
+        self._ended = timestep.step_type == LAST
+        return timestep
+
+    def get_info(self, members: Any = None) -> list[dict[str, Any]]:
+        """Each member's info of its last step or reset."""
+        return self._infos(self._choose("get_info", members))
+
+    def call(self, name: str, /, *args: Any, members: Any = None, **kwargs: Any) -> list[Any]:
+        """Calls a method of each member. `name` may have dots, as in `"physics.time"`."""
+        return self._access(self._choose("call", members), name, (args, kwargs))
+
+    def get(self, name: str, members: Any = None) -> list[Any]:
+        """Reads an attribute of each member. `name` may have dots."""
+        return self._access(self._choose("get", members), name, None)
+
+    def render(self, members: Any = None) -> list[Any]:
+        """An RGB frame of each member."""
+        return self._render(self._choose("render", members))
+
+    def reseed(self, seed: int) -> None:
+        """Restarts every generator from `seed`. Nothing is reset: call `reset` next."""
+        self._require_idle("reseed")
+        self._reseed(whole_number(self, "seed", seed, 0, 2**32 - 1))
+
+    def snapshot(self) -> Snapshot:
+        """Saves every member, mid-episode, for any number of calls of `restore`."""
+        self._require_idle("snapshot")
+        return Snapshot(self._how_built(), self._ended.copy(), self._get_state())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Puts this batch, or one built the same way, back as it was at `snapshot`."""
+        self._require_idle("restore")
+        require_snapshot_of(self._how_built(), snapshot)
+        self._set_state(snapshot.inner)
+        self._ended = snapshot.state.copy()
+
+    def close(self) -> None:
+        """Closes every member, and ends every worker. A second call does nothing."""
+        if not self._closed:
+            self._closed, self._sent = True, None
+            self._close()
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{self._kind()}>"
+
+    @abc.abstractmethod
+    def _reset(self, members: Any) -> Any:
+        """Starts an episode at each of these indices, and returns a first observation for each."""
+
+    @abc.abstractmethod
+    def _step(self, actions: Any, restart: Any) -> TimeStep:
+        """Steps all members, and starts a new episode wherever the mask `restart` is true.
+
+        In those rows the action is a valid placeholder, and only the observation returned counts.
+        """
+
+    def _infos(self, members: Any) -> list[dict[str, Any]]:
+        return [{} for _ in members]
+
+    def _reseed(self, seed: int) -> None:
+        raise self._unsupported("be reseeded", "_reseed(seed)")
+
+    def _get_state(self) -> Any:
+        """A private copy of everything that decides the members' future."""
+        raise self._unsupported("be saved", "_get_state() and _set_state(state)")
+
+    def _set_state(self, state: Any) -> None:
+        """The reverse of `_get_state`. It must leave `state` fit for another use."""
+        raise self._unsupported("be restored", "_get_state() and _set_state(state)")
+
+    def _render(self, members: Any) -> list[Any]:
+        raise self._unsupported("render", "_render(members)")
+
+    def _can_render(self) -> bool:
+        return type(self)._render is not BatchProtocol._render
+
+    def _access(self, members: Any, name: str, arguments: Any) -> list[Any]:
+        raise UnsupportedError(
+            f"The members of {type(self).__name__} are rows of arrays, and have no {name!r}. "
+            "Use the batch's own attributes."
+        )
+
+    def _close(self) -> None:
+        """Frees what the batch holds."""
+
+    # envkit's own batches override the next three, to start early and to skip needless copies.
+
+    def _start(self, members: Any) -> Any:
+        return self._field_rows.observations.read(self._reset(members), len(members))
+
+    def _send(self, actions: Any, restart: Any) -> None:
+        """Begins the step that `_receive` is about to be asked for."""
+
+    def _receive(self, actions: Any, restart: Any) -> TimeStep:
+        step_type, reward, discount, observation = self._step(actions, restart.copy())
+        size = self._size
+        step_type = self._step_types.read_action(step_type, (size,))
+        step_type[restart] = FIRST
+        first = step_type == FIRST
+        return TimeStep(
+            step_type,
+            self._read_rows(self._field_rows.rewards, reward, first),
+            self._read_rows(self._field_rows.discounts, discount, first),
+            self._field_rows.observations.read(observation, size),
+        )
+
+    def _submit(self, actions: Any, restart: Any) -> None:
+        """`send`, for actions that are already private and valid."""
+        self._send(actions, restart)
+        self._sent = actions, restart
+
+    def _read_rows(self, rows: Rows, value: Any, ignored: Any) -> Any:
+        count = self._size - int(np.count_nonzero(ignored))
+        if count == self._size:
+            return rows.read(value, count)
+        if not count:
+            return rows.blank(self._size)
+        kept = ~ignored
+        return rows.spread(rows.read(rows.take_loose(value, kept), count), kept)
+
+    def _read_actions(self, actions: Any, restart: Any) -> Any:
+        rows = self._field_rows.actions
+        if type(actions) is np.ndarray and actions.dtype.kind in "iu":
+            # Discrete actions are nearly always valid in the ignored rows too.
+            with contextlib.suppress(SpecError):
+                return rows.read(actions, self._size)
+        try:
+            return self._read_rows(rows, actions, restart)
+        except SpecError:
+            # Again, row by row, to name the member.
+            for index in np.flatnonzero(~restart):
+                row = rows.take_loose(actions, np.arange(self._size) == index)
+                try:
+                    rows.read_one(rows.take(row, 0))
+                except SpecError as error:
+                    problem = f"for member {index}, {error.problem}"
+                    named = SpecError(problem, error.fix, error.path)
+                    raise named.within(self._label(), "action") from None
+            raise
+
+    def _choose(self, method: str, members: Any) -> Any:
+        """The indices of `members`, for a method that needs the batch to be at rest."""
+        self._require_idle(method)
+        if members is None:
+            return np.arange(self._size)
+        chosen = np.atleast_1d(members)
+        if chosen.dtype == bool and chosen.shape == (self._size,):
+            return np.flatnonzero(chosen)
+        if chosen.shape == (0,) or (
+            chosen.ndim == 1
+            and chosen.dtype.kind in "iu"
+            and 0 <= chosen.min() <= chosen.max() < self._size
+            and len(np.unique(chosen)) == len(chosen)
+        ):
+            return chosen.astype(np.intp)
+        raise ValueError(
+            f"{method}: members must be distinct indices from 0 to {self._size - 1}, or a mask of "
+            f"{self._size} bools, got {members!r:.80}."
+        )
+
+    def _require_idle(self, method: str) -> None:
+        if self._closed:
+            raise RuntimeError(f"{method}: this batch is closed. Make a new one.")
+        if self._sent is not None:
+            raise RuntimeError(f"{method}: a step is under way. Call receive() first.")
+
+    def _kind(self) -> str:
+        return f"{self._label()} of {self._size}"
+
+    def _how_built(self) -> Build:
+        return Build.of(self._kind(), self._specs, **self._build_settings())
+
+    def _build_settings(self) -> dict[str, Any]:
+        """What the state depends on, beyond the size and the specs."""
+        return {}
+
+    def _label(self) -> str:
+        return type(self).__name__
+
+    def _unsupported(self, action: str, needed: str) -> UnsupportedError:
+        return UnsupportedError(f"{type(self).__name__} cannot {action}. Give it {needed}.")
+
+
+class SplitBatch(BatchProtocol):
+    """Base of batches that step by `_send` and `_receive`, and whose values need no check."""
+
+    def _start(self, members: Any) -> Any:
+        return self._reset(members)
+
+    def _step(self, actions: Any, restart: Any) -> TimeStep:
+        self._send(actions, restart)
+        return self._receive(actions, restart)
+
+    @abc.abstractmethod
+    def _receive(self, actions: Any, restart: Any) -> TimeStep:
+        """The finished timestep, in arrays that nothing else holds."""

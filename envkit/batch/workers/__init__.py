@@ -1,0 +1,1 @@
+"""A batch of real environments, shared out inline, among processes, or among Ray actors."""

@@ -1,0 +1,177 @@
+"""The members that one worker holds. Every back end runs this same code."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import operator
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from envkit._types import ValueTree
+from envkit.batch.faults import blame
+from envkit.batch.step_types import FIRST, STEP_TYPE
+from envkit.batch.workers import travel
+from envkit.batch.workers.blueprint import Blueprint
+from envkit.core.stack import can_render
+from envkit.core.walking import reachable
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.comparison import diff
+from envkit.specs.environment import EnvironmentSpec, make_environment_spec
+from envkit.specs.rows import FieldRows, Rows
+
+
+def require_same(first: tuple[int, EnvironmentSpec], other: tuple[int, EnvironmentSpec]) -> None:
+    """Refuses two members, each given as its index and specs, whose specs differ."""
+    differences = diff(first[1], other[1])
+    if differences:
+        raise SpecError(
+            f"members {first[0]} and {other[0]} have different specs ({'; '.join(differences)})",
+            "Wrap them to the same specs, or put them in separate batches.",
+        ).within("batch.make")
+
+
+class Group:
+    """Builds some members, and steps them. Batched values come and go as lists of leaves."""
+
+    def __init__(self) -> None:
+        self._members: list[Any] = []
+        self._start = 0
+
+    def build(self, plan: Blueprint | bytes, indices: range, seed: int) -> tuple[Any, bool]:
+        """Returns the members' specs, and whether they render."""
+        self._start = index = indices.start
+        specs = []
+        try:
+            blueprint = travel.unpack(plan) if isinstance(plan, bytes) else plan
+            for index in indices:
+                self._members.append(blueprint.build(index, seed))
+                specs.append(make_environment_spec(self._members[-1]))
+        except Exception as error:
+            raise blame(index, error) from error
+        if len({id([*reachable(member)][-1]) for member in self._members}) < len(indices):
+            raise ValueError(
+                "batch.make: the factory returned the same environment twice. "
+                "Have it build a new one on each call."
+            )
+        for index, spec in zip(indices[1:], specs[1:], strict=True):
+            require_same((indices.start, specs[0]), (index, spec))
+        self._rows = rows = FieldRows.of(specs[0], "batch", loose=True)
+        self._blanks = [item.unflatten(item.blanks) for item in (rows.rewards, rows.discounts)]
+        return specs[0], all(map(can_render, self._members))
+
+    def step(self, columns: Sequence[Any]) -> list[Any]:
+        """Takes the restart mask and the action's leaves, and returns the timestep's leaves."""
+        members = self._members
+        actions = self._rows.actions.split(columns[1:], len(members))
+        timesteps: list[Any] = []
+        try:
+            for member, restart, action in zip(members, columns[0].tolist(), actions, strict=True):
+                timestep = member.reset() if restart else member.step(action)
+                is_first = timestep[0] == FIRST
+                timesteps.append((FIRST, *self._blanks, timestep[3]) if is_first else timestep)
+        except Exception as error:
+            raise blame(self._start + len(timesteps), error) from error
+        step_types, rewards, discounts, observations = zip(*timesteps, strict=True)
+        indices = range(self._start, self._start + len(members))
+        return [
+            np.frombuffer(bytearray(step_types), STEP_TYPE.dtype),
+            *self._stack(self._rows.rewards, rewards, indices),
+            *self._stack(self._rows.discounts, discounts, indices),
+            *self._stack(self._rows.observations, observations, indices),
+        ]
+
+    def apply(self, function: Callable[..., Any], calls: Sequence[tuple[int, Any]]) -> list[Any]:
+        """`function(member, *arguments)` for each index and arguments."""
+        results = []
+        for index, arguments in calls:
+            try:
+                results.append(function(self._members[index - self._start], *arguments))
+            except UnsupportedError:
+                raise
+            except Exception as error:
+                raise blame(index, error) from error
+        return results
+
+    def close(self) -> None:
+        """Closes every member, and then raises the first error."""
+        errors = []
+        with contextlib.ExitStack() as stack:
+            # A stack, so that Ctrl-C in one member's `close` does not skip the others.
+            def close(index: int, member: Any) -> None:
+                try:
+                    member.close()
+                except Exception as error:
+                    errors.append(blame(index, error))
+
+            while self._members:
+                member = self._members.pop()
+                stack.callback(close, self._start + len(self._members), member)
+        if errors:
+            raise errors[0]
+
+    def _stack(self, rows: Rows, values: Any, indices: range) -> list[Any]:
+        try:
+            return rows.stack(values)
+        except SpecError:
+            for index, value in zip(indices, values, strict=True):
+                try:
+                    rows.read_one(value)
+                except SpecError as error:
+                    raise blame(index, error) from error
+            raise
+
+    def answer(self, request: bytes) -> bytes:
+        """Carries out a pickled request, and pickles the result or the error for `outcome`."""
+        try:
+            method, arguments = pickle.loads(request)
+            return reply(getattr(self, method)(*arguments))
+        except Exception as error:
+            return reply(None, error)
+
+
+def request(method: str, arguments: tuple[Any, ...]) -> bytes:
+    try:
+        return cloudpickle.dumps((method, arguments))
+    except Exception as error:
+        raise UnsupportedError(
+            f"The arguments cannot be sent to a worker ({error}). Give values that pickle."
+        ) from error
+
+
+def reply(result: Any, error: Exception | None = None) -> bytes:
+    try:
+        return cloudpickle.dumps((result, error))
+    except Exception as failure:
+        problem = f"A worker cannot send its answer ({failure}). Ask for values that pickle."
+        return cloudpickle.dumps((None, UnsupportedError(problem)))
+
+
+def outcome(answer: Any) -> Any:
+    result, error = pickle.loads(answer)
+    if error is not None:
+        raise error
+    return result
+
+
+# What `apply` is given. They are functions of this module so that they pickle by name.
+
+
+# What `apply` is given. They are functions of this module so that they pickle by name.
+def first_observation(member: Any, rows: Rows) -> ValueTree:
+    return rows.read_one(member.reset().observation)
+
+
+def access(member: Any, name: str, arguments: Any) -> Any:
+    found = operator.attrgetter(name)(member)
+    return found if arguments is None else found(*arguments[0], **arguments[1])
+
+
+def info(member: Any) -> dict[str, Any]:
+    found = member.get_info()
+    # A source may write to the same dict, and the same arrays, on its next step.
+    return copy.deepcopy(dict(found)) if found else {}

@@ -1,0 +1,1 @@
+"""Sources in and adapters out."""

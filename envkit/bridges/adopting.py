@@ -1,0 +1,109 @@
+"""The one rule by which whatever a user builds becomes a seeded dm_env."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from envkit.bridges.gym import GymWrapper
+from envkit.bridges.plain import DmEnvWrapper
+from envkit.core.batch import one_environment
+from envkit.core.bridge import Bridge
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.seeding import is_unseeded
+from envkit.core.stack import layers
+from envkit.core.wrapper import reseeder
+from envkit.errors import UnsupportedError
+
+_EXPECTED = "a dm_env or a Gymnasium environment"
+
+
+def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = True) -> Any:
+    """`source` as a dm_env that keeps the contract.
+
+    Args:
+        source: A dm_env, a Gymnasium or gym environment, or a batch of one.
+        owner: Named in errors.
+        seed: Goes to a Gymnasium environment, which can be seeded only through its bridge.
+        repair: False leaves a dm_env without a bridge, for those who look at its own faults.
+    """
+    source = one_environment(source, owner)
+    if hasattr(source, "observation_spec"):
+        is_held = isinstance(source, EpisodeWrapper) or isinstance(layers(source)[-1], Bridge)
+        return DmEnvWrapper(source) if repair and not is_held else source
+    if not _is_environment(source):
+        raise TypeError(f"{owner}: expected {_EXPECTED}, got {source!r:.60}.")
+    return GymWrapper(source, seed=seed)
+
+
+def _is_environment(source: object) -> bool:
+    return hasattr(source, "observation_spec") or hasattr(source, "action_space")
+
+
+@contextlib.contextmanager
+def closed_on_failure(source: Any) -> Iterator[None]:
+    """Closes `source` if the block raises, since nobody else then holds it."""
+    try:
+        yield
+    except BaseException:
+        getattr(source, "close", lambda: None)()
+        raise
+
+
+def takes(function: Callable[..., Any], name: str) -> inspect.Parameter | None:
+    """The function's parameter of that name, if it has one."""
+    try:
+        return inspect.signature(function).parameters.get(name)
+    except (TypeError, ValueError):  # Some compiled functions have no signature.
+        return None
+
+
+def _refuse(error: UnsupportedError) -> None:
+    raise error
+
+
+def from_factory(
+    factory: Callable[..., Any],
+    owner: str,
+    seed: int | None,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    offers: Mapping[str, Any] | None = None,
+    insist: bool = True,
+    repair: bool = True,
+    unseedable: Callable[[UnsupportedError], None] = _refuse,
+) -> Any:
+    """Calls `factory`, adopts what it returns, and has `seed` reach that.
+
+    A factory with a parameter `seed` is given it. What any other returns is reseeded.
+
+    Args:
+        factory: Builds the environment.
+        owner: Named in errors.
+        seed: None leaves the seeding to the factory.
+        arguments: Go to the factory.
+        offers: Further arguments, each given only if the factory has a parameter of its name.
+        insist: False reseeds only a stack that is known to have no seed yet, and can take one.
+        repair: As for `adopt`.
+        unseedable: Gets the error where a seed that is insisted on cannot reach.
+    """
+    given = {key: value for key, value in (offers or {}).items() if takes(factory, key)}
+    parameter = takes(factory, "seed")
+    if parameter is not None and seed is not None:
+        given["seed"] = seed
+    elif parameter is not None and parameter.default is parameter.empty:
+        given.setdefault("seed", None)
+    source = factory(**(arguments or {}), **given)
+    if not _is_environment(source):
+        raise TypeError(f"{owner}: the factory must return {_EXPECTED}, got {source!r:.60}.")
+    with closed_on_failure(source):
+        environment = adopt(source, owner, given.get("seed", seed), repair=repair)
+        if seed is not None and parameter is None and (insist or is_unseeded(environment)):
+            try:
+                reseeder(environment)(seed)
+            except UnsupportedError as error:
+                if insist:
+                    unseedable(error)
+    return environment

@@ -1,0 +1,198 @@
+"""Gymnasium and old gym environments as dm_envs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import StepType, TimeStep
+
+from envkit._arguments import optional_seed
+from envkit.bridges import gym_state
+from envkit.core.bridge import Bridge
+from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.specs.environment import EnvironmentSpec, with_default_rewards
+from envkit.specs.from_spaces import Codec, codec
+from envkit.specs.structure import map_leaves
+
+_MID, _LAST = StepType.MID, StepType.LAST
+_ZERO, _ONE = np.float64(0), np.float64(1)
+_new_tuple = tuple.__new__
+
+
+def _reset_takes(environment: Any, name: str) -> bool:
+    """Old gym's wrappers accept any keyword, so the answer lies with the innermost `reset`."""
+    core = getattr(environment, "unwrapped", environment)
+    parameters = inspect.signature(core.reset).parameters
+    if name in parameters:
+        return True
+    takes_any = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
+    return takes_any and not (name == "seed" and hasattr(core, "seed"))
+
+
+def _copied(options: Mapping[str, Any]) -> dict[str, Any]:
+    """New containers and arrays. Other objects, which may be live ones, stay themselves."""
+    return map_leaves(lambda _, x: x.copy() if isinstance(x, np.ndarray) else x, dict(options))
+
+
+def _refuse_unsuitable(owner: object, environment: Any) -> None:
+    name, found = type(owner).__name__, type(environment).__name__
+    if any(cls.__name__ in ("VectorEnv", "VecEnv") for cls in type(environment).__mro__) or (
+        "num_envs" in dir(environment) and "single_action_space" in dir(environment)
+    ):
+        raise TypeError(
+            f"{name}: {found} is a vector environment, and a dm_env is one environment. "
+            "Wrap one member, or use envkit.batch."
+        )
+    if isinstance(environment, dm_env.Environment):
+        raise TypeError(f"{name}: {found} is already a dm_env.Environment. Leave {name} out.")
+    if not all(hasattr(environment, space) for space in ("observation_space", "action_space")):
+        raise TypeError(
+            f"{name}: expected an environment with observation_space and action_space, got "
+            f"{found}. To load one by its id, use envkit.load('gym:ID')."
+        )
+
+
+class GymWrapper(Bridge):
+    """A Gymnasium environment, or an old gym one, as a dm_env.
+
+    Termination is LAST with discount 0, and truncation LAST with discount 1. If both happen on
+    one step, termination wins.
+
+    >>> import gymnasium
+    >>> env = GymWrapper(gymnasium.make("CartPole-v1"), seed=0)
+    >>> env.reset().observation.dtype, env.action_spec().num_values
+    (dtype('float32'), 2)
+
+    Args:
+        environment: The source. Its API is recognised from what it accepts and returns.
+        seed: Goes to the first reset only, so that it fixes the run and episodes still differ.
+        options: Goes to every reset.
+    """
+
+    _unsaved = {"_codecs", "_encode", "_decode", "_started"}
+    _started = False
+
+    def __init__(
+        self,
+        environment: Any,
+        *,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        _refuse_unsuitable(self, environment)
+        super().__init__(environment)
+        observations = self._codecs["observation"]
+        self._encode = observations.encode if observations.encodes else None
+        self._decode = self._codecs["action"].decode
+        self._info: Any = {}
+        self._seed = optional_seed(self, seed)
+        self._seeds_by_reset = _reset_takes(environment, "seed")
+        self._options: Any = None
+        self.set_options(options)
+        if seed is not None:
+            self._on_reseed(seed)
+
+    def get_info(self) -> dict[str, Any]:
+        """The info of the last step or reset."""
+        # Copies, since a source may write to the same dict and arrays on its next step.
+        return {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in self._info.items()}
+
+    def set_options(self, options: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+        """Sets the options of every later reset, and returns those that they replace."""
+        if options is not None and not _reset_takes(self._environment, "options"):
+            raise TypeError(
+                f"{type(self).__name__}: this environment's reset takes no options. Leave them out."
+            )
+        previous, self._options = self._options, None if options is None else _copied(options)
+        return previous
+
+    def close(self) -> None:
+        if hasattr(self._environment, "close"):
+            self._environment.close()
+
+    def _why_not_copied(self) -> str | None:
+        return gym_state.why_inexact(self._environment) if self._started else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_environment": gym_state.without_drawings(self._environment)}
+
+    def _save_inside(self) -> Any:
+        return gym_state.save_source(self, self._environment, self._started)
+
+    def _load_inside(self, state: Any) -> None:
+        gym_state.load_source(self._environment, state)
+
+    def _source_specs(self) -> EnvironmentSpec:
+        self._codecs: dict[str, Codec] = {}
+        for field in ("observation", "action"):
+            with blaming(self, field):
+                self._codecs[field] = codec(getattr(self._environment, f"{field}_space"), field)
+        return with_default_rewards(self._codecs["observation"].spec, self._codecs["action"].spec)
+
+    def _on_reseed(self, seed: int) -> None:
+        if not self._seeds_by_reset and not hasattr(self._environment, "seed"):
+            raise UnsupportedError(
+                f"{type(self._environment).__name__} cannot be seeded. "
+                "Give it reset(seed=...) or seed(seed), or leave the seed out."
+            )
+        self._seed = int(seed)
+
+    def _reset_source(self) -> TimeStep:
+        arguments: dict[str, Any] = {}
+        if self._options is not None:
+            arguments["options"] = _copied(self._options)
+        if self._seed is not None and self._seeds_by_reset:
+            arguments["seed"] = self._seed
+        elif self._seed is not None:
+            self._environment.seed(self._seed)
+        self._started = True
+        result = self._environment.reset(**arguments)
+        self._seed = None
+        observation, self._info = self._read_reset(result)
+        return dm_env.restart(observation)
+
+    def _read_reset(self, result: Any) -> tuple[Any, Any]:
+        if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping):
+            try:
+                return self._observation_of(result[0]), dict(result[1])
+            except SpecError:
+                # In old gym, this may be the whole of a Tuple observation that ends in a Dict.
+                spec = self._specs.observations
+                if not (isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[1], dict)):
+                    raise
+        return self._observation_of(result), {}
+
+    def _observation_of(self, value: Any) -> Any:
+        return self._read_observation(self._codecs["observation"].encode(value), ())
+
+    def _step_source(self, action: Any) -> TimeStep:
+        result = self._environment.step(self._decode(self._read_action(action, ())))
+        if len(result) != 5:
+            result = self._from_old_step(result)
+        observation, reward, terminated, truncated, self._info = result
+        try:
+            if (encode := self._encode) is not None:
+                observation = encode(observation)
+            observation = self._read_observation(observation, ())
+            reward = self._read_reward(reward, ())
+        except SpecError:
+            self._running = not (terminated or truncated)
+            raise
+        if terminated:
+            return _new_tuple(TimeStep, (_LAST, reward, _ZERO, observation))
+        return _new_tuple(TimeStep, (_LAST if truncated else _MID, reward, _ONE, observation))
+
+    def _from_old_step(self, result: Any) -> tuple[Any, ...]:
+        if len(result) != 4:
+            raise TypeError(
+                f"{type(self).__name__}: the source's step returned {len(result)} values. "
+                "Return (observation, reward, terminated, truncated, info)."
+            )
+        observation, reward, done, info = result
+        info = {} if info is None else info
+        truncated = bool(done and info.get("TimeLimit.truncated", False))
+        return observation, reward, done and not truncated, truncated, info

@@ -1,0 +1,166 @@
+"""Saves, restores and copies a Gymnasium environment, with its own wrappers around it."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from envkit.bridges.object_state import generator_state, load_objects, save_objects, set_generator
+from envkit.core.walking import walk
+from envkit.errors import UnsupportedError
+
+# Their objects hold state outside Python, which a copy of attributes does not reach.
+_ENGINES = frozenset({"Box2D", "mujoco", "mujoco_py", "ale_py", "stable_retro", "retro"})
+
+
+@functools.lru_cache(maxsize=1024)
+def _traits(cls: type) -> frozenset[str]:
+    package, names = str(cls.__module__).partition(".")[0], {base.__name__ for base in cls.__mro__}
+    tests = {
+        "drawing": package == "pygame",
+        "engine": package in _ENGINES,
+        "rebuilt": "EzPickle" in names,
+        "space": "Space" in names and hasattr(cls, "np_random"),
+        "record": package in ("gym", "gymnasium") and cls.__name__ == "EnvSpec",
+        "environment": hasattr(cls, "step") and hasattr(cls, "reset"),
+        "saves": hasattr(cls, "snapshot") and hasattr(cls, "restore"),
+        "toy": ".envs.toy_text." in str(cls.__module__),
+    }
+    return frozenset(name for name, holds in tests.items() if holds)
+
+
+def _is(trait: str, value: Any) -> bool:
+    cls: Any = type(value)
+    return trait in _traits(cls)
+
+
+def _chain(source: Any) -> list[Any]:
+    """Gymnasium's wrappers and the environment, down to the first that saves itself."""
+    found = []
+    for layer in walk(source, ["env"]):
+        found.append(layer)
+        if _is("saves", layer):
+            break
+    return found
+
+
+def _attributes(item: Any) -> dict[str, Any]:
+    return getattr(item, "__dict__", {})
+
+
+def _is_drawing(value: Any) -> bool:
+    if type(value) in (list, tuple, dict) and value:
+        value = next(iter(value.values() if type(value) is dict else value))
+    return _is("drawing", value)
+
+
+def _ignores(layer: Any, name: str, value: Any) -> bool:
+    # A toy's table of transitions is its definition, and takes far longer to copy than to use.
+    if name == "_saved_kwargs" or (name == "P" and _is("toy", layer)):
+        return True
+    return _is_drawing(value) or _is("record", value)
+
+
+def _only_generators(layer: Any, name: str, value: Any) -> bool:
+    if _loses_state(layer, set()) is layer:
+        return name != "_np_random"
+    return _ignores(layer, name, value)
+
+
+def _loses_state(item: Any, seen: set[int]) -> Any:
+    """The environment, `item` or one that it holds, whose copy is not exact; else None."""
+    seen.add(id(item))
+    if _is("rebuilt", item) or _is("engine", item):
+        return item
+    for value in _attributes(item).values():
+        for part in value[:64] if type(value) in (list, tuple) else (value,):
+            if _is("environment", part) and id(part) not in seen:
+                if (found := _loses_state(part, seen)) is not None:
+                    return found
+            elif _is("engine", part) and id(part) not in seen:
+                return item
+    return None
+
+
+def why_inexact(source: Any) -> str | None:
+    """The cause and the fix, if a copy of `source` would silently lose its state."""
+    culprit = _loses_state(source, set())
+    if culprit is None:
+        return None
+    atari = "ale" in _attributes(culprit)
+    fix = "The suite atari:GAME is exact." if atari else "Reseed it and replay the actions."
+    return f"a copy of {type(culprit).__name__} loses the state of its engine. {fix}"
+
+
+def refuse_inexact(owner: object, source: Any, action: str) -> None:
+    if (reason := why_inexact(source)) is not None:
+        raise UnsupportedError(f"{type(owner).__name__} cannot {action}: {reason}")
+
+
+def _spaces(values: Any) -> Iterator[Any]:
+    for value in values:
+        if _is("space", value):
+            yield value
+            parts = _attributes(value).get("spaces", ())
+            yield from _spaces(parts.values() if hasattr(parts, "values") else parts)
+
+
+def _parts(source: Any) -> tuple[list[Any], list[Any], list[Any]]:
+    """The layers whose attributes are saved, the one that saves itself, and the spaces."""
+    chain = _chain(source)
+    own = [chain.pop()] if _is("saves", chain[-1]) else []
+    for layer in chain:
+        if not hasattr(layer, "__dict__"):
+            raise UnsupportedError(
+                f"{type(layer).__name__} cannot snapshot: it keeps no attributes in Python. "
+                "Give it snapshot() and restore(snapshot)."
+            )
+    declared = (
+        vars(layer).get(prefix + name)
+        for layer in chain
+        for prefix in ("", "_")
+        for name in ("observation_space", "action_space")
+    )
+    return chain, own, list(_spaces(declared))
+
+
+def save_source(owner: object, source: Any, started: bool) -> Any:
+    chain, own, spaces = _parts(source)
+    if started and not own:
+        refuse_inexact(owner, source, "snapshot")
+    # Until an episode starts, an engine's future lies in its generator alone.
+    state = save_objects(chain, _ignores if started else _only_generators, [*own, *spaces])
+    # Some environments draw from their own spaces.
+    draws = [generator_state(space.np_random) for space in spaces]
+    return started, state, [layer.snapshot() for layer in own], draws
+
+
+def load_source(source: Any, saved: Any) -> None:
+    started, state, snapshots, draws = saved
+    chain, own, spaces = _parts(source)
+    load_objects(chain, state, _ignores if started else _only_generators, [*own, *spaces])
+    for layer, snapshot in zip(own, snapshots, strict=True):
+        layer.restore(snapshot)
+    for space, draw in zip(spaces, draws, strict=False):
+        space._np_random = set_generator(space._np_random, draw)
+
+
+def without_drawings(source: Any) -> Any:
+    """`source`, or if it has rendered, a copy that lacks pygame's objects and makes new ones."""
+    drawings = [
+        (layer, name, value)
+        for layer in _chain(source)
+        for name, value in _attributes(layer).items()
+        if _is_drawing(value)
+    ]
+    if not drawings:
+        return source
+    memo: dict[int, Any] = {id(value): None for _, _, value in drawings}
+    twin = copy.deepcopy(source, memo)
+    for layer, name, _ in drawings:
+        # Blackjack asks whether it has a screen, where the others ask whether theirs is None.
+        if type(layer).__name__ == "BlackjackEnv":
+            del vars(memo[id(layer)])[name]
+    return twin

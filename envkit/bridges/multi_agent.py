@@ -1,0 +1,210 @@
+"""Agents that act at once, as dicts keyed by agent."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import StepType, TimeStep
+from dm_env.specs import Array, BoundedArray
+
+from envkit._arguments import optional_seed
+from envkit.core.bridge import Bridge
+from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.specs.bounds import nearest
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.from_spaces import Codec, codec
+
+
+class _Agents(Bridge):
+    """A subclass supplies `_spaces`, `_begin` and `_advance`, in PettingZoo's terms."""
+
+    _unsaved = {"_observers", "_movers", "_blanks"}
+
+    def __init__(self, environment: Any, *, seed: int | None = None) -> None:
+        super().__init__(environment)
+        self._blanks = nearest(self._specs.observations)
+        self._seed = optional_seed(self, seed)
+        self._info: dict[Any, Any] = {}
+        self.active_agents: tuple[Any, ...] = ()
+
+    def get_info(self) -> dict[str, Any]:
+        """The source's info, and `active_agents`: those whose next action counts."""
+        return {**self._info, "active_agents": self.active_agents}
+
+    def close(self) -> None:
+        if hasattr(self._environment, "close"):
+            self._environment.close()
+
+    def _source_specs(self) -> EnvironmentSpec:
+        observations, actions = self._spaces()
+        self._observers = self._codecs_of("observation", observations)
+        self._movers = self._codecs_of("action", actions)
+        return EnvironmentSpec(
+            {agent: item.spec for agent, item in self._observers.items()},
+            {agent: item.spec for agent, item in self._movers.items()},
+            {agent: Array((), np.float64, "reward") for agent in actions},
+            {agent: BoundedArray((), np.float64, 0, 1, "discount") for agent in actions},
+        )
+
+    def _codecs_of(self, field: str, spaces: Mapping[Any, Any]) -> dict[Any, Codec]:
+        with blaming(self, field):
+            return {agent: codec(space, field, (agent,)) for agent, space in spaces.items()}
+
+    def _on_reseed(self, seed: int) -> None:
+        self._seed = seed
+
+    def _reset_source(self) -> TimeStep:
+        observations, self._info = self._begin(self._seed)
+        self._seed = None
+        self._terminated: set[Any] = set()
+        return dm_env.restart(self._observation(observations))
+
+    def _step_source(self, action: Any) -> TimeStep:
+        actions = self._read_action(action, ())
+        moves = {agent: item.decode(actions[agent]) for agent, item in self._movers.items()}
+        observations, rewards, terminated, self._info = self._advance(moves)
+        self._terminated.difference_update(self.active_agents)
+        self._terminated.update(agent for agent, flag in terminated.items() if flag)
+        rewards = {**dict.fromkeys(moves, 0.0), **rewards}
+        return TimeStep(
+            StepType.MID if self.active_agents else StepType.LAST,
+            self._read_reward(rewards, ()),
+            {agent: np.float64(agent not in self._terminated) for agent in moves},
+            self._observation(observations),
+        )
+
+    def _observation(self, seen: Mapping[Any, Any]) -> Any:
+        known = self._observers
+        encoded = {a: known[a].encode(value) if a in known else value for a, value in seen.items()}
+        return self._read_observation({**self._blanks, **encoded}, ())
+
+    def _spaces(self) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """Each agent's observation space, and each one's action space."""
+        raise NotImplementedError
+
+    def _begin(self, seed: int | None) -> tuple[Any, Any]:
+        """Resets, sets `active_agents`, and returns the observations and the info."""
+        raise NotImplementedError
+
+    def _advance(self, moves: dict[Any, Any]) -> tuple[Any, Any, Any, Any]:
+        """Steps, sets `active_agents`, and returns observations, rewards, terminations and info."""
+        raise NotImplementedError
+
+
+class PettingZooWrapper(_Agents):
+    """A PettingZoo parallel environment. Every field is a dict with all possible agents.
+
+    An agent that is absent has reward 0 and the valid observation nearest 0, and its action is
+    ignored. Its discount is 0 from the step on which it terminates. The episode ends when no
+    agent is left. `seed` goes to the first reset only.
+
+    Attributes:
+        active_agents: The agents whose next action counts.
+    """
+
+    def _spaces(self) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        source = self._environment
+        if hasattr(source, "agent_iter") or not hasattr(source, "possible_agents"):
+            raise TypeError(
+                f"{type(self).__name__}: expected a parallel environment with possible_agents, "
+                f"got {type(source).__name__}. Use pettingzoo.make('parallel', ID)."
+            )
+        return (
+            {agent: source.observation_space(agent) for agent in source.possible_agents},
+            {agent: source.action_space(agent) for agent in source.possible_agents},
+        )
+
+    def _begin(self, seed: int | None) -> tuple[Any, Any]:
+        observations, info = self._environment.reset(seed=seed)
+        self.active_agents = tuple(self._environment.agents)
+        return observations, info
+
+    def _advance(self, moves: dict[Any, Any]) -> tuple[Any, Any, Any, Any]:
+        source = self._environment
+        observations, rewards, terminated, truncated, info = source.step(
+            {agent: moves[agent] for agent in self.active_agents}
+        )
+        self.active_agents = tuple(
+            agent for agent in source.agents if not (terminated.get(agent) or truncated.get(agent))
+        )
+        return observations, rewards, terminated, info
+
+    def _why_not_copied(self) -> str | None:
+        if not hasattr(getattr(self._environment, "unwrapped", None), "_ezpickle_args"):
+            return None
+        return (
+            "a copy of this environment would forget its state. Load it again with the same seed."
+        )
+
+
+class MultiAgentGymWrapper(_Agents):
+    """A Gym-style environment with a list of spaces, as dicts keyed `"0"`, `"1"`, and so on.
+
+    Its `step` takes a list, and returns four or five values; rewards and flags may be lists, or
+    one for all. Agents that are done are treated as in `PettingZooWrapper`, except that their
+    actions are still sent.
+
+    Attributes:
+        active_agents: The agents that are not done.
+    """
+
+    def _spaces(self) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        found: list[Any] = [
+            getattr(self._environment, f"{f}_space", None) for f in ("observation", "action")
+        ]
+        observations, actions = (getattr(space, "spaces", space) for space in found)
+        are_lists = isinstance(observations, (list, tuple)) and isinstance(actions, (list, tuple))
+        if not are_lists or len(observations) != len(actions):
+            raise TypeError(
+                f"{type(self).__name__}: observation_space and action_space must each list a "
+                "space for every agent. For one agent, use GymWrapper."
+            )
+        names = list(map(str, range(len(actions))))
+        return dict(zip(names, observations, strict=True)), dict(zip(names, actions, strict=True))
+
+    def _begin(self, seed: int | None) -> tuple[Any, Any]:
+        source, arguments = self._environment, {}
+        if seed is not None:
+            if "seed" in inspect.signature(getattr(source, "unwrapped", source).reset).parameters:
+                arguments["seed"] = seed
+            elif hasattr(source, "seed"):
+                source.seed(seed)
+            else:
+                raise UnsupportedError(
+                    f"{type(source).__name__} cannot be seeded. Give it reset(seed=...)."
+                )
+        result, info = source.reset(**arguments), {}
+        is_pair = isinstance(result, tuple) and len(result) == 2
+        if is_pair and isinstance(result[1], Mapping) and not isinstance(result[0], Mapping):
+            result, info = result
+        self.active_agents = tuple(self._movers)
+        return self._by_agent("observation", result), info
+
+    def _advance(self, moves: dict[Any, Any]) -> tuple[Any, Any, Any, Any]:
+        observations, rewards, *flags, info = self._environment.step(list(moves.values()))
+        info = info if isinstance(info, Mapping) else dict(zip(moves, info or (), strict=False))
+        ended, *others = (self._by_agent("discount", flag, shared=True) for flag in flags)
+        timed_out = not others and info.get("TimeLimit.truncated", False)
+        before = self.active_agents
+        self.active_agents = tuple(a for a in before if not any(f[a] for f in (ended, *others)))
+        results = (
+            self._by_agent("observation", observations),
+            self._by_agent("reward", rewards, shared=True),
+            {agent: flag and not timed_out for agent, flag in ended.items()},
+        )
+        seen, paid, terminated = ({agent: item[agent] for agent in before} for item in results)
+        return seen, paid, terminated, info
+
+    def _by_agent(self, field: str, values: Any, shared: bool = False) -> dict[str, Any]:
+        if shared and not isinstance(values, (list, tuple)) and np.ndim(values) == 0:
+            return dict.fromkeys(self._movers, values)
+        if len(values) != len(self._movers):
+            raise SpecError(
+                f"expected {len(self._movers)} entries, got {len(values)}",
+                "Return one for each agent.",
+            ).within(self, field)
+        return dict(zip(self._movers, values, strict=True))

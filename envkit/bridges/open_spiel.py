@@ -1,0 +1,148 @@
+"""Turn-based OpenSpiel games, as Acme presents them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from dm_env import StepType, TimeStep
+from dm_env.specs import Array, BoundedArray, DiscreteArray
+
+from envkit._extras import require
+from envkit.core.bridge import Bridge
+from envkit.core.record import record_of
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.serialization import register_namedtuple
+
+_CELL = (8, 14)  # The width and height of a character in a rendering.
+
+
+class OLT(NamedTuple):
+    """One player's view: its observation, a 0/1 mask of its legal actions, and 1 at the end."""
+
+    observation: Any
+    legal_actions: Any
+    terminal: Any
+
+
+register_namedtuple(OLT)
+
+
+class GameBridge(Bridge):
+    """An `rl_environment.Environment`, with specs that describe all players together."""
+
+    def __init__(self, environment: Any) -> None:
+        if not getattr(environment, "is_turn_based", False):
+            raise TypeError(
+                f"{type(self).__name__}: expected an rl_environment.Environment of a turn-based "
+                "game. For simultaneous moves, use envkit.load('openspiel:GAME')."
+            )
+        super().__init__(environment)
+
+    @property
+    def num_players(self) -> int:
+        return self._environment.num_players
+
+    @property
+    def current_player(self) -> int:
+        """Whose turn it is. It is negative when the game is over."""
+        state = self._environment.get_state
+        if state is None:
+            raise RuntimeError(f"{type(self).__name__}: no game has begun. Call reset first.")
+        return state.current_player()
+
+    def get_info(self) -> dict[str, Any]:
+        return (
+            {} if self._environment.get_state is None else {"current_player": self.current_player}
+        )
+
+    def render(self, height: int = 240, width: int = 320) -> Any:
+        """The game's own text for the whole state, hidden cards included, as an RGB frame."""
+        rows = str(self._environment.get_state or "").splitlines() or [""]
+        columns = max(map(len, rows))
+        scale = max((columns + 2) * _CELL[0] / width, (len(rows) + 2) * _CELL[1] / height)
+        size = round(width * scale), round(height * scale)
+        image = require("PIL.Image", "openspiel").new("RGB", size, "white")
+        draw = require("PIL.ImageDraw", "openspiel").Draw(image)
+        for y, row in enumerate(rows, 1):
+            for x, character in enumerate(row, 1):
+                draw.text((x * _CELL[0], y * _CELL[1]), character, "black")
+        return np.array(image.resize((width, height)))
+
+    def close(self) -> None:
+        """A game holds nothing but memory."""
+
+    def _source_specs(self) -> EnvironmentSpec:
+        source, players = self._environment, self.num_players
+        self._num_actions = count = source.game.num_distinct_actions()
+        view = OLT(
+            Array(tuple(source.observation_spec()["info_state"]), np.float32),
+            Array((count,), np.float32),
+            Array((1,), np.float32),
+        )
+        return EnvironmentSpec(
+            [view] * players,
+            DiscreteArray(count, np.int32),
+            Array((players,), np.float64, "reward"),
+            BoundedArray((players,), np.float64, 0, 1, "discount"),
+        )
+
+    def _on_reseed(self, seed: int) -> None:
+        if self._environment.game.get_type().chance_mode.name == "SAMPLED_STOCHASTIC":
+            raise UnsupportedError(
+                f"{self._environment.name} keeps its generator to itself, and cannot be reseeded. "
+                "Load it again with the seed."
+            )
+        self._environment.seed(seed)
+
+    def _reset_source(self) -> TimeStep:
+        return TimeStep(StepType.FIRST, None, None, self._views(self._environment.reset(), False))
+
+    def _step_source(self, action: Any) -> TimeStep:
+        if isinstance(action, (list, tuple)) and len(action) == 1:
+            action = action[0]
+        move = int(self._read_action(action, ()))
+        legal = self._environment.get_state.legal_actions()
+        if move not in legal:
+            return self._on_illegal(move, legal)
+        result = self._environment.step([move])
+        return TimeStep(
+            StepType.LAST if result.last() else StepType.MID,
+            np.array(result.rewards, np.float64),
+            np.array(result.discounts, np.float64),
+            self._views(result, result.last()),
+        )
+
+    def _on_illegal(self, move: int, legal: list[int]) -> TimeStep:
+        raise SpecError(
+            f"{move} is not legal for player {self.current_player}",
+            f"Choose one that legal_actions marks: {legal!s:.80}.",
+        ).within(self, "action")
+
+    def _views(self, result: Any, is_over: bool) -> list[OLT]:
+        views = []
+        for player in range(self.num_players):
+            mask = np.zeros(self._num_actions, np.float32)
+            mask[result.observations["legal_actions"][player]] = not is_over
+            views.append(OLT(result.observations["info_state"][player], mask, [is_over]))
+        return self._read_observation(views, ())
+
+
+class OpenSpielWrapper(GameBridge):
+    """Acme's wrapper of an `rl_environment.Environment`, whose specs describe one player.
+
+    The observation is a list with an `OLT` for each player, rewards and discounts have an entry
+    for each, and the action is a list of one move. So, alone in envkit, this class's values do
+    not match its specs. Those of `envkit.load("openspiel:GAME")` do.
+    """
+
+    def __init__(self, environment: Any) -> None:
+        super().__init__(environment)
+        game = environment.game
+        record_of(self).value_specs = self._specs._replace(actions=[self._specs.actions])
+        self._set_specs(
+            observations=self._specs.observations[0],
+            rewards=BoundedArray((), np.float32, game.min_utility(), game.max_utility()),
+            discounts=BoundedArray((), np.float32, 0, 1),
+        )

@@ -1,0 +1,211 @@
+"""A dm_env as a Gymnasium environment."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import dm_env
+import gymnasium
+import numpy as np
+from dm_env.specs import Array
+from gymnasium import spaces
+
+from envkit._arguments import one_of
+from envkit._types import SpecTree
+from envkit.bridges.gym import GymWrapper
+from envkit.core.batch import one_dm_env
+from envkit.core.stack import can_render, layers
+from envkit.core.wrapper import reseeder
+from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.specs.bounds import default_value, is_numeric
+from envkit.specs.comparison import equal
+from envkit.specs.environment import make_environment_spec
+from envkit.specs.from_spaces import Codec
+from envkit.specs.kinds import OneOf
+from envkit.specs.reading import Reader
+from envkit.specs.structure import Constant, Structure
+from envkit.specs.to_spaces import to_space
+
+
+class SpaceView(Constant):
+    """A spec's space, and the conversions of values between the two."""
+
+    def __init__(self, spec: SpecTree, owner: object, field: str) -> None:
+        self._spec = spec
+        with blaming(owner, field):
+            self._space = to_space(spec)
+        self._read = Reader(spec, owner, field, copy=True).read
+
+    def space(self) -> Any:
+        """A space of the caller's own, since spaces have generators."""
+        return copy.deepcopy(self._space)
+
+    def to_gymnasium(self, value: Any) -> Any:
+        return _outward(self._space, self._read(value, ()))
+
+    def from_gymnasium(self, value: Any) -> Any:
+        return self._read(_inward(self._space, self._spec, value), ())
+
+
+def _outward(space: Any, value: Any) -> Any:
+    if isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
+        return np.asarray(value)
+    if isinstance(space, spaces.Discrete):
+        return space.dtype.type(value)
+    if isinstance(space, spaces.Dict):
+        return {key: _outward(part, value[key]) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.OneOf):
+        choice = np.int64(value.choice)
+        return choice, _outward(space.spaces[choice], value.options[choice])
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_outward, space.spaces, value))
+    return value.item()
+
+
+def _inward(space: Any, spec: Any, value: Any) -> Any:
+    """Only `OneOf` needs more than a reader does."""
+    if isinstance(space, spaces.OneOf):
+        choice, chosen = value
+        options = list(default_value(spec.options))
+        options[choice] = _inward(space.spaces[choice], spec.options[choice], chosen)
+        return OneOf(choice, tuple(options))
+    if isinstance(space, spaces.Dict) and isinstance(value, Mapping):
+        return {k: _inward(space[k], spec[k], v) if k in spec else v for k, v in value.items()}
+    if isinstance(space, spaces.Tuple) and hasattr(value, "__len__") and len(value) == len(spec):
+        return tuple(map(_inward, space.spaces, spec, value))
+    return value
+
+
+class _SourceView(Constant):
+    """The same, for a spec that no layer has changed: the source's own space is exact."""
+
+    def __init__(self, space: Any, codec: Codec, field: str) -> None:
+        self._space, self._codec = space, codec
+        self._read = Reader(codec.spec, "to_gymnasium", field, copy=True).read
+
+    def space(self) -> Any:
+        return copy.deepcopy(self._space)
+
+    def to_gymnasium(self, value: Any) -> Any:
+        return self._codec.decode(self._read(value, ()))
+
+    def from_gymnasium(self, value: Any) -> Any:
+        return self._read(self._codec.encode(value), ())
+
+
+def _is_untouched(spec: SpecTree, original: SpecTree) -> bool:
+    """Whether `spec` has the very leaves of `original`, in the same places."""
+    pairs = zip(Structure(spec).leaves, Structure(original).leaves, strict=True)
+    return equal(spec, original) and all(ours is theirs for ours, theirs in pairs)
+
+
+def require_scalars(owner: str, rewards: Any, discounts: Any) -> None:
+    for field, spec in (("reward", rewards), ("discount", discounts)):
+        if not isinstance(spec, Array) or spec.shape or not is_numeric(spec):
+            error = SpecError(
+                f"Gymnasium needs one number, got {spec!r}", "Reduce it with a wrapper first."
+            )
+            raise error.within(owner, field)
+
+
+class GymnasiumAdapter(gymnasium.Env[Any, Any]):
+    """What `to_gymnasium` returns."""
+
+    def __init__(self, environment: dm_env.Environment, render_mode: str | None = None) -> None:
+        self.environment: Any = environment
+        spec = make_environment_spec(environment)
+        require_scalars("to_gymnasium", spec.rewards, spec.discounts)
+        source = layers(environment)[-1]
+        self._gym = source if isinstance(source, GymWrapper) else None
+        self._observations = self._view("observation", spec.observations)
+        self._actions = self._view("action", spec.actions)
+        self.observation_space = self._observations.space()
+        self.action_space = self._actions.space()
+        self.render_mode = one_of("to_gymnasium", "render_mode", render_mode, (None, "rgb_array"))
+        renders = can_render(environment)
+        if render_mode is not None and not renders:
+            raise UnsupportedError(
+                f"to_gymnasium: {environment!r} gives no RGB frames. Leave render_mode out, or "
+                "make the source with render_mode='rgb_array'."
+            )
+        self.metadata = {
+            "render_modes": ["rgb_array"] if renders else [],
+            "render_fps": getattr(environment, "metadata", {}).get("render_fps", 30),
+        }
+        self._running = False
+
+    def _view(self, field: str, spec: Any) -> Any:
+        if self._gym is not None:
+            space = getattr(self._gym.environment, f"{field}_space")
+            codec = self._gym._codecs[field]
+            if _is_untouched(spec, codec.spec) and isinstance(space, spaces.Space):
+                return _SourceView(space, codec, field)
+        return SpaceView(spec, "to_gymnasium", field)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._reseed(seed)
+        if not options:
+            timestep = self.environment.reset()
+        elif self._gym is None:
+            raise UnsupportedError("to_gymnasium: only a Gymnasium source takes reset options.")
+        else:
+            usual = self._gym.set_options(options)
+            try:
+                timestep = self.environment.reset()
+            finally:
+                self._gym.set_options(usual)
+        self._running = True
+        return self._observations.to_gymnasium(timestep.observation), self._info()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise gymnasium.error.ResetNeeded("Call reset: no episode is under way.")
+        timestep = self.environment.step(self._actions.from_gymnasium(action))
+        last = bool(timestep.last())
+        self._running = not last
+        terminated = last and bool(timestep.discount == 0)
+        observation = self._observations.to_gymnasium(timestep.observation)
+        reward = float(np.asarray(timestep.reward).item())
+        return observation, reward, terminated, last and not terminated, self._info()
+
+    def render(self) -> Any:
+        return None if self.render_mode is None else self.environment.render()
+
+    def close(self) -> None:
+        self.environment.close()
+
+    def _reseed(self, seed: int) -> None:
+        try:
+            reseeder(self.environment)(seed % 2**32)
+        except UnsupportedError as error:
+            # Trainers always pass a seed, and a deterministic environment needs none.
+            warnings.warn(f"The seed does not reach the environment: {error}", stacklevel=3)
+
+    def _info(self) -> dict[str, Any]:
+        get_info = getattr(self.environment, "get_info", dict)
+        return copy.deepcopy(dict(get_info()))
+
+    def __repr__(self) -> str:
+        return f"<GymnasiumAdapter {self.environment!r}>"
+
+    __str__ = __repr__
+
+
+def to_gymnasium(environment: dm_env.Environment, render_mode: str | None = None) -> Any:
+    """A dm_env as a `gymnasium.Env`.
+
+    LAST with discount 0 is `terminated`, and any other LAST is `truncated`. `reset(seed=...)`
+    reseeds the whole stack. With `render_mode="rgb_array"`, `render` gives the source's frames.
+
+    >>> import envkit
+    >>> to_gymnasium(envkit.load("gym:CartPole-v1")).action_space
+    Discrete(2)
+    """
+    return GymnasiumAdapter(one_dm_env(environment, "to_gymnasium"), render_mode)

@@ -1,0 +1,1 @@
+"""What every layer stands on: the bases, the generic layer, walking a stack, and snapshots."""

@@ -1,0 +1,53 @@
+"""Tells a batch from one environment."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any
+
+import dm_env
+
+
+class Batch(abc.ABC):
+    """What the layers below `envkit.batch` know of a batch."""
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int:
+        """The number of members."""
+
+    @abc.abstractmethod
+    def as_environment(self) -> dm_env.Environment:
+        """A batch of one as a plain dm_env."""
+
+    @abc.abstractmethod
+    def _can_render(self) -> bool:
+        """For `renders`."""
+
+
+def one_environment(environment: Any, owner: str) -> Any:
+    """A batch of one as a plain environment, and anything but a batch as it is."""
+    if not isinstance(environment, Batch):
+        return environment
+    if environment.size != 1:
+        raise TypeError(
+            f"{owner} takes one environment, and this is a batch of {environment.size}. Use the "
+            "batch's own wrap or to_gymnasium, or batch.make(..., wrappers=[...]) for its members."
+        )
+    return environment.as_environment()
+
+
+def one_dm_env(environment: Any, owner: str) -> Any:
+    """`one_environment`, which also refuses what is no dm_env."""
+    environment = one_environment(environment, owner)
+    if not hasattr(environment, "observation_spec"):
+        raise TypeError(
+            f"{owner}: expected a dm_env.Environment, got {type(environment).__name__}. "
+            "Put GymWrapper on a Gymnasium one first."
+        )
+    return environment
+
+
+def renders(batch: Batch) -> bool:
+    """Whether `batch.render()` is there to give RGB frames."""
+    return batch._can_render()

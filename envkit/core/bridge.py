@@ -1,0 +1,88 @@
+"""The bottom layer of a stack, which holds a source to its specs and declares what it can do."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+from dm_env import TimeStep
+
+from envkit.core.builds import Build, build_of
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.snapshots import unsaved_names
+from envkit.core.wrapper import reseeder
+from envkit.errors import UnsupportedError
+from envkit.specs.reading import Reader
+
+
+class Bridge(EpisodeWrapper):
+    """Reads a source's values into their specs, as copies, since a source may reuse its own.
+
+    A suite's subclass supplies `_on_reseed`, `_save_inside` and `_load_inside`. It is also of the
+    types below for whatever else its source can do.
+    """
+
+    def __init__(self, environment: Any) -> None:
+        super().__init__(environment)
+        observations, actions, rewards, discounts = self._specs
+        self._read_observation = Reader(observations, self, "observation", copy=True).read
+        self._read_action = Reader(actions, self, "action", copy=True).read
+        self._read_reward = Reader(rewards, self, "reward", copy=True, loose=True).read
+        self._read_discount = Reader(discounts, self, "discount", copy=True, loose=True).read
+
+    def _how_built(self) -> Build:
+        return build_of(self, self._specs, unsaved_names(self), self._source_name())
+
+    def _source_name(self) -> str:
+        return type(getattr(self._environment, "unwrapped", self._environment)).__name__
+
+    def _reseed_inside(self, seed: int) -> None:
+        """A source has no layers of its own. `_on_reseed` seeds it."""
+
+    def _on_reseed(self, seed: int) -> None:
+        reseeder(self._environment)(seed)
+
+    def _inner_method(self, name: str) -> Any:
+        method, source = getattr(self._environment, name, None), type(self._environment)
+        if method is None:
+            raise UnsupportedError(
+                f"{type(self).__name__}: {source.__module__}.{source.__name__} cannot {name}. "
+                f"{self._instead_of_snapshots()}"
+            )
+        return method
+
+    def _instead_of_snapshots(self) -> str:
+        return "Reseed it and replay the actions."
+
+    def render(self, *args: Any, **kwargs: Any) -> Any:
+        """What the source's own `render` gives."""
+        if not hasattr(self._environment, "render"):
+            raise UnsupportedError(
+                f"{type(self._environment).__name__} cannot render. Look at its observations."
+            )
+        return self._environment.render(*args, **kwargs)
+
+
+class PreparesRendering(abc.ABC):
+    """A bridge that can tell in advance whether its source will render."""
+
+    @abc.abstractmethod
+    def prepare_rendering(self, **options: Any) -> None:
+        """Refuses now what `render(**options)` would fail on."""
+
+
+class SetsParameters(abc.ABC):
+    """A bridge that knows how to change its simulator's physics."""
+
+    @abc.abstractmethod
+    def set_physics_parameter(self, name: str, value: float | None) -> None:
+        """Puts the parameter in force from the next episode. With None, only checks the name."""
+
+
+class HasConstraints(abc.ABC):
+    """A bridge whose task has safety constraints of its own."""
+
+    @abc.abstractmethod
+    def own_constraints(self, coefficient: float) -> dict[str, Callable[[Any, TimeStep], Any]]:
+        """Each one's name and function of (environment, timestep), with its limit scaled."""

@@ -1,0 +1,89 @@
+"""Says how a layer was built, so that a snapshot is restored only into its like."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from dm_env.specs import Array
+
+from envkit._types import SpecTree
+from envkit.core.record import Opaque, is_number_type, record_of, settings_of
+from envkit.specs.environment import FIELDS, EnvironmentSpec
+from envkit.specs.printing import describe
+from envkit.specs.structure import Structure, path_name
+
+_SMALL = 1024
+
+
+class Build(NamedTuple):
+    """A layer's name, and the settings that its state depends on, as plain data."""
+
+    name: str
+    settings: dict[str, Any]
+    # For a bridge, the class of its source.
+    source: str = ""
+
+    @classmethod
+    def of(cls, name: str, spec: EnvironmentSpec | None = None, /, **settings: Any) -> Build:
+        plain = {key: _plain(value) for key, value in settings.items()}
+        if spec is not None:
+            plain |= {f"the {f} spec": _text(part) for f, part in zip(FIELDS, spec, strict=True)}
+        return cls(name, plain)
+
+    def difference(self, other: Build) -> str | None:
+        """The first setting that `other`, which made a snapshot, has differently."""
+        for key in {**self.settings, **other.settings}:
+            ours, theirs = self.settings.get(key), other.settings.get(key)
+            if key == _TASK and None in (ours, theirs):
+                continue  # The same task may have been built by hand.
+            # By text too, since NaN differs from itself.
+            if ours != theirs and repr(ours) != repr(theirs) and _OBJECT not in (ours, theirs):
+                return f"{key} is {theirs!r:.80} there, and {ours!r:.80} here"
+        return None
+
+
+_TASK = "the task"
+# An object that is neither data nor a function, such as shared statistics, is not compared.
+_OBJECT = "an object"
+
+
+def build_of(
+    layer: Any, spec: EnvironmentSpec | None, ignored: Collection[str], source: str = ""
+) -> Build:
+    """A wrapper's build. Its seed does not count, since a snapshot holds the generators."""
+    record = record_of(layer)
+    if record.build is None:
+        settings = {k: v for k, v in settings_of(layer).items() if k not in {"seed", *ignored}}
+        if record.origin is not None:
+            settings[_TASK] = [record.origin.name, record.origin.arguments]
+        record.build = Build.of(type(layer).__name__, spec, **settings)._replace(source=source)
+    return record.build
+
+
+def _text(spec: SpecTree) -> str:
+    leaves = Structure(spec).items()
+    return "; ".join(" ".join((path_name(path), *describe(leaf))).strip() for path, leaf in leaves)
+
+
+def _plain(value: Any) -> Any:
+    """The same for the ways to write one argument: a list or a tuple, a dtype or its name."""
+    if isinstance(value, Opaque):
+        return value.name or _OBJECT
+    if isinstance(value, np.ndarray) and value.size > _SMALL:
+        return [list(value.shape), zlib.crc32(value.tobytes())]
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.tolist()
+    if isinstance(value, np.dtype) or is_number_type(value):
+        return np.dtype(value).name
+    if isinstance(value, Array):
+        return _text(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple, range, set)):
+        items = [_plain(item) for item in value]
+        return sorted(items, key=repr) if isinstance(value, set) else items
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,153 @@
+"""The base of wrappers with state, which owns the episode protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+import dm_env
+import numpy as np
+from dm_env import StepType, TimeStep
+
+from envkit._arguments import optional_seed
+from envkit._types import SpecTree
+from envkit.core.batch import one_dm_env, one_environment
+from envkit.core.builds import Build, build_of
+from envkit.core.record import KEPT_DEPTH, record_of
+from envkit.core.snapshots import unsaved_names
+from envkit.core.walking import walk
+from envkit.core.wrapper import EnvironmentWrapper
+from envkit.errors import SpecError
+from envkit.specs.environment import EnvironmentSpec, make_environment_spec
+from envkit.specs.structure import copy_spec
+
+_FIRST, _MID = StepType.FIRST, StepType.MID
+
+
+class EpisodeWrapper(EnvironmentWrapper):
+    """Owns the episode protocol, so that a subclass overrides only hooks.
+
+    `_on_first` runs whenever an episode begins, however it began, and `_on_step` on every other
+    timestep. `_step_source` sees the action. A subclass that changes a spec calls `_set_specs`
+    from its `__init__`.
+
+    >>> from envkit.testing import fakes
+    >>> class Countdown(EpisodeWrapper):
+    ...     def _on_first(self, timestep):
+    ...         self.left = 10
+    ...         return timestep
+    ...     def _on_step(self, timestep):
+    ...         self.left -= 1
+    ...         return timestep
+    >>> env = Countdown(fakes.DiscreteEnvironment(episode_length=1))
+    >>> [(env.step(0).step_type.name, env.left) for _ in range(3)]
+    [('FIRST', 10), ('LAST', 9), ('FIRST', 10)]
+    """
+
+    _unsaved: ClassVar[Collection[str]] = {"_specs"}
+    # Whole, so that a stack can be written to a config.
+    _kept_depth = KEPT_DEPTH
+    _running = False
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(one_environment(environment, type(self).__name__))
+        self._running = False
+        self._specs = self._source_specs()
+
+    def reset(self) -> TimeStep:
+        self._running = False
+        try:
+            timestep = self._on_first(self._reset_source())
+        except SpecError as error:
+            error.within(self)
+            raise
+        self._running = self._layer_record.used = True
+        return timestep
+
+    def step(self, action: Any) -> TimeStep:
+        if not self._running:
+            return self.reset()
+        try:
+            source = self._step_source(action)
+            if source[0] is not _MID:
+                return self._at_boundary(source)
+            timestep = self._on_step(source)
+        except SpecError as error:
+            error.within(self)
+            raise
+        if timestep is not source and timestep[0] is not _MID:
+            self._running = timestep[0] == _MID
+        return timestep
+
+    def _at_boundary(self, source: TimeStep) -> TimeStep:
+        """Handles an inner timestep that is FIRST or LAST."""
+        if source[0] == _FIRST:
+            return self._on_first(source)
+        self._running = source[0] == _MID
+        timestep = self._on_step(source)
+        self._running = timestep[0] == _MID
+        return timestep
+
+    def reseed(self, seed: int) -> None:
+        if seed is None:
+            raise ValueError(f"{type(self).__name__}: reseed needs a whole number, got None.")
+        optional_seed(self, seed)
+        self._reseed_inside(seed)
+        self._on_reseed(int(seed))
+        self._layer_record.reseeded, self._layer_record.used = int(seed), False
+
+    def _reseed_inside(self, seed: int) -> None:
+        super().reseed(seed)
+
+    def _how_built(self) -> Build:
+        return build_of(self, self._specs, unsaved_names(self))
+
+    def observation_spec(self) -> SpecTree:
+        return copy_spec(self._specs.observations)
+
+    def action_spec(self) -> SpecTree:
+        return copy_spec(self._specs.actions)
+
+    def reward_spec(self) -> SpecTree:
+        return copy_spec(self._specs.rewards)
+
+    def discount_spec(self) -> SpecTree:
+        return copy_spec(self._specs.discounts)
+
+    def _reset_source(self) -> TimeStep:
+        """Starts an episode in the environment inside."""
+        return self._environment.reset()
+
+    def _step_source(self, action: Any) -> TimeStep:
+        """Steps the environment inside. Override it to change or repeat the action."""
+        return self._environment.step(action)
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        """Clears per-episode state, and returns the FIRST timestep to hand out."""
+        return timestep
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        """Returns the timestep to hand out for a MID or LAST one. It may end the episode."""
+        return timestep
+
+    def _on_reseed(self, seed: int) -> None:
+        """Rebuilds this layer's generator, if it has one."""
+
+    def _source_specs(self) -> EnvironmentSpec:
+        return copy_spec(make_environment_spec(one_dm_env(self._environment, type(self).__name__)))
+
+    def _set_specs(self, **specs: Any) -> None:
+        """Replaces `observations`, `actions`, `rewards` or `discounts`."""
+        self._specs = self._specs._replace(**copy_spec(specs))
+
+    def _generator(self, seed: int | None) -> np.random.Generator:
+        """A generator for this layer. Layers given the same seed draw different numbers."""
+        record = self._layer_record
+        if record.stream is None:
+            record.stream = 1 + sum(record_of(layer).stream is not None for layer in walk(self))
+        sequence = np.random.SeedSequence(optional_seed(self, seed), spawn_key=(record.stream,))
+        return np.random.default_rng(sequence)
+
+
+class KeepsValues:
+    """Marks a wrapper through which actions, observations, rewards and discounts pass unchanged."""

@@ -1,0 +1,167 @@
+"""The generic layer, which puts transforms on an environment, and the way to take them out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import dm_env
+from dm_env import TimeStep
+
+from envkit._types import ValueTree
+from envkit.core.episode import EpisodeWrapper, KeepsValues
+from envkit.core.stack import layers, undeclared_specs
+from envkit.errors import SpecError, UnsupportedError, blaming, name_of_owner
+from envkit.specs.environment import FIELDS, EnvironmentSpec, make_environment_spec
+from envkit.specs.structure import Constant, copy_spec
+from envkit.transforms.base import Chain, EnvironmentTransform, Identity, Transform, build
+
+_Part = Transform | Callable[[Any], Transform] | None
+_MID = dm_env.StepType.MID
+_new_tuple = tuple.__new__
+
+
+class FieldFunctions(Constant):
+    """What a layer does to each field: a function of (value, lead), or None for nothing."""
+
+    def __init__(self, owner: object, built: EnvironmentTransform) -> None:
+        self._owner = name_of_owner(owner)
+        observations, actions, rewards, discounts = (
+            None if type(transform) is Identity else transform for transform in built
+        )
+        self.action = None if actions is None else actions.invert
+        self.observation = None if observations is None else observations.apply
+        self.reward = None if rewards is None else rewards.apply
+        self.discount = None if discounts is None else discounts.apply
+
+    def observe(self, timestep: TimeStep) -> TimeStep:
+        """One environment's MID or LAST timestep, transformed."""
+        # Local names, since a function that is called as an attribute is slow to look up.
+        observe, pay, weigh = self.observation, self.reward, self.discount
+        field = "observation"
+        try:
+            observation = timestep[3] if observe is None else observe(timestep[3], ())
+            field = "reward"
+            reward = timestep[1] if pay is None else pay(timestep[1], ())
+            field = "discount"
+            discount = timestep[2] if weigh is None else weigh(timestep[2], ())
+        except SpecError as error:
+            error.within(self._owner, field)
+            raise
+        return _new_tuple(TimeStep, (timestep[0], reward, discount, observation))
+
+
+class TransformWrapper(EpisodeWrapper):
+    """Applies a transform to each field that is given one; to actions, its inverse.
+
+    Each argument is a transform, or a function from the inner spec to one, such as its class.
+
+    >>> from envkit import transforms
+    >>> from envkit.testing import fakes
+    >>> TransformWrapper(fakes.ContinuousEnvironment(), reward=transforms.Sign).reward_spec()
+    BoundedArray(shape=(), dtype=dtype('float32'), name=None, minimum=-1.0, maximum=1.0)
+
+    Attributes:
+        transforms: This layer's `EnvironmentTransform`.
+    """
+
+    _unsaved = {"transforms", "_field_functions", "_unhooked"}
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        *,
+        observation: _Part = None,
+        action: _Part = None,
+        reward: _Part = None,
+        discount: _Part = None,
+    ) -> None:
+        super().__init__(environment)
+        parts = (observation, action, reward, discount)
+        self.transforms = self._built(self._specs, parts)
+        self._specs = _specs_of(self.transforms)
+        # Over an OpenSpielWrapper, the values need transforms other than the specs do.
+        if (actual := undeclared_specs(self._environment)) is not None:
+            self.transforms = self._built(actual, parts)
+            self._layer_record.value_specs = _specs_of(self.transforms)
+        self._field_functions = functions = FieldFunctions(self, self.transforms)
+        observes = functions.observation or functions.reward or functions.discount
+        self._unhooked = None
+        if has_stock_hooks(type(self), TransformWrapper):
+            self._unhooked = functions.action, functions.observe if observes else None
+
+    def _built(self, source: EnvironmentSpec, parts: tuple[_Part, ...]) -> EnvironmentTransform:
+        built = []
+        for field, part, spec in zip(FIELDS, parts, source, strict=True):
+            with blaming(self, field):
+                built.append(build(Identity if part is None else part, copy_spec(spec)))
+        return EnvironmentTransform(*built)
+
+    def step(self, action: ValueTree) -> TimeStep:
+        # The hooks below only call these two functions. Where no subclass has replaced them, the
+        # calls are made from here: on a forwarding object they cost as much as the arithmetic.
+        if (functions := self._unhooked) is None or not self._running:
+            return super().step(action)
+        act, observe = functions
+        try:
+            source = self._environment.step(action if act is None else act(action, ()))
+        except SpecError as error:
+            error.within(self, "action")
+            raise
+        if source[0] is not _MID:
+            return self._at_boundary(source)
+        return source if observe is None else observe(source)
+
+    def _step_source(self, action: ValueTree) -> TimeStep:
+        with blaming(self, "action"):
+            action = self.transforms.actions.invert(action, ())
+        return self._environment.step(action)
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        with blaming(self, "observation"):
+            return dm_env.restart(self.transforms.observations.apply(timestep.observation, ()))
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        return self._field_functions.observe(timestep)
+
+
+def _specs_of(built: EnvironmentTransform) -> EnvironmentSpec:
+    return EnvironmentSpec(*(copy_spec(transform.spec) for transform in built))
+
+
+def has_stock_hooks(kind: type, base: type, *more: str) -> bool:
+    """Whether `kind` is a subclass of `base` that overrides no hook, and no method in `more`."""
+    names = ("_reset_source", "_step_source", "_on_first", "_on_step", *more)
+    return issubclass(kind, base) and all(getattr(kind, n) is getattr(base, n) for n in names)
+
+
+def stack_transforms(
+    environment: dm_env.Environment, above: dm_env.Environment | None = None
+) -> EnvironmentTransform:
+    """The transforms of a stack, chained, for use on stored or batched values.
+
+    They lead from the values of the layer `above`, or of the bottom layer, to those of
+    `environment`. Layers that change no value, such as a step limit, are passed over.
+
+    Raises:
+        UnsupportedError: A layer in between keeps state that changes values.
+    """
+    stack = layers(environment)
+    if above is not None:
+        depths = [depth for depth, layer in enumerate(stack) if layer is above]
+        if not depths:
+            raise ValueError("stack_transforms: `above` is not a layer of this environment.")
+        stack = stack[: depths[0] + 1]
+    found: list[EnvironmentTransform] = []
+    for layer in stack[:-1]:
+        if has_stock_hooks(type(layer), TransformWrapper, "reset", "step"):
+            found.insert(0, layer.transforms)
+        elif not isinstance(layer, KeepsValues):
+            raise UnsupportedError(
+                f"{type(layer).__name__} is not a stateless transform. Pass that layer as "
+                "`above` to take only the transforms outside it."
+            )
+    source = make_environment_spec(stack[-1])
+    return EnvironmentTransform(
+        *(Chain(spec, *(item[index] for item in found)) for index, spec in enumerate(source))
+    )

@@ -1,0 +1,132 @@
+"""What is known of a layer apart from its state: how it was built, and how it was seeded."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import inspect
+import os
+from collections.abc import Callable, KeysView, Mapping, ValuesView
+from typing import Any, NamedTuple
+
+import numpy as np
+from dm_env.specs import Array
+
+from envkit.specs.environment import EnvironmentSpec
+
+# The attribute that holds a layer's `Record`.
+RECORD = "_layer_record"
+
+_PLAIN = (type(None), bool, int, float, str, bytes, range, np.generic, np.dtype, Array, os.PathLike)
+KEPT_DEPTH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Opaque:
+    """Stands for an argument that is not data, so that it is neither kept alive nor pickled.
+
+    Attributes:
+        kind: The name of its type.
+        name: Its own name, if it is a function, a class or a member of an enum.
+    """
+
+    kind: str
+    name: str | None = None
+
+
+def kept(value: Any, depth: int = KEPT_DEPTH, memo: dict[int, Any] | None = None) -> Any:
+    """A copy of an argument as it is now, with an `Opaque` for each part that is not data.
+
+    Arrays and containers are opaque too where they hold themselves, or are `depth` levels down.
+    """
+    if (isinstance(value, _PLAIN) and not isinstance(value, enum.Enum)) or is_number_type(value):
+        return value
+    memo = {} if memo is None else memo
+    if id(value) not in memo:
+        # With the value, so that no other can take its id.
+        memo[id(value)] = value, _opaque(value)
+        if depth:
+            memo[id(value)] = value, _copied(value, lambda item: kept(item, depth - 1, memo))
+    return memo[id(value)][1]
+
+
+def _copied(value: Any, keep: Callable[[Any], Any]) -> Any:
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return np.array(value)
+    if isinstance(value, Mapping):
+        return {key: keep(item) for key, item in value.items()}
+    if type(value) in (list, tuple, set):
+        return type(value)(map(keep, value))
+    return [*map(keep, value)] if isinstance(value, (KeysView, ValuesView)) else _opaque(value)
+
+
+def _opaque(value: Any) -> Opaque:
+    if isinstance(value, enum.Enum):
+        return Opaque(type(value).__name__, value.name)
+    is_named = isinstance(value, (type, np.ufunc)) or inspect.isroutine(value)
+    return Opaque(type(value).__name__, getattr(value, "__name__", None) if is_named else None)
+
+
+def is_number_type(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, (np.number, np.bool_, int, float))
+
+
+class Origin(NamedTuple):
+    """The task that a layer was loaded as."""
+
+    name: str
+    seed: int | None
+    arguments: dict[str, Any]
+
+
+@dataclasses.dataclass
+class Record:
+    """Every wrapper has one, whatever its `__init__` does.
+
+    Attributes:
+        positional: Its arguments, `kept`, without the environment.
+        named: The same for its keyword arguments.
+        origin: Set on the layer that a suite's task was loaded as.
+        value_specs: The specs that its timesteps fit, where it declares others, as Acme's
+            OpenSpielWrapper does.
+        stream: Its place among the stack's random layers, from 1, once it has made a generator.
+        reseeded: The seed of its last `reseed`.
+        used: Whether an episode has begun since it was built or reseeded.
+        build: What its snapshots say of it, once one has been taken.
+    """
+
+    positional: tuple[Any, ...] = ()
+    named: dict[str, Any] = dataclasses.field(default_factory=dict)
+    origin: Origin | None = None
+    value_specs: EnvironmentSpec | None = None
+    stream: int | None = None
+    reseeded: int | None = None
+    used: bool = False
+    build: Any = None
+
+
+def record_of(layer: Any) -> Record:
+    """The layer's own record; an empty one if it is no envkit wrapper."""
+    return getattr(layer, "__dict__", {}).get(RECORD) or Record()
+
+
+def parameters_of(layer: Any) -> list[inspect.Parameter]:
+    """The parameters of the layer's `__init__`, without `self` and the environment."""
+    _, *parameters = inspect.signature(type(layer).__init__).parameters.values()
+    return parameters[1:]
+
+
+def arguments_of(layer: Any) -> dict[str, Any]:
+    """What the layer was given, by name. One that `*args` took is named by its position."""
+    record = record_of(layer)
+    _, *parameters = inspect.signature(type(layer).__init__).parameters.values()
+    names = [item.name for item in parameters if item.kind is item.POSITIONAL_OR_KEYWORD]
+    places = [*names[1:], *map(str, range(len(record.positional)))]
+    named = {key: value for key, value in record.named.items() if key not in names[:1]}
+    return {**dict(zip(places, record.positional, strict=False)), **named}
+
+
+def settings_of(layer: Any) -> dict[str, Any]:
+    """`arguments_of`, with the defaults of those that were left out."""
+    defaults = {p.name: p.default for p in parameters_of(layer) if p.default is not p.empty}
+    return {**kept(defaults), **arguments_of(layer)}

@@ -1,0 +1,100 @@
+"""What a snapshot holds, and how one layer's share of it is copied."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from envkit.core.builds import Build
+from envkit.core.walking import walk
+from envkit.errors import UnsupportedError
+from envkit.specs.reading import LeafReader, Reader
+from envkit.specs.structure import Constant
+
+_IMMUTABLE = (type(None), bool, int, float, str, bytes, np.generic, Constant)
+_DATA = (type(None), bool, int, float, str, bytes, np.generic, np.ndarray, list, tuple, dict, set)
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """A stack's saved state. Its fields are for `restore` alone, and it is no storage format."""
+
+    build: Build
+    state: Any
+    inner: Any = None
+
+
+def require_snapshot_of(build: Build, snapshot: object) -> None:
+    """Refuses a snapshot that a layer with another build has made."""
+    if not isinstance(snapshot, Snapshot):
+        found = type(snapshot).__name__
+    elif snapshot.build is build:
+        return
+    elif snapshot.build.name != build.name:
+        found = snapshot.build.name
+    elif snapshot.build.source != build.source:
+        found = f"{snapshot.build.source} into {build.source}"
+    elif difference := build.difference(snapshot.build):
+        found = f"one that was built differently: {difference}"
+    else:
+        return
+    raise ValueError(
+        f"{build.name}: cannot restore a snapshot of {found}. "
+        "Restore a snapshot into the stack that made it, or one built the same way."
+    )
+
+
+def unsaved_names(layer: object) -> frozenset[str]:
+    """The names in the `_unsaved` of the layer's class, and of all its bases."""
+    kind: Any = type(layer)
+    return _unsaved_by(kind)
+
+
+@functools.lru_cache(maxsize=1024)
+def _unsaved_by(kind: type) -> frozenset[str]:
+    lists = (vars(base).get("_unsaved", ()) for base in kind.__mro__)
+    return frozenset(n for names in lists for n in ([names] if isinstance(names, str) else names))
+
+
+def own_state(layer: Any) -> dict[str, Any]:
+    """The attributes that a snapshot saves: all but the unsaved ones and the layer's readers."""
+    unsaved = unsaved_names(layer)
+    return {
+        name: value
+        for name, value in vars(layer).items()
+        if name not in unsaved and not _is_reader(value)
+    }
+
+
+def _is_reader(value: Any) -> bool:
+    holder = value.__self__ if type(value) is types.MethodType else value
+    return isinstance(holder, (Reader, LeafReader))
+
+
+def copy_state(state: dict[str, Any], layer: Any) -> dict[str, Any]:
+    """Deep-copies a layer's attributes, but not the layers inside or the objects they own.
+
+    A wrapper that keeps `environment.physics` must still hold the live one after a restore.
+    """
+    if all(isinstance(value, _IMMUTABLE) for value in state.values()):
+        return dict(state)
+    shared = {id(layer): layer}
+    for inner in list(walk(layer))[1:]:
+        shared[id(inner)] = inner
+        owned = getattr(inner, "__dict__", {}).values()
+        shared.update((id(value), value) for value in owned if not isinstance(value, _DATA))
+    copies = {}
+    for name, value in state.items():
+        try:
+            copies[name] = copy.deepcopy(value, shared)
+        except (TypeError, copy.Error) as error:
+            raise UnsupportedError(
+                f"{type(layer).__name__} cannot snapshot: its attribute {name!r} cannot be copied "
+                f"({error}). To leave it out, set `_unsaved = {{{name!r}}}` on the class."
+            ) from None
+    return copies

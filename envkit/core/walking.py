@@ -1,0 +1,54 @@
+"""The one way down a stack, through envkit's layers and other libraries' wrappers alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import dm_env
+
+from envkit.core.batch import Batch
+
+# Where envkit and Acme, dm_control and bsuite, adapters, and Gymnasium keep what they wrap.
+_HOLDERS = ("_environment", "_env", "environment", "env")
+
+
+def walk(environment: Any, through: Sequence[str] = _HOLDERS) -> Iterator[Any]:
+    """`environment`, and each environment inside it, down to the source or a batch.
+
+    Args:
+        environment: The outermost.
+        through: The attributes to follow.
+    """
+    seen = set()
+    while environment is not None and id(environment) not in seen:
+        seen.add(id(environment))
+        yield environment
+        environment = None if isinstance(environment, Batch) else _inside(environment, through)
+
+
+def reachable(environment: Any) -> Iterator[Any]:
+    """The part of `walk` whose attributes are forwarded out to `environment`."""
+    for layer in walk(environment):
+        yield layer
+        if not _forwards(layer):
+            return
+
+
+def _forwards(layer: Any) -> bool:
+    return hasattr(type(layer), "__getattr__")
+
+
+def _inside(layer: Any, through: Sequence[str]) -> Any:
+    attributes = getattr(layer, "__dict__", {})
+    if through is _HOLDERS and _forwards(layer) and "_environment" in attributes:
+        return attributes["_environment"]  # Whatever it is: a bridge's source may be an emulator.
+    for name in through:
+        kind = type(attributes.get(name))
+        if hasattr(kind, "step") and hasattr(kind, "reset"):
+            return attributes[name]
+    if through is _HOLDERS and _forwards(layer):
+        # It forwards to something, under a name of its own.
+        held = [item for item in attributes.values() if isinstance(item, dm_env.Environment)]
+        return held[0] if len(held) == 1 else None
+    return None

@@ -1,0 +1,198 @@
+"""The base of all wrappers, which only forwards."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import dm_env
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._types import SpecTree, ValueTree
+from envkit.core.builds import Build, build_of
+from envkit.core.record import RECORD, Record, kept
+from envkit.core.snapshots import (
+    Snapshot,
+    copy_state,
+    own_state,
+    require_snapshot_of,
+    unsaved_names,
+)
+from envkit.core.walking import walk
+from envkit.errors import UnsupportedError, cannot_copy
+
+# The hooks of `EpisodeWrapper`. Called on an inner layer, they would change that one.
+_HOOKS = frozenset(
+    {
+        "_on_first",
+        "_on_step",
+        "_step_source",
+        "_reset_source",
+        "_on_reseed",
+        "_set_specs",
+        "_generator",
+    }
+)
+
+
+class EnvironmentWrapper(dm_env.Environment):
+    """Forwards everything to the environment inside, unknown attributes included.
+
+    It keeps no state, and a subclass may set `self._environment` in place of calling
+    `__init__`. For a wrapper with per-episode state, `EpisodeWrapper` is the better base.
+    """
+
+    _environment: Any
+    _layer_record: Record
+    # Attributes that snapshots leave as they are. Those of base classes count too.
+    _unsaved: ClassVar[Collection[str]] = {"_environment", RECORD}
+
+    # Only plain arguments are kept here, to tell builds apart. Others may be large, or live.
+    _kept_depth: ClassVar[int] = 1
+
+    if not TYPE_CHECKING:  # Type checkers should hold a call to `__init__`.
+
+        def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+            self = super().__new__(cls)
+            self._layer_record = Record(
+                kept(args[1:], cls._kept_depth), kept(kwargs, cls._kept_depth)
+            )
+            return self
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        self._environment = environment
+
+    def __getattr__(self, name: str) -> Any:
+        # Forwarding dunders would let pickle and copy mistake the inner object for this one.
+        is_dunder = name.startswith("__") and name.endswith("__")
+        if is_dunder or name in _HOOKS or name in ("_environment", RECORD):
+            fix = ". Base it on EpisodeWrapper, whose hook that is." * (name in _HOOKS)
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{fix}")
+        return getattr(self._environment, name)
+
+    @property
+    def environment(self) -> Any:
+        """The next environment in."""
+        return self._environment
+
+    def reset(self) -> TimeStep:
+        """Starts an episode, and returns its FIRST timestep, whose reward and discount are None."""
+        return self._environment.reset()
+
+    def step(self, action: ValueTree) -> TimeStep:
+        """Takes `action`. When fresh or after LAST, it ignores that and starts an episode."""
+        return self._environment.step(action)
+
+    def observation_spec(self) -> SpecTree:
+        return self._environment.observation_spec()
+
+    def action_spec(self) -> SpecTree:
+        return self._environment.action_spec()
+
+    def reward_spec(self) -> SpecTree:
+        return self._environment.reward_spec()
+
+    def discount_spec(self) -> SpecTree:
+        return self._environment.discount_spec()
+
+    def close(self) -> None:
+        self._environment.close()
+
+    def get_info(self) -> dict[str, Any]:
+        """The info of the last step or reset; empty where the source has none."""
+        get_info = getattr(self._environment, "get_info", None)
+        return {} if get_info is None else get_info()
+
+    def reseed(self, seed: int) -> None:
+        """Restarts every layer's generator from `seed`. Nothing is reset: call `reset` next."""
+        reseeder(self._environment)(seed)
+
+    def snapshot(self) -> Snapshot:
+        """Saves the whole stack, mid-episode, for any number of calls of `restore`."""
+        inner, record = self._save_inside(), self._layer_record
+        return Snapshot(self._how_built(), (self._get_state(), record.reseeded, record.used), inner)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Puts this stack, or one built the same way, back as it was at `snapshot`."""
+        # Every layer is asked on the way down, and changed only on the way back up.
+        require_snapshot_of(self._how_built(), snapshot)
+        self._load_inside(snapshot.inner)
+        state, self._layer_record.reseeded, self._layer_record.used = snapshot.state
+        self._set_state(state)
+
+    def _how_built(self) -> Build:
+        return build_of(self, None, unsaved_names(self))
+
+    def _save_inside(self) -> Any:
+        """A private copy of everything that decides the future of what this layer wraps."""
+        return self._inner_method("snapshot")()
+
+    def _load_inside(self, state: Any) -> None:
+        """The reverse of `_save_inside`. It must leave `state` fit for another use."""
+        self._inner_method("restore")(state)
+
+    def _get_state(self) -> Any:
+        """A private copy of this layer's own state: by default, its attributes."""
+        return copy_state(own_state(self), self)
+
+    def _set_state(self, state: Any) -> None:
+        """The reverse of `_get_state`. It must leave `state` fit for another use."""
+        attributes = self.__dict__
+        for name in own_state(self).keys() - state.keys():
+            del attributes[name]
+        attributes.update(copy_state(state, self))
+
+    def _inner_method(self, name: str) -> Any:
+        method = getattr(self._environment, name, None)
+        if method is None:
+            raise UnsupportedError(
+                f"{type(self._environment).__name__} cannot {name}. "
+                "Give it snapshot() and restore(snapshot), or load it with envkit.load."
+            )
+        return method
+
+    def _why_not_copied(self) -> str | None:
+        """The cause and the fix, if a pickle or a copy of this layer would not be exact."""
+        return None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if (reason := self._why_not_copied()) is not None:
+            raise cannot_copy(self, reason)
+        return super().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        inner = self._environment
+        plain = type(inner).__repr__ is object.__repr__
+        return f"{type(self).__name__}({type(inner).__name__ if plain else repr(inner)})"
+
+
+def reseeder(environment: Any) -> Callable[[int], None]:
+    """The first `reseed` from `environment` inwards, past other libraries' wrappers that lack it.
+
+    Raises:
+        UnsupportedError: There is none, or a wrapper on the way has a generator that it would miss.
+    """
+    for layer in walk(environment):
+        if (reseed := getattr(layer, "reseed", None)) is not None:
+            return reseed
+        held = getattr(layer, "__dict__", {}).values()
+        if any(
+            isinstance(v, (np.random.Generator, np.random.RandomState, random.Random)) for v in held
+        ):
+            break
+    else:
+        layer = environment
+    raise UnsupportedError(
+        f"{type(layer).__name__} cannot reseed. Give it reseed(seed), or load it with envkit.load."
+    )
+
+
+def wrap_all(
+    environment: dm_env.Environment, wrappers: Iterable[Callable[[Any], dm_env.Environment]]
+) -> dm_env.Environment:
+    """Applies each wrapper in turn, so that the last is outermost."""
+    for wrapper in wrappers:
+        environment = wrapper(environment)
+    return environment

@@ -1,0 +1,100 @@
+"""The functions that build an environment from its name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dm_env
+
+from envkit._arguments import optional_seed
+from envkit._types import FilePath
+from envkit.bridges.adopting import adopt
+from envkit.config.building import Config
+from envkit.core.wrapper import EnvironmentWrapper
+from envkit.names.resolver import is_name, resolve, resolve_config
+from envkit.recipes.agent_ready import agent_ready
+from envkit.suites.arguments import require_switches
+
+
+def load(name: FilePath, /, seed: int | None = None, **arguments: Any) -> EnvironmentWrapper:
+    """Loads a task as a dm_env with the suite's own specs, or builds a recipe or a config file.
+
+    >>> load("gym:CartPole-v1", seed=0).observation_spec().shape
+    (4,)
+
+    Args:
+        name: Such as `gym:CartPole-v1`, `control:walker:walk`, `atari-dopamine:pong` or
+            `stack.yaml`.
+        seed: Fixes the whole run. Episodes within it still differ.
+        **arguments: Go to the suite or the recipe.
+    """
+    return resolve(name).build(seed, arguments)
+
+
+def make_environment(
+    suite: FilePath | Any,
+    task: str | None = None,
+    *,
+    seed: int | None = None,
+    concat_observations: bool | None = None,
+    **arguments: Any,
+) -> EnvironmentWrapper:
+    """A task with actions in [-1, 1], clipped, and everything in single precision.
+
+    A recipe or a config file is a whole stack already, and is built as `load` builds it.
+
+    >>> make_environment("gym", "Pendulum-v1", seed=0).reward_spec().dtype
+    dtype('float32')
+
+    Args:
+        suite: The suite's name. Without `task`, it is a whole name as `load` takes it, or a dm_env
+            or Gymnasium environment that you have made.
+        task: The task's name within the suite.
+        seed: Fixes the whole run.
+        concat_observations: Whether to join the observation into one vector. By default, only the
+            control suite's is, and those of suites that were registered so.
+        **arguments: Go to the suite or the recipe.
+    """
+    require_switches("make_environment", concat_observations=concat_observations)
+    if is_name(suite):
+        name = resolve(suite if task is None else f"{suite}:{task}")
+        return name.build_agent_ready(seed, arguments, concat_observations)
+    if task is not None or arguments:
+        raise TypeError(
+            f"make_environment: {', '.join(arguments) or 'task'} cannot reach an environment that "
+            "is already made. Give a name, or leave that out."
+        )
+    seed = optional_seed("make_environment", seed)
+    environment = adopt(suite, "make_environment")
+    if seed is not None:
+        environment.reseed(seed)
+    return agent_ready(environment, bool(concat_observations))
+
+
+def from_config(
+    config: FilePath | Mapping[str, Any] | Sequence[Any],
+    environment: dm_env.Environment | None = None,
+    *,
+    seed: int | None = None,
+    **arguments: Any,
+) -> EnvironmentWrapper:
+    """Builds the stack that a YAML file, a JSON file or a mapping describes.
+
+    >>> from_config({"environment": "gym:CartPole-v1", "wrappers": ["frame_stacking"]}
+    ... ).observation_spec().shape
+    (4, 4)
+
+    Args:
+        config: Has `environment`, any name for `load`; its `kwargs`; a `seed`; and `wrappers`,
+            innermost first, each a name or `{name, kwargs}`. Or it is only the list of wrappers.
+        environment: What to wrap, for a config that names none.
+        seed: Replaces every seed in the config.
+        **arguments: Go to the suite, in place of the config's own.
+
+    Raises:
+        ValueError: The config is wrong. The message gives the line, where there is a file.
+    """
+    if environment is None:
+        return resolve_config(config).build(seed, arguments)
+    return Config(config).wrap(environment, seed, arguments)

@@ -1,0 +1,141 @@
+"""Joins, splits and fills values that have a leading batch axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, StringArray
+
+from envkit._types import SpecTree
+from envkit.specs.bounds import bounded, bounds, default_value
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.reading import LeafReader, Reader
+from envkit.specs.structure import Constant, ValueFunction, map_leaves
+
+
+def batched(spec: Any, size: int, holding: int | None = None) -> Any:
+    """The spec of `size` values of `spec`, with bounds widened to hold the number `holding`."""
+
+    def convert(_: object, leaf: Any) -> Any:
+        shape = (size, *leaf.shape)
+        if isinstance(leaf, StringArray):
+            return StringArray(shape, leaf.string_type, leaf.name)
+        if not isinstance(leaf, BoundedArray):
+            return Array(shape, leaf.dtype, leaf.name)
+        low, high = bounds(leaf)
+        if holding is not None:
+            low, high = np.minimum(low, holding), np.maximum(high, holding)
+        return bounded(shape, leaf.dtype, low, high, leaf.name)
+
+    return map_leaves(convert, spec)
+
+
+class Rows(Constant):
+    """Handles batches of values of one spec. The other arguments are those of a `Reader`.
+
+    Attributes:
+        blanks: For each leaf, what stands in a row that has no value: `blank`, or a valid value.
+    """
+
+    def __init__(
+        self,
+        spec: SpecTree,
+        owner: object = "",
+        field: str = "",
+        blank: int | None = None,
+        loose: bool = False,
+    ) -> None:
+        self.reader = Reader(spec, owner, field, copy=True, loose=loose)
+        self.structure = structure = self.reader.structure
+        self.flatten, self.unflatten = structure.flatten, structure.unflatten
+        self._leaves = Reader(spec, owner, field).leaf_readers
+        if blank is None:
+            self.blanks = self.flatten(default_value(spec))
+        else:
+            self.blanks = [np.full(leaf.shape, blank, leaf.dtype)[()] for leaf in structure.leaves]
+        pairs = zip(structure.leaves, self.blanks, strict=True)
+        self._blank_rows = [np.full((1, *leaf.shape), value, leaf.dtype) for leaf, value in pairs]
+
+    def read(self, value: Any, count: int) -> Any:
+        """A copy of `value`, which has `count` rows, in the spec's dtypes."""
+        return self.reader.read(value, (count,))
+
+    def read_one(self, value: Any) -> Any:
+        return self.reader.read(value, ())
+
+    def stack(self, values: Sequence[Any]) -> list[Any]:
+        """The leaves of the batch whose rows are `values`."""
+        parts = [values] if self.structure.is_leaf else zip(*map(self.flatten, values), strict=True)
+        return list(map(self._stack_leaf, self._leaves, self.reader.functions, parts))
+
+    def _stack_leaf(self, reader: LeafReader, read: ValueFunction, items: Sequence[Any]) -> Any:
+        if reader.dtype.kind != "O":
+            try:
+                return reader.read(np.array(items), (len(items),))
+            except ValueError:
+                pass  # One by one, the odd row is either read or named.
+        column = np.empty((len(items), *reader.shape), reader.dtype)
+        for index, item in enumerate(items):
+            column[index, ...] = read(item, ())
+        return column
+
+    def split(self, leaves: Sequence[Any], count: int) -> list[Any]:
+        """The rows of the batch with these leaves, each as one value."""
+        if self.structure.is_leaf:
+            return list(leaves[0])
+        return [self.unflatten([leaf[index] for leaf in leaves]) for index in range(count)]
+
+    def take(self, value: Any, rows: Any) -> Any:
+        """The rows that an index, indices or a mask choose."""
+        return self.unflatten([leaf[rows] for leaf in self.flatten(value)])
+
+    def take_loose(self, value: Any, mask: Any) -> Any:
+        """As `take`, for a caller's value, whose other rows may hold anything."""
+        taken = []
+        for reader, leaf in zip(self._leaves, self.flatten(value), strict=True):
+            is_list = isinstance(leaf, (list, tuple))
+            if not is_list and type(leaf) is not np.ndarray:
+                leaf = reader.as_array(leaf)
+            shape = (len(leaf),) if is_list else leaf.shape
+            if shape[:1] != mask.shape:
+                raise reader.error(
+                    f"expected a row for each of {len(mask)} members, got shape {shape}",
+                    "Give every leaf a leading batch axis; nothing is broadcast.",
+                )
+            taken.append([leaf[i] for i in np.flatnonzero(mask)] if is_list else leaf[mask])
+        return self.unflatten(taken)
+
+    def put(self, target: Any, rows: Any, value: Any) -> None:
+        """Writes `value` over those rows of `target`."""
+        for column, part in zip(self.flatten(target), self.flatten(value), strict=True):
+            column[rows] = part
+
+    def blank(self, count: int) -> Any:
+        """A batch of `count` blank rows."""
+        return self.unflatten([row.repeat(count, 0) for row in self._blank_rows])
+
+    def spread(self, value: Any, mask: Any) -> Any:
+        """A batch with the rows of `value` where `mask` is true, and blanks elsewhere."""
+        result = self.blank(len(mask))
+        self.put(result, mask, value)
+        return result
+
+
+class FieldRows(NamedTuple):
+    """The `Rows` of each field. FIRST rows carry reward 0 and discount 1."""
+
+    observations: Rows
+    actions: Rows
+    rewards: Rows
+    discounts: Rows
+
+    @classmethod
+    def of(cls, spec: EnvironmentSpec, owner: object, loose: bool = False) -> FieldRows:
+        return cls(
+            Rows(spec.observations, owner, "observation"),
+            Rows(spec.actions, owner, "action"),
+            Rows(spec.rewards, owner, "reward", 0, loose),
+            Rows(spec.discounts, owner, "discount", 1, loose),
+        )

@@ -1,0 +1,25 @@
+"""Rescales actions to [-1, 1]."""
+
+from __future__ import annotations
+
+import functools
+
+import dm_env
+
+from envkit import transforms
+from envkit.core.layer import TransformWrapper
+
+
+class CanonicalSpecWrapper(TransformWrapper):
+    """Makes bounded float actions [-1, 1], with -1 and 1 landing exactly on the inner bounds.
+
+    Integer leaves and unbounded elements pass through. With `clip`, an action outside its
+    bounds is clipped to them; without, it is rescaled like any other.
+
+    >>> import envkit
+    >>> CanonicalSpecWrapper(envkit.load("gym:Pendulum-v1")).action_spec().maximum.item()
+    1.0
+    """
+
+    def __init__(self, environment: dm_env.Environment, clip: bool = False) -> None:
+        super().__init__(environment, action=functools.partial(transforms.Canonical, clip=clip))

@@ -1,0 +1,15 @@
+"""Gives scalar observations an axis."""
+
+from __future__ import annotations
+
+import dm_env
+
+from envkit import transforms
+from envkit.core.layer import TransformWrapper
+
+
+class ExpandScalarObservationShapesWrapper(TransformWrapper):
+    """Gives each scalar leaf of the observation the shape `(1,)`."""
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(environment, observation=transforms.ExpandScalars)

@@ -1,0 +1,55 @@
+"""Begins episodes with a random number of no-ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._arguments import optional_seed, whole_number
+from envkit.core.episode import EpisodeWrapper
+from envkit.errors import blaming
+from envkit.specs.reading import Reader
+from envkit.specs.validation import validate
+
+_MAX_NOOPS = 1_000_000
+_MAX_RESTARTS = 100
+
+
+class NoopStartsWrapper(EpisodeWrapper):
+    """Begins each episode with 0 to `noop_max` steps of `noop_action`.
+
+    Their rewards are dropped. If the episode ends among them, it starts again, with a new count.
+    """
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        noop_action: Any = 0,
+        noop_max: int = 30,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(environment)
+        self._noop_max = whole_number(self, "noop_max", noop_max, 0, _MAX_NOOPS)
+        self._copy_action = Reader(self._specs.actions, self, "action", copy=True).read
+        with blaming(self, "action"):
+            spec = self._specs.actions
+            self._noop = validate(spec, Reader(spec, copy=True).read(noop_action, ()))
+        self._random = np.random.RandomState(optional_seed(self, seed))
+
+    def _on_reseed(self, seed: int) -> None:
+        self._random = np.random.RandomState(seed)
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        for _ in range(_MAX_RESTARTS):
+            for _ in range(self._random.randint(self._noop_max + 1)):
+                timestep = self._environment.step(self._copy_action(self._noop, ()))
+                if timestep.last():
+                    break
+            if not timestep.last():
+                return dm_env.restart(timestep.observation)
+            timestep = self._environment.reset()
+        # Episodes this short have no room for no-ops.
+        return timestep

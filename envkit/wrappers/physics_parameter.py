@@ -1,0 +1,146 @@
+"""A physics parameter that changes between episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import TimeStep
+
+from envkit._arguments import one_of, real_number, whole_number
+from envkit.bridges.parameters import set_source_parameter
+from envkit.core.bridge import Bridge, SetsParameters
+from envkit.core.episode import EpisodeWrapper, KeepsValues
+from envkit.core.stack import find_layer, layers
+
+_SCHEDULES = (
+    "constant",
+    "random_walk",
+    "drift_up",
+    "drift_down",
+    "cyclic_up",
+    "cyclic_down",
+    "uniform",
+    "saw_wave",
+)
+
+
+class _Schedule:
+    def __init__(self, kind: str, low: float, high: float, start: float, std: float) -> None:
+        self._kind, self._low, self._high, self._start, self._std = kind, low, high, start, std
+        self.restart()
+
+    def restart(self) -> None:
+        self._value: float | None = None
+        self._direction = -1 if self._kind.endswith("down") else 1
+
+    def advance(self, random: np.random.Generator) -> float:
+        self._value = min(max(self._proposal(random), self._low), self._high)
+        return self._value
+
+    def _proposal(self, random: np.random.Generator) -> float:
+        if self._kind == "uniform":
+            return random.uniform(self._low, self._high)
+        if self._value is None or self._kind == "constant":
+            return self._start
+        change = self._std * random.standard_normal()
+        if self._kind == "random_walk":
+            return self._value + change
+        if self._value == (self._high if self._direction > 0 else self._low):
+            if self._kind.startswith("cyclic"):
+                return self._start
+            if self._kind == "saw_wave":
+                self._direction *= -1
+        return self._value + self._direction * abs(change)
+
+
+class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
+    """Sets a physics parameter before each episode, by a schedule, within [minimum, maximum].
+
+    The value is also in the info, as `parameters[name]`.
+
+    >>> import envkit
+    >>> env = PhysicsParameterWrapper(envkit.load("gym:Pendulum-v1"), "g", 5, 6, seed=0)
+    >>> env.reset().first(), 5 <= env.unwrapped.g <= 6
+    (True, True)
+
+    Args:
+        environment: The environment to wrap.
+        parameter: An attribute of the source; a MuJoCo field, such as `body.torso.mass`; one that
+            the suite names, such as `pole_length`; or a function of (environment, value).
+        minimum: The least value.
+        maximum: The greatest value.
+        schedule: `"uniform"`, `"constant"`, `"random_walk"`, `"drift_up"`, `"drift_down"`,
+            `"cyclic_up"`, `"cyclic_down"` (which go back to `start` from the end of the range)
+            or `"saw_wave"` (which turns round there).
+        start: The first value. By default, the end that the schedule leaves, or the middle.
+        std: The deviation of each change. By default, a tenth of the range.
+        period: The episodes between changes.
+        seed: Fixes the values.
+    """
+
+    _unsaved = {"_parameter"}
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        parameter: str | Callable[[Any, float], Any],
+        minimum: float,
+        maximum: float,
+        schedule: str = "uniform",
+        *,
+        start: float | None = None,
+        std: float | None = None,
+        period: int = 1,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(environment)
+        low = real_number(self, "minimum", minimum)
+        high = real_number(self, "maximum", maximum, low)
+        one_of(self, "schedule", schedule, _SCHEDULES)
+        if start is None:
+            ends = {"up": low, "wave": low, "down": high}
+            start = ends.get(schedule.rpartition("_")[2], (low + high) / 2)
+        self._schedule = _Schedule(
+            schedule,
+            low,
+            high,
+            real_number(self, "start", start, low, high),
+            real_number(self, "std", (high - low) / 10 if std is None else std, 0),
+        )
+        self._period = whole_number(self, "period", period)
+        self._parameter = parameter if callable(parameter) else str(parameter)
+        self._value: float | None = None
+        if not callable(parameter):
+            self._set(None)
+        self._on_reseed(seed)
+
+    def get_info(self) -> dict[str, Any]:
+        info = super().get_info()
+        name = getattr(self._parameter, "__name__", str(self._parameter))
+        return {**info, "parameters": {**info.get("parameters", {}), name: self._value}}
+
+    def _set(self, value: Any) -> None:
+        """With None, only checks the name."""
+        if callable(self._parameter):
+            self._parameter(self._environment, value)
+        elif (bridge := find_layer(self._environment, SetsParameters)) is not None:
+            bridge.set_physics_parameter(self._parameter, value)
+        else:
+            bottom = find_layer(self._environment, Bridge)
+            source = layers(self)[-1] if bottom is None else bottom.environment
+            set_source_parameter(source, self._parameter, value)
+
+    def _on_reseed(self, seed: int | None) -> None:
+        self._random = self._generator(seed)
+        self._schedule.restart()
+        self._episodes = 0
+
+    def _reset_source(self) -> TimeStep:
+        if self._episodes % self._period == 0:
+            self._value = self._schedule.advance(self._random)
+        self._episodes += 1
+        self._set(self._value)
+        return self._environment.reset()

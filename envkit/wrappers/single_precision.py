@@ -1,0 +1,24 @@
+"""Narrows 64-bit values to 32 bits."""
+
+from __future__ import annotations
+
+import dm_env
+
+from envkit import transforms
+from envkit.core.layer import TransformWrapper
+from envkit.specs.environment import FIELDS
+
+
+class SinglePrecisionWrapper(TransformWrapper):
+    """Casts float64 to float32 and int64 to int32, in all four specs and their values.
+
+    Actions are cast back, inside the inner bounds. An integer that int32 cannot hold is an error.
+
+    >>> from envkit.testing import fakes
+    >>> env = SinglePrecisionWrapper(fakes.ContinuousEnvironment(dtype="float64"))
+    >>> env.reset().observation.dtype
+    dtype('float32')
+    """
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(environment, **dict.fromkeys(FIELDS, transforms.SinglePrecision))
