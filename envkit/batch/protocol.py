@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
@@ -144,12 +145,12 @@ class BatchProtocol(Batch):
     def snapshot(self) -> Snapshot:
         """Saves every member, mid-episode, for any number of calls of `restore`."""
         self._require_idle("snapshot")
-        return Snapshot(self._how_built(), self._ended.copy(), self._get_state())
+        return Snapshot(self._how_built, self._ended.copy(), self._get_state())
 
     def restore(self, snapshot: Snapshot) -> None:
         """Puts this batch, or one built the same way, back as it was at `snapshot`."""
         self._require_idle("restore")
-        require_snapshot_of(self._how_built(), snapshot)
+        require_snapshot_of(self._how_built, snapshot)
         self._set_state(snapshot.inner)
         self._ended = snapshot.state.copy()
 
@@ -292,6 +293,7 @@ class BatchProtocol(Batch):
     def _kind(self) -> str:
         return f"{self._label()} of {self._size}"
 
+    @functools.cached_property
     def _how_built(self) -> Build:
         return Build.of(self._kind(), self._specs, **self._build_settings())
 

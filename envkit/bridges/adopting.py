@@ -7,6 +7,8 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import dm_env
+
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import one_environment
@@ -30,7 +32,9 @@ def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = Tr
         repair: False leaves a dm_env without a bridge, for those who look at its own faults.
     """
     source = one_environment(source, owner)
-    if hasattr(source, "observation_spec"):
+    # Gymnasium views of a dm_env often show its specs too, but their spaces are their own.
+    has_spaces = not isinstance(source, dm_env.Environment) and "action_space" in dir(source)
+    if hasattr(source, "observation_spec") and not has_spaces:
         is_held = isinstance(source, EpisodeWrapper) or isinstance(layers(source)[-1], Bridge)
         return DmEnvWrapper(source) if repair and not is_held else source
     if not _is_environment(source):

@@ -98,8 +98,8 @@ class TransformWrapper(EpisodeWrapper):
         return EnvironmentTransform(*built)
 
     def step(self, action: ValueTree) -> TimeStep:
-        # The hooks below only call these two functions. Where no subclass has replaced them, the
-        # calls are made from here: on a forwarding object they cost as much as the arithmetic.
+        # The hooks below only call two functions. Unless a subclass has replaced them, those are
+        # called from here: on a forwarding object, look-ups cost as much as the arithmetic.
         if (functions := self._unhooked) is None or not self._running:
             return super().step(action)
         act, observe = functions

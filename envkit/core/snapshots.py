@@ -16,8 +16,9 @@ from envkit.errors import UnsupportedError
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Constant
 
+_ATOMS = frozenset({type(None), bool, int, float, str})
 _IMMUTABLE = (type(None), bool, int, float, str, bytes, np.generic, Constant)
-_DATA = (type(None), bool, int, float, str, bytes, np.generic, np.ndarray, list, tuple, dict, set)
+_DATA = (*_IMMUTABLE, np.ndarray, list, tuple, dict, set)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,7 @@ def own_state(layer: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(layer).items()
-        if name not in unsaved and not _is_reader(value)
+        if name not in unsaved and (type(value) in _ATOMS or not _is_reader(value))
     }
 
 
@@ -81,17 +82,24 @@ def copy_state(state: dict[str, Any], layer: Any) -> dict[str, Any]:
 
     A wrapper that keeps `environment.physics` must still hold the live one after a restore.
     """
-    if all(isinstance(value, _IMMUTABLE) for value in state.values()):
-        return dict(state)
+    copies = dict(state)
+    mutable = [name for name, value in state.items() if not isinstance(value, _IMMUTABLE)]
+    if not mutable:
+        return copies
     shared = {id(layer): layer}
     for inner in list(walk(layer))[1:]:
         shared[id(inner)] = inner
         owned = getattr(inner, "__dict__", {}).values()
-        shared.update((id(value), value) for value in owned if not isinstance(value, _DATA))
-    copies = {}
-    for name, value in state.items():
+        shared.update(
+            {
+                id(value): value
+                for value in owned
+                if type(value) not in _ATOMS and not isinstance(value, _DATA)
+            }
+        )
+    for name in mutable:
         try:
-            copies[name] = copy.deepcopy(value, shared)
+            copies[name] = copy.deepcopy(state[name], shared)
         except (TypeError, copy.Error) as error:
             raise UnsupportedError(
                 f"{type(layer).__name__} cannot snapshot: its attribute {name!r} cannot be copied "

@@ -8,6 +8,7 @@ from typing import Any
 import dm_env
 
 from envkit.core.batch import Batch
+from envkit.core.record import RECORD
 
 # Where envkit and Acme, dm_control and bsuite, adapters, and Gymnasium keep what they wrap.
 _HOLDERS = ("_environment", "_env", "environment", "env")
@@ -24,7 +25,7 @@ def walk(environment: Any, through: Sequence[str] = _HOLDERS) -> Iterator[Any]:
     while environment is not None and id(environment) not in seen:
         seen.add(id(environment))
         yield environment
-        environment = None if isinstance(environment, Batch) else _inside(environment, through)
+        environment = _inside(environment, through)
 
 
 def reachable(environment: Any) -> Iterator[Any]:
@@ -41,11 +42,16 @@ def _forwards(layer: Any) -> bool:
 
 def _inside(layer: Any, through: Sequence[str]) -> Any:
     attributes = getattr(layer, "__dict__", {})
-    if through is _HOLDERS and _forwards(layer) and "_environment" in attributes:
-        return attributes["_environment"]  # Whatever it is: a bridge's source may be an emulator.
+    if through is _HOLDERS and RECORD in attributes:
+        return attributes.get("_environment")  # Whatever it is: a source may be an emulator.
+    if Batch in type(layer).__mro__:  # `isinstance` is slow on an abstract class.
+        return None
     for name in through:
-        kind = type(attributes.get(name))
-        if hasattr(kind, "step") and hasattr(kind, "reset"):
+        if (
+            name in attributes
+            and hasattr(kind := type(attributes[name]), "step")
+            and hasattr(kind, "reset")
+        ):
             return attributes[name]
     if through is _HOLDERS and _forwards(layer):
         # It forwards to something, under a name of its own.

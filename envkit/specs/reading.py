@@ -42,6 +42,9 @@ class LeafReader(Caster):
         self._copy = copy
         self._scalar = self.dtype.type
         numeric = is_numeric(leaf)
+        # The two dtypes that nearly always come are told by identity, which is faster than a hash.
+        self._exact = self.dtype if numeric else None
+        self._declared = leaf.dtype if leaf.dtype in self._safe else None
         self._limits = bounds(leaf) if is_integer(leaf) and isinstance(leaf, BoundedArray) else None
 
         # The rest serves scalars. Multiplying by 1 casts one several times faster than its
@@ -63,9 +66,9 @@ class LeafReader(Caster):
         if kind is _ndarray:
             if value.shape == (lead + self.shape if lead else self.shape):
                 dtype = value.dtype
-                if dtype is self.dtype and self._safe:
+                if dtype is self._exact:
                     return value.copy() if self._copy else value
-                if dtype in self._safe:
+                if dtype is self._declared or dtype in self._safe:
                     return value.astype(self.dtype)
         elif not lead:
             if kind is self._own:
@@ -184,14 +187,21 @@ class Reader(Constant):
             item.read_action if field == "action" else item.read_reward if loose else item.read
             for item in self.leaf_readers
         ]
-        self._indexed = list(enumerate(self.functions))
+        # An array of this shape and dtype has nothing to be read into.
+        passes = not copy and field != "action"
+        self._expected = [
+            (index, leaf.shape, leaf.dtype if passes and is_numeric(leaf) else None)
+            for index, leaf in enumerate(structure.leaves)
+        ]
         self.read: ValueFunction = self.functions[0] if structure.is_leaf else self._read_tree
 
     def leaves(self, value: ValueTree, lead: Shape = ()) -> list[Any]:
         """The value's leaves, read, in dm-tree's order."""
         leaves = self.structure.flatten(value)
-        for index, read in self._indexed:
-            leaves[index] = read(leaves[index], lead)
+        for index, shape, dtype in self._expected:
+            leaf = leaves[index]
+            if lead or type(leaf) is not _ndarray or leaf.dtype is not dtype or leaf.shape != shape:
+                leaves[index] = self.functions[index](leaf, lead)
         return leaves
 
     def _read_tree(self, value: ValueTree, lead: Shape = ()) -> ValueTree:

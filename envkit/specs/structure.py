@@ -122,7 +122,10 @@ class Structure(Constant):
         # An empty container of the same kind, so that later edits of `spec` change nothing.
         self._model = _container_like(spec, dict.fromkeys(self._keys))
         self._is_mapping = isinstance(spec, Mapping)
-        self._getter = operator.itemgetter(*self._keys) if len(self._keys) > 1 else None
+        self._kinds: tuple[type, ...] = _MAPPINGS if self._is_mapping else (tuple, list)
+        self._count = len(pairs)
+        self._places: Sequence[Any] = self._keys if self._is_mapping else range(self._count)
+        self._getter = operator.itemgetter(*self._places) if self._count > 1 else None
         self._children = [Structure(child, (*path, key), owner, field) for key, child in pairs]
         self._is_flat = all(child.is_leaf for child in self._children)
         self._is_sorted_dict = type(spec) is dict and list(spec) == self._keys
@@ -137,18 +140,13 @@ class Structure(Constant):
         """The leaves of `value`. Any mapping may stand for a mapping, and a list for a tuple."""
         if self.is_leaf:
             return [value]
-        keys = self._keys
-        if self._is_mapping:
-            if not isinstance(value, _MAPPINGS) or len(value) != len(keys):
-                raise self._mismatch(value)
-            try:
-                parts = [*self._getter(value)] if self._getter else [value[key] for key in keys]
-            except KeyError:
-                raise self._mismatch(value) from None
-        elif isinstance(value, (tuple, list)) and len(value) == len(keys):
-            parts = list(value)
-        else:
+        if not isinstance(value, self._kinds) or len(value) != self._count:
             raise self._mismatch(value)
+        getter = self._getter
+        try:
+            parts = [*getter(value)] if getter else [*map(value.__getitem__, self._places)]
+        except KeyError:
+            raise self._mismatch(value) from None
         if self._is_flat:
             return parts
         return [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import copy
+import functools
 from typing import Any
 
 import dm_env
@@ -28,7 +29,7 @@ class Fake(dm_env.Environment):
         actions: A copy of each action received, in order; none if `remember_actions` is False.
     """
 
-    _unsaved = {"_spec", "_strict", "actions"}
+    _unsaved = {"_how_built", "_spec", "_strict", "actions"}
 
     def __init__(self, spec: EnvironmentSpec, remember_actions: bool = True) -> None:
         if not all(hasattr(spec, field) for field in EnvironmentSpec._fields):
@@ -82,13 +83,14 @@ class Fake(dm_env.Environment):
         self._rng = np.random.default_rng(optional_seed(self, seed))
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._how_built(), (copy.deepcopy(own_state(self)), tuple(self.actions)))
+        return Snapshot(self._how_built, (copy.deepcopy(own_state(self)), tuple(self.actions)))
 
     def restore(self, snapshot: Snapshot) -> None:
-        require_snapshot_of(self._how_built(), snapshot)
+        require_snapshot_of(self._how_built, snapshot)
         self.__dict__.update(copy.deepcopy(snapshot.state[0]))
         self.actions[:] = snapshot.state[1]
 
+    @functools.cached_property
     def _how_built(self) -> Build:
         return Build.of(type(self).__name__, self._spec, **self._build_settings())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -35,6 +36,12 @@ class FrameBuffer:
         self._repeats = one_of(owner, "padding", padding, ("zero", "repeat")) == "repeat"
         self._last = one_of(owner, "axis", axis, (-1, 0)) == -1
         self.frames: Any = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> FrameBuffer:
+        # Only the frames change, and a planner copies them for every rollout.
+        twin = object.__new__(FrameBuffer)
+        vars(twin).update(vars(self), frames=copy.copy(self.frames))
+        return twin
 
     def clear(self) -> None:
         self.frames = None

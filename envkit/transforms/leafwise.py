@@ -36,7 +36,8 @@ class _InTurn:
         self._read, self._compute = read, compute
 
     def call(self, value: Any, lead: Shape) -> Any:
-        return self._compute(self._read(value, lead), lead)
+        read, compute = self._read, self._compute
+        return compute(read(value, lead), lead)
 
 
 class LeafPlan(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,8 +23,10 @@ from envkit.specs.structure import Path, Shape
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64
 from envkit.transforms.selection import chosen_paths
 
-# Bound once, since look-ups in the numpy module are slow.
-_minimum, _maximum = np.minimum, np.maximum
+# The ufunc behind `np.clip`, which on a few elements takes a sixth of that function's time.
+_UFUNCS = sys.modules.get("numpy._core.umath") or sys.modules.get("numpy.core.umath")
+_clip = getattr(_UFUNCS, "clip", np.clip)
+_add, _multiply = np.add, np.multiply
 
 
 class _Rescale:
@@ -61,12 +64,12 @@ class _Rescale:
         return np.where(self._mask, scaled, value).astype(self.spec.dtype)[()]
 
     def invert(self, value: Any, lead: Shape) -> Any:
-        result = value * self._scale + self._offset
+        result = _add(_multiply(value, self._scale), self._offset)
         if self._clip:
-            result = _minimum(_maximum(result, self._low), self._high)
+            result = _clip(result, self._low, self._high)
         elif not self._exact:
             valid = (value >= self._outer[0]) & (value <= self._outer[1])
-            result = np.where(valid, np.minimum(np.maximum(result, self._low), self._high), result)
+            result = np.where(valid, _clip(result, self._low, self._high), result)
         if self._is_wide:
             return result
         return self._cast(result if self._is_float else np.rint(result))

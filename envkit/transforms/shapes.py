@@ -64,16 +64,17 @@ class Concat(Transform):
         self._parts = Reader(spec)
 
     def apply(self, value: ValueTree, lead: Shape) -> Any:
-        return self._join(self._parts.leaves(value, lead), lead)
+        parts = self._parts.leaves(value, lead)
+        if lead:
+            return _concatenate(self._as_rows(parts, lead), -1, dtype=self._dtype)
+        return _concatenate(parts, None, dtype=self._dtype)
 
     def invert(self, value: Any, lead: Shape) -> ValueTree:
         return self._source.unflatten(self._split(self._vector.read(value, lead), lead))
 
-    def _join(self, parts: list[Any], lead: Shape) -> Any:
-        if lead:
-            sizes = (where.stop - where.start for where in self.slices.values())
-            parts = [part.reshape((*lead, size)) for part, size in zip(parts, sizes, strict=True)]
-        return _concatenate(parts, -1 if lead else None, dtype=self._dtype)
+    def _as_rows(self, parts: list[Any], lead: Shape) -> list[Any]:
+        pairs = zip(parts, self.slices.values(), strict=True)
+        return [part.reshape((*lead, where.stop - where.start)) for part, where in pairs]
 
     def _split(self, vector: Any, lead: Shape) -> list[Any]:
         return [

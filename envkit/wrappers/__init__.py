@@ -1,4 +1,9 @@
-"""Wrappers, each of which changes specs and timesteps together."""
+"""Wrappers, each of which changes specs and timesteps together.
+
+Start with the four that most agents use: `single_precision`, `canonical_spec`,
+`concatenate_observations` and `frame_stacking`. Each of Acme's wrappers is in the file that Acme
+names, and the rest are grouped by what they change.
+"""
 
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
