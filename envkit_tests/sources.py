@@ -87,3 +87,36 @@ class Sloppy(dm_env.Environment):
 
     def action_spec(self):
         return self._action_spec
+
+
+class Foreign(dm_env.Environment):
+    """Another library's wrapper, which forwards no attribute."""
+
+    def __init__(self, env):
+        self._env = env
+
+    def reset(self):
+        return self._env.reset()
+
+    def step(self, action):
+        return self._env.step(action)
+
+    def observation_spec(self):
+        return self._env.observation_spec()
+
+    def action_spec(self):
+        return self._env.action_spec()
+
+
+class Forwarding(Foreign):
+    """One that forwards, to an environment that it keeps under a name of its own."""
+
+    def __init__(self, env):
+        self.wrapped = env
+
+    @property
+    def _env(self):
+        return self.wrapped
+
+    def __getattr__(self, name):
+        return getattr(self.__dict__["wrapped"], name)

@@ -1,0 +1,112 @@
+"""What a snapshot leaves out, and which stacks it can be restored into."""
+
+import json
+import pickle
+import threading
+
+import numpy as np
+import pytest
+
+import envkit
+from envkit import models, specs, wrappers
+from envkit.testing import fakes, probes
+from envkit_tests.trajectories import assert_same, rollout
+
+
+def pendulum(**arguments):
+    return envkit.load("gym:Pendulum-v1", **{"seed": 0, **arguments})
+
+
+class Locked(wrappers.EpisodeWrapper):
+    def __init__(self, environment):
+        super().__init__(environment)
+        self.lock, self.steps = threading.Lock(), [0]
+
+    def _on_step(self, timestep):
+        self.steps[0] += 1
+        return timestep
+
+
+def test_an_attribute_that_cannot_be_copied_is_named_with_the_fix():
+    with pytest.raises(envkit.UnsupportedError, match=r"Locked.*'lock'.*_unsaved = \{'lock'\}"):
+        Locked(pendulum()).snapshot()
+
+
+def test_unsaved_attributes_stay_as_they_are_in_subclasses_too(tmp_path):
+    class Careful(Locked):
+        _unsaved = {"lock"}
+
+    class Logs(Careful):
+        _unsaved = {"file"}
+
+    env = Logs(pendulum())
+    lock, snapshot = env.lock, env.snapshot()
+    with (tmp_path / "log").open("w") as env.file:
+        rollout(env, 3)
+        env.restore(snapshot)
+        assert (env.steps, env.lock is lock, env.file.closed) == ([0], True, False)
+
+
+class AcmeStyle(wrappers.EnvironmentWrapper):
+    def __init__(self, environment, limit=3):
+        self._environment, self.limit = environment, limit
+
+
+def simulated(num_frames):
+    spec = envkit.make_environment_spec(fakes.ContinuousEnvironment())
+    env = models.SimulatedEnvironment(lambda h, a: (h[:, -1], a[:, 0]), spec, num_frames=num_frames)
+    env.add_to_initial_stack([1.0])
+    return env
+
+
+def limited_batch(limit):
+    return envkit.batch.make("gym:Pendulum-v1", 2, seed=0).wrap(wrappers.StepLimitWrapper, limit)
+
+
+@pytest.mark.parametrize(
+    ("build", "ours", "theirs", "message"),
+    [
+        (lambda n: wrappers.FrameStackingWrapper(pendulum(), n), 2, 4, "num_frames is 4 there"),
+        (lambda p: wrappers.FrameStackingWrapper(pendulum(), padding=p), "zero", "repeat", "padd"),
+        (lambda n: wrappers.ActionDelayWrapper(pendulum(), n), 1, 2, "delay"),
+        (lambda f: wrappers.MapRewardWrapper(pendulum(), f), np.tanh, np.sign, "function"),
+        (lambda n: wrappers.SignRewardWrapper(AcmeStyle(pendulum(), n)), 3, 4, "AcmeStyle.*limit"),
+        (lambda g: wrappers.StepLimitWrapper(pendulum(g=g)), 3, 9, "the task"),
+        (lambda n: fakes.ContinuousEnvironment(observation_dim=n), 2, 3, "observation spec"),
+        (lambda n: wrappers.StepLimitWrapper(fakes.CountingEnvironment(n)), 5, 9, "episode_length"),
+        (lambda n: probes.MemoryProbe(n), 2, 3, "length"),
+        (limited_batch, 5, 9, "step_limit"),
+        (simulated, 2, 3, "num_frames"),
+    ],
+)
+def test_a_snapshot_of_another_build_is_refused_and_changes_nothing(build, ours, theirs, message):
+    def steps(env):
+        action = specs.default_value(getattr(env, "batched_spec", lambda: spec)().actions)
+        return [env.step(action) for _ in range(7)]
+
+    env, twin, other = build(ours), build(ours), build(theirs)
+    spec = envkit.make_environment_spec(env)
+    steps(env), steps(twin), other.reset()
+    with pytest.raises(ValueError, match=f"(?=.*built differently).*{message}"):
+        env.restore(other.snapshot())
+    assert_same(steps(env), steps(twin))
+
+
+def test_seeds_and_the_way_that_arguments_were_written_do_not_count():
+    env = wrappers.CastWrapper(pendulum(), np.float16, ("observation", "reward"))
+    env = wrappers.FrameStackingWrapper(wrappers.ActionNoiseWrapper(env, 0.1, seed=1), 4)
+    config = json.loads(json.dumps(envkit.to_config(env)))
+    config["wrappers"][-1] = "frame_stacking"
+    twin = envkit.from_config(config, seed=9)
+    rollout(env, 3)
+    twin.restore(pickle.loads(pickle.dumps(env.snapshot())))
+    assert_same(rollout(twin, 5), rollout(env, 5))
+
+
+def test_a_frozen_normaliser_takes_a_snapshot_of_the_one_that_learns():
+    env = wrappers.NormalizeObservationWrapper(pendulum())
+    twin = wrappers.NormalizeObservationWrapper(pendulum(), statistics=env.statistics, frozen=True)
+    rollout(env, 3)
+    twin.restore(env.snapshot())
+    assert twin.frozen
+    assert twin.unwrapped.state.tolist() == env.unwrapped.state.tolist()

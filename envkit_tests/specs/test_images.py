@@ -1,0 +1,184 @@
+"""Every user of an image's axes agrees with the layers that made them."""
+
+import copy
+import itertools
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import envkit
+from envkit import SpecError, recording, specs, transforms
+from envkit import wrappers as w
+from envkit.media.panels import Panels
+from envkit.media.pictures import ObservationPicture
+from envkit.testing import fakes
+from envkit_tests.trajectories import assert_same, rollout
+
+extras = pytest.mark.extras
+
+
+def source(*shape):
+    screen = specs.BoundedArray(shape, np.uint8, 0, 255)
+    spec = envkit.make_environment_spec(fakes.CountingEnvironment())
+    return fakes.RandomEnvironment(spec._replace(observations=screen), 9)
+
+
+def stack(count, axis, flatten):
+    return lambda env: w.FrameStackingWrapper(env, count, flatten, axis=axis)
+
+
+STACKS = {
+    f"{count} on {axis}{', flat' * flatten}": [stack(count, axis, flatten)]
+    for count, axis, flatten in itertools.product((3, 4), (0, -1), (False, True))
+}
+LAYOUTS = {
+    **STACKS,
+    "channels first": [w.ChannelsFirstWrapper],
+    **{f"{name}, then first": [*rest, w.ChannelsFirstWrapper] for name, rest in STACKS.items()},
+    **{f"first, then {name}": [w.ChannelsFirstWrapper, *rest] for name, rest in STACKS.items()},
+    "a stack of stacks": [stack(2, -1, True), stack(3, 0, False)],
+    "other values": [
+        stack(3, 0, True),
+        w.MaxPoolWrapper,
+        lambda env: w.ObservationDelayWrapper(env, 1),
+        lambda env: w.CastWrapper(env, "float32"),
+        lambda env: w.DroppedObservationWrapper(env, 0.0),
+        lambda env: w.CastWrapper(env, "uint8"),
+    ],
+}
+layouts = pytest.mark.parametrize("layout", LAYOUTS)
+# Sides as small as the counts of frames, so that no shape can give the layout away.
+shapes = pytest.mark.parametrize("shape", [(4, 6), (3, 4, 3), (20, 24, 3)], ids=str)
+
+
+def last_observation(env):
+    return specs.validate(env.observation_spec(), rollout(env, 6)[-1].observation)
+
+
+@extras
+@shapes
+@pytest.mark.parametrize("layout", list(LAYOUTS)[:-1])
+@pytest.mark.parametrize("size", [(2, 3), (7, 5)], ids=str)
+def test_resizing_a_stack_equals_stacking_resized_frames(layout, shape, size):
+    after = w.ResizeWrapper(w.wrap_all(source(*shape), LAYOUTS[layout]), size)
+    before = w.wrap_all(w.ResizeWrapper(source(*shape), size), LAYOUTS[layout])
+    assert_same(last_observation(after), last_observation(before))
+    assert specs.to_json(after.observation_spec()) == specs.to_json(before.observation_spec())
+
+
+@extras
+@pytest.mark.parametrize("layout", list(LAYOUTS)[:-1])
+def test_greying_a_stack_equals_stacking_grey_frames(layout):
+    after = w.GrayscaleWrapper(w.wrap_all(source(3, 4, 3), LAYOUTS[layout]), keep_channel=True)
+    before = w.wrap_all(w.GrayscaleWrapper(source(3, 4, 3), keep_channel=True), LAYOUTS[layout])
+    assert_same(last_observation(after), last_observation(before))
+
+
+@shapes
+@layouts
+def test_a_film_and_the_player_show_the_newest_frame(layout, shape):
+    env, plain = w.wrap_all(source(*shape), LAYOUTS[layout]), source(*shape)
+    if layout == "other values":
+        plain = w.ObservationDelayWrapper(w.MaxPoolWrapper(plain), 1)
+    frame, stacked = last_observation(plain), last_observation(env)
+    frame = frame if frame.ndim == 3 else np.dstack([frame] * 3)
+    assert_same(Panels(env.observation_spec()).one(stacked), frame)
+    # Through JSON, as for a recorded episode.
+    picture = ObservationPicture(specs.from_json(specs.to_json(env.observation_spec())))(stacked)
+    zoom = len(picture) // len(frame)
+    assert_same(picture[::zoom, ::zoom], frame)
+
+
+def test_a_partial_stack_is_shown_by_its_newest_frame():
+    env = w.PartialFrameStackingWrapper(source(5, 6, 3))
+    picture = Panels(env.observation_spec()).one(last_observation(env))
+    assert_same(picture, last_observation(source(5, 6, 3)))
+
+
+def test_a_normalised_or_noisy_stack_keeps_its_axes():
+    env = w.ImageToFloatWrapper(stack(3, 0, True)(source(4, 6)))
+    env = w.ObservationNoiseWrapper(w.NormalizeObservationWrapper(env), 0.1)
+    assert Panels(env.observation_spec()).one(last_observation(env)).shape == (4, 6, 3)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "message"),
+    [
+        (lambda: w.GrayscaleWrapper(stack(3, -1, False)(source(8, 8))), "expected RGB"),
+        (lambda: w.PartialFrameStackingWrapper(w.ChannelsFirstWrapper(source(8, 8, 3))), "last"),
+        (lambda: w.ResizeWrapper(source(5, 9, 26), 4), "channels first or last"),
+        (lambda: ObservationPicture(source(5, 9, 26).observation_spec()), "first or last"),
+    ],
+)
+def test_what_would_be_wrong_or_a_guess_is_refused(wrap, message):
+    with pytest.raises(SpecError, match=message):
+        wrap()
+
+
+@extras
+@pytest.mark.parametrize(
+    ("shape", "resized"),
+    [
+        ((30, 40), (8, 9)),
+        ((30, 40, 4), (8, 9, 4)),
+        ((30, 40, 12), (8, 9, 12)),
+        ((4, 30, 40), (4, 8, 9)),
+        ((12, 30, 40), (12, 8, 9)),
+        ((4, 30, 40, 3), (4, 8, 9, 3)),
+        ((4, 3, 30, 40), (4, 3, 8, 9)),
+        ((30, 40, 3, 4), (8, 9, 3, 4)),
+    ],
+)
+def test_the_rule_for_an_unmarked_image(shape, resized):
+    assert transforms.Resize(specs.Array(shape, np.uint8), (8, 9)).spec.shape == resized
+
+
+def test_channels_first_moves_an_open_case_and_leaves_a_done_one():
+    once = transforms.ChannelsFirst(specs.Array((5, 9, 26), np.uint8))
+    assert once.spec.shape == transforms.ChannelsFirst(once.spec).spec.shape == (26, 5, 9)
+
+
+def test_the_mark_survives_copies_and_counts_in_no_comparison():
+    spec = stack(2, 0, False)(source(4, 6)).observation_spec()
+    axes = [[["frame", 2]], [["height", 4]], [["width", 6]]]
+    for twin in (copy.deepcopy(spec), pickle.loads(pickle.dumps(spec)), spec.replace(name="x")):
+        assert json.loads(specs.to_json(twin))["spec"]["axes"] == axes
+    assert "axes" not in specs.to_json(spec.replace(shape=(48,)))
+    plain = specs.BoundedArray((2, 4, 6), np.uint8, 0, 255)
+    assert (spec == plain, specs.diff(spec, plain), repr(spec)) == (True, [], repr(plain))
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        [[["height", 4]], [["width", 7]]],
+        [[["height", 4]], [["height", 6]]],
+        [[["height", 4]], [["width", 3], ["colour", 2]]],
+        [[["height", 4]], [["width", 6], ["depth", 1]]],
+        "hw",
+    ],
+)
+def test_a_mark_that_does_not_fit_is_refused(axes):
+    document = json.loads(specs.to_json(specs.Array((4, 6), np.uint8)))
+    document["spec"]["axes"] = axes
+    with pytest.raises(SpecError, match="not a valid spec"):
+        specs.from_json(json.dumps(document))
+
+
+def test_a_folder_from_before_the_marks_can_be_recorded_into_and_replayed(tmp_path):
+    def make():
+        return stack(2, 0, False)(source(4, 6))
+
+    def record():
+        with recording.EpisodeRecorder(make(), tmp_path) as env:
+            rollout(env, 10)
+
+    record()
+    document = json.loads((tmp_path / "envkit.json").read_text())
+    del document["spec"]["spec"]["items"][0][1]["axes"]
+    (tmp_path / "envkit.json").write_text(json.dumps(document))
+    record()
+    assert recording.load_episodes(tmp_path).lengths == [9, 9]
+    assert recording.find_divergence(tmp_path, make) is None
