@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
-import dm_env
-
+from envkit._types import RenderMode
+from envkit.batch.autoreset import AutoresetMode
 from envkit.batch.layer import BatchLayer
 from envkit.batch.protocol import BatchProtocol
 from envkit.batch.single import as_environment
 from envkit.batch.wrapping import models_of
+from envkit.core.wrapper import EnvironmentWrapper
+
+_P = ParamSpec("_P")
 
 
 class BatchEnvironment(BatchProtocol):
@@ -45,7 +48,14 @@ class BatchEnvironment(BatchProtocol):
     [[0.0, 0.0], [1.0, 2.0], [2.0, 0.0]]
     """
 
-    def wrap(self, wrapper: Callable[..., Any], /, *args: Any, **kwargs: Any) -> BatchEnvironment:
+    if TYPE_CHECKING:  # Undeclared here, so pyright lets an override return a dm_env.TimeStep.
+        reset = BatchProtocol.reset
+        step = BatchProtocol.step
+        receive = BatchProtocol.receive
+
+    def wrap(
+        self, wrapper: Callable[Concatenate[Any, _P], Any], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> BatchEnvironment:
         """This batch under `wrapper(environment, *args, **kwargs)`, applied to all rows at once.
 
         The result equals wrapping each member. Stateless wrappers, frame stacking and step
@@ -56,11 +66,13 @@ class BatchEnvironment(BatchProtocol):
             batch = _Wrapped(batch, model)
         return batch
 
-    def as_environment(self) -> dm_env.Environment:
+    def as_environment(self) -> EnvironmentWrapper:
         """A batch of one as a plain dm_env."""
         return as_environment(self)
 
-    def to_gymnasium(self, render_mode: str | None = None, autoreset_mode: Any = "NextStep") -> Any:
+    def to_gymnasium(
+        self, render_mode: RenderMode | None = None, autoreset_mode: AutoresetMode = "NextStep"
+    ) -> Any:
         """This batch as a `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
         from envkit.batch.to_vector import VectorAdapter
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import optional_seed, whole_number
+from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.autoreset import DISABLED, NEXT_STEP, SAME_STEP, mode_name
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.seeds import member_seed
@@ -72,7 +72,7 @@ class VectorBatch(BatchEnvironment):
         # For each member, the vector's info that holds its own.
         self._sources: list[Any] = [{}] * self._size
 
-    def _read(self, observations: Any) -> Any:
+    def _read(self, observations: Any) -> ValueTree:
         from gymnasium.vector.utils import iterate
 
         rows, encode = self._field_rows.observations, self._observation_codec.encode
@@ -81,7 +81,7 @@ class VectorBatch(BatchEnvironment):
         values = iterate(self._source.observation_space, observations)
         return rows.unflatten(rows.stack([encode(value) for value in values]))
 
-    def _write(self, actions: Any) -> Any:
+    def _write(self, actions: ValueTree) -> Any:
         from gymnasium.vector.utils import concatenate, create_empty_array
 
         if _is_array(self._action_codec):
@@ -91,13 +91,13 @@ class VectorBatch(BatchEnvironment):
         empty: Any = create_empty_array(space, self._size)
         return concatenate(space, list(values), empty)
 
-    def _reset(self, members: Any) -> Any:
+    def _reset(self, members: Indices) -> ValueTree:
         mask = np.zeros(self._size, bool)
         mask[members] = True
         self._reset_rows(mask | (self._latest is None))
         return self._field_rows.observations.take(self._latest, members)
 
-    def _reset_rows(self, mask: Any) -> None:
+    def _reset_rows(self, mask: Mask) -> None:
         seed = self._take_seed(mask)
         if mask.all():
             observations, infos = self._source.reset(seed=seed)
@@ -110,7 +110,7 @@ class VectorBatch(BatchEnvironment):
         for index in np.flatnonzero(mask):
             self._sources[index] = infos
 
-    def _take_seed(self, mask: Any) -> Any:
+    def _take_seed(self, mask: Mask) -> Any:
         """What the source's reset of these members is given. Each seed is used once."""
         if not self._has_members:
             if not mask.all():
@@ -133,7 +133,7 @@ class VectorBatch(BatchEnvironment):
                     "batch.make."
                 )
 
-    def _step(self, actions: Any, restart: Any) -> TimeStep:
+    def _step(self, actions: ValueTree, restart: Mask) -> TimeStep:
         size, rows = self._size, self._field_rows.observations
         if restart.all() and not (self._mode == NEXT_STEP and self._done.all()):
             self._reset_rows(restart)
@@ -158,13 +158,13 @@ class VectorBatch(BatchEnvironment):
                 self._sources[index] = infos.get("final_info", {})
         return TimeStep(np.where(self._done, LAST, MID), reward, ~terminated, observation)
 
-    def _infos(self, members: Any) -> list[dict[str, Any]]:
+    def _infos(self, members: Indices) -> list[dict[str, Any]]:
         return [copy.deepcopy(_member_info(self._sources[index], index)) for index in members]
 
     def _reseed(self, seed: int) -> None:
         self._seed, self._own_seeds = seed, {}
 
-    def _access(self, members: Any, name: str, arguments: Any) -> list[Any]:
+    def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         if not self._has_members:
             return super()._access(members, name, arguments)
         args, kwargs = arguments or ((), {})
@@ -185,7 +185,7 @@ class VectorBatch(BatchEnvironment):
         results = source.call(name, *args, **kwargs)
         return [results[index] for index in members]
 
-    def _reseed_members(self, members: Any, seed: int) -> list[None]:
+    def _reseed_members(self, members: Indices, seed: int) -> list[None]:
         seed = whole_number("reseed", "seed", seed, 0, 2**32 - 1)
         self._own_seeds.update(dict.fromkeys(members.tolist(), seed))
         return [None] * len(members)
@@ -193,7 +193,7 @@ class VectorBatch(BatchEnvironment):
     def _can_render(self) -> bool:
         return bool(self._source.render_mode == "rgb_array")
 
-    def _render(self, members: Any) -> list[Any]:
+    def _render(self, members: Indices) -> list[Any]:
         if not self._can_render():
             raise UnsupportedError("Make the vector environment with render_mode='rgb_array'.")
         frames = self._source.render()

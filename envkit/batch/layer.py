@@ -5,9 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from dm_env import TimeStep
-
-from envkit._types import ValueTree
+from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol, SplitBatch
 from envkit.batch.stages import stage_for
 from envkit.core.builds import build_of
@@ -37,25 +35,25 @@ class BatchLayer(SplitBatch):
     def _build_settings(self) -> dict[str, Any]:
         return build_of(self._model, None, ()).settings
 
-    def _reset(self, members: Any) -> ValueTree:
+    def _reset(self, members: Indices) -> ValueTree:
         return self._stage.start(self._inner.reset(members).observation, members)
 
-    def _send(self, actions: ValueTree, restart: Any) -> None:
+    def _send(self, actions: ValueTree, restart: Mask) -> None:
         self._inner._require_idle("send")
         restart = restart | self._inner._ended
         self._inner._submit(self._stage.act(actions, restart), restart)
 
-    def _receive(self, actions: ValueTree, restart: Any) -> TimeStep:
+    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
         return self._stage.observe(self._inner.receive())
 
-    def _infos(self, members: Any) -> list[dict[str, Any]]:
+    def _infos(self, members: Indices) -> list[dict[str, Any]]:
         return self._inner.get_info(members)
 
-    def _access(self, members: Any, name: str, arguments: Any) -> list[Any]:
+    def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         self._inner._require_idle("call")
         return self._inner._access(members, name, arguments)
 
-    def _render(self, members: Any) -> list[Any]:
+    def _render(self, members: Indices) -> list[Any]:
         return self._inner.render(members)
 
     def _can_render(self) -> bool:

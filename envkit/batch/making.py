@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from envkit._arguments import one_of, optional_seed, real_number, whole_number
 from envkit._types import FilePath
@@ -47,7 +47,7 @@ def _source(source: Any, agent_ready: bool) -> Name | Callable[..., Any]:
 def make(
     name_or_factory: FilePath | Callable[..., Any],
     size: int,
-    backend: str = "inline",
+    backend: Literal["inline", "process", "ray"] = "inline",
     seed: int | None = None,
     *,
     workers: int | None = None,

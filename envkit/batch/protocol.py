@@ -5,13 +5,12 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import whole_number
-from envkit._types import SpecTree
+from envkit._types import BatchTimeStep, Indices, Mask, Members, SpecTree, TimeStep, ValueTree
 from envkit.batch.step_types import FIRST, LAST, STEP_TYPE
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
@@ -23,6 +22,9 @@ from envkit.specs.reading import LeafReader
 from envkit.specs.rows import FieldRows, Rows, batched
 from envkit.specs.sampling import Sampler
 from envkit.specs.structure import copy_spec
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 MAX_SIZE = 1_000_000
 
@@ -65,7 +67,7 @@ class BatchProtocol(Batch):
         pairs = zip(self._specs, (None, None, 0, 1), strict=True)
         return EnvironmentSpec(*(batched(spec, self._size, number) for spec, number in pairs))
 
-    def sample_actions(self, rng: np.random.Generator) -> Any:
+    def sample_actions(self, rng: np.random.Generator) -> ValueTree:
         """An action for each member, drawn as `specs.sample` draws them."""
         if self._sampler is None:
             spec, leaves = self._specs.actions, self._field_rows.actions.structure.leaves
@@ -79,7 +81,7 @@ class BatchProtocol(Batch):
             self._field_rows.actions.stack([draw(rng) for _ in range(self._size)])
         )
 
-    def reset(self, members: Any = None) -> TimeStep:
+    def reset(self, members: Members | None = None) -> BatchTimeStep:
         """Starts new episodes. The timestep has a row for each of `members`, in their order."""
         indices = self._choose("reset", members)
         count = len(indices)
@@ -93,12 +95,12 @@ class BatchProtocol(Batch):
         )
         return TimeStep(step_type, reward, discount, observation)
 
-    def step(self, actions: Any, restart: Any = None) -> TimeStep:
+    def step(self, actions: ValueTree, restart: Members | None = None) -> BatchTimeStep:
         """Steps every member. Those in `restart` begin a new episode, as if theirs had ended."""
         self.send(actions, restart)
         return self.receive()
 
-    def send(self, actions: Any, restart: Any = None) -> None:
+    def send(self, actions: ValueTree, restart: Members | None = None) -> None:
         """The first half of `step`. It returns at once, and workers step in the meantime."""
         self._require_idle("send")
         mask = self._ended.copy()
@@ -106,7 +108,7 @@ class BatchProtocol(Batch):
             mask[self._choose("send", restart)] = True
         self._submit(self._read_actions(actions, mask), mask)
 
-    def receive(self) -> TimeStep:
+    def receive(self) -> BatchTimeStep:
         """The second half of `step`: waits for the timestep."""
         if self._sent is None:
             self._require_idle("receive")
@@ -121,19 +123,21 @@ class BatchProtocol(Batch):
         self._ended = timestep.step_type == LAST
         return timestep
 
-    def get_info(self, members: Any = None) -> list[dict[str, Any]]:
+    def get_info(self, members: Members | None = None) -> list[dict[str, Any]]:
         """Each member's info of its last step or reset."""
         return self._infos(self._choose("get_info", members))
 
-    def call(self, name: str, /, *args: Any, members: Any = None, **kwargs: Any) -> list[Any]:
+    def call(
+        self, name: str, /, *args: Any, members: Members | None = None, **kwargs: Any
+    ) -> list[Any]:
         """Calls a method of each member. `name` may have dots, as in `"physics.time"`."""
         return self._access(self._choose("call", members), name, (args, kwargs))
 
-    def get(self, name: str, members: Any = None) -> list[Any]:
+    def get(self, name: str, members: Members | None = None) -> list[Any]:
         """Reads an attribute of each member. `name` may have dots."""
         return self._access(self._choose("get", members), name, None)
 
-    def render(self, members: Any = None) -> list[Any]:
+    def render(self, members: Members | None = None) -> list[Any]:
         """An RGB frame of each member."""
         return self._render(self._choose("render", members))
 
@@ -160,7 +164,7 @@ class BatchProtocol(Batch):
             self._closed, self._sent = True, None
             self._close()
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -170,17 +174,17 @@ class BatchProtocol(Batch):
         return f"<{self._kind()}>"
 
     @abc.abstractmethod
-    def _reset(self, members: Any) -> Any:
+    def _reset(self, members: Indices) -> ValueTree:
         """Starts an episode at each of these indices, and returns a first observation for each."""
 
     @abc.abstractmethod
-    def _step(self, actions: Any, restart: Any) -> TimeStep:
+    def _step(self, actions: ValueTree, restart: Mask) -> TimeStep:
         """Steps all members, and starts a new episode wherever the mask `restart` is true.
 
         In those rows the action is a valid placeholder, and only the observation returned counts.
         """
 
-    def _infos(self, members: Any) -> list[dict[str, Any]]:
+    def _infos(self, members: Indices) -> list[dict[str, Any]]:
         return [{} for _ in members]
 
     def _reseed(self, seed: int) -> None:
@@ -194,13 +198,13 @@ class BatchProtocol(Batch):
         """The reverse of `_get_state`. It must leave `state` fit for another use."""
         raise self._unsupported("be restored", "_get_state() and _set_state(state)")
 
-    def _render(self, members: Any) -> list[Any]:
+    def _render(self, members: Indices) -> list[Any]:
         raise self._unsupported("render", "_render(members)")
 
     def _can_render(self) -> bool:
         return type(self)._render is not BatchProtocol._render
 
-    def _access(self, members: Any, name: str, arguments: Any) -> list[Any]:
+    def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         raise UnsupportedError(
             f"The members of {type(self).__name__} are rows of arrays, and have no {name!r}. "
             "Use the batch's own attributes."
@@ -211,13 +215,13 @@ class BatchProtocol(Batch):
 
     # envkit's own batches override the next three, to start early and to skip needless copies.
 
-    def _start(self, members: Any) -> Any:
+    def _start(self, members: Indices) -> ValueTree:
         return self._field_rows.observations.read(self._reset(members), len(members))
 
-    def _send(self, actions: Any, restart: Any) -> None:
+    def _send(self, actions: ValueTree, restart: Mask) -> None:
         """Begins the step that `_receive` is about to be asked for."""
 
-    def _receive(self, actions: Any, restart: Any) -> TimeStep:
+    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
         step_type, reward, discount, observation = self._step(actions, restart.copy())
         size = self._size
         step_type = self._step_types.read_action(step_type, (size,))
@@ -230,12 +234,12 @@ class BatchProtocol(Batch):
             self._field_rows.observations.read(observation, size),
         )
 
-    def _submit(self, actions: Any, restart: Any) -> None:
+    def _submit(self, actions: ValueTree, restart: Mask) -> None:
         """`send`, for actions that are already private and valid."""
         self._send(actions, restart)
         self._sent = actions, restart
 
-    def _read_rows(self, rows: Rows, value: Any, ignored: Any) -> Any:
+    def _read_rows(self, rows: Rows, value: ValueTree, ignored: Mask) -> ValueTree:
         count = self._size - int(np.count_nonzero(ignored))
         if count == self._size:
             return rows.read(value, count)
@@ -244,7 +248,7 @@ class BatchProtocol(Batch):
         kept = ~ignored
         return rows.spread(rows.read(rows.take_loose(value, kept), count), kept)
 
-    def _read_actions(self, actions: Any, restart: Any) -> Any:
+    def _read_actions(self, actions: ValueTree, restart: Mask) -> ValueTree:
         rows = self._field_rows.actions
         if type(actions) is np.ndarray and actions.dtype.kind in "iu":
             # Discrete actions are nearly always valid in the ignored rows too.
@@ -264,7 +268,7 @@ class BatchProtocol(Batch):
                     raise named.within(self._label(), "action") from None
             raise
 
-    def _choose(self, method: str, members: Any) -> Any:
+    def _choose(self, method: str, members: Members | None) -> Indices:
         """The indices of `members`, for a method that needs the batch to be at rest."""
         self._require_idle(method)
         if members is None:
@@ -311,13 +315,13 @@ class BatchProtocol(Batch):
 class SplitBatch(BatchProtocol):
     """Base of batches that step by `_send` and `_receive`, and whose values need no check."""
 
-    def _start(self, members: Any) -> Any:
+    def _start(self, members: Indices) -> ValueTree:
         return self._reset(members)
 
-    def _step(self, actions: Any, restart: Any) -> TimeStep:
+    def _step(self, actions: ValueTree, restart: Mask) -> TimeStep:
         self._send(actions, restart)
         return self._receive(actions, restart)
 
     @abc.abstractmethod
-    def _receive(self, actions: Any, restart: Any) -> TimeStep:
+    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
         """The finished timestep, in arrays that nothing else holds."""

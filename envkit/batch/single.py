@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import dm_env
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
+from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.wrapper import EnvironmentWrapper
@@ -18,7 +18,7 @@ class OnlyMember(EnvironmentWrapper):
     def reset(self) -> TimeStep:
         return self._row(self._environment.reset())
 
-    def step(self, action: Any) -> TimeStep:
+    def step(self, action: ValueTree) -> TimeStep:
         rows = self._environment._field_rows.actions
         return self._row(self._environment.step(rows.unflatten(rows.stack([action]))))
 
@@ -39,7 +39,7 @@ class OnlyMember(EnvironmentWrapper):
         return self._environment.render()[0]
 
 
-def as_environment(batch: BatchProtocol) -> dm_env.Environment:
+def as_environment(batch: BatchProtocol) -> EnvironmentWrapper:
     if batch.size != 1:
         raise ValueError(
             f"as_environment: only a batch of one is a plain environment, and this has "

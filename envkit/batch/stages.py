@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from dm_env import TimeStep
 
-from envkit._types import ValueTree
+from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.step_types import FIRST, LAST
 from envkit.core.layer import FieldFunctions, TransformWrapper, has_stock_hooks
 from envkit.errors import SpecError, UnsupportedError
@@ -38,11 +37,11 @@ class Stage:
     def _prepare(self, model: Any) -> None:
         """Takes the logic out of the wrapper."""
 
-    def start(self, observation: ValueTree, members: Any) -> ValueTree:
+    def start(self, observation: ValueTree, members: Indices) -> ValueTree:
         """The first observations of `members`, who have been reset."""
         return observation
 
-    def act(self, actions: ValueTree, restart: Any) -> ValueTree:
+    def act(self, actions: ValueTree, restart: Mask) -> ValueTree:
         """The actions to send on. Those of the rows in `restart` are placeholders."""
         return actions
 
@@ -55,10 +54,10 @@ class _Transformed(Stage):
         self._functions = FieldFunctions(model, model.transforms)
         self._owner = type(model).__name__
 
-    def start(self, observation: ValueTree, members: Any) -> ValueTree:
+    def start(self, observation: ValueTree, members: Indices) -> ValueTree:
         return self._applied("observation", observation, len(members))
 
-    def act(self, actions: ValueTree, restart: Any) -> ValueTree:
+    def act(self, actions: ValueTree, restart: Mask) -> ValueTree:
         return self._on_rows("action", self._outer.actions, self._inner.actions, actions, restart)
 
     def observe(self, timestep: TimeStep) -> TimeStep:
@@ -80,7 +79,7 @@ class _Transformed(Stage):
             raise
 
     def _on_rows(
-        self, field: str, source: Rows, target: Rows, value: ValueTree, skipped: Any
+        self, field: str, source: Rows, target: Rows, value: ValueTree, skipped: Mask
     ) -> ValueTree:
         """Transforms the rows that hold a value. The function never sees a placeholder."""
         if getattr(self._functions, field) is None:
@@ -100,14 +99,14 @@ class _Stacked(Stage):
         # Gives every buffer its rows, so that any member can be the first to be reset.
         self._pushed(self._inner.observations.blank(self._size), np.ones(self._size, bool))
 
-    def start(self, observation: ValueTree, members: Any) -> ValueTree:
+    def start(self, observation: ValueTree, members: Indices) -> ValueTree:
         pairs = zip(self.state, self._inner.observations.flatten(observation), strict=True)
         return self._outer.observations.unflatten([b.restart(members, leaf) for b, leaf in pairs])
 
     def observe(self, timestep: TimeStep) -> TimeStep:
         return TimeStep(*timestep[:3], self._pushed(timestep[3], timestep[0] == FIRST))
 
-    def _pushed(self, observation: ValueTree, first: Any) -> ValueTree:
+    def _pushed(self, observation: ValueTree, first: Mask) -> ValueTree:
         pairs = zip(self.state, self._inner.observations.flatten(observation), strict=True)
         return self._outer.observations.unflatten([b.push(leaf, first) for b, leaf in pairs])
 
@@ -117,7 +116,7 @@ class _Limited(Stage):
         self.state = counter_of(model)
         self.state.step(np.ones(self._size, bool))
 
-    def start(self, observation: ValueTree, members: Any) -> ValueTree:
+    def start(self, observation: ValueTree, members: Indices) -> ValueTree:
         self.state.steps[members] = 0
         return observation
 

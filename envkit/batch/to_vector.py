@@ -11,7 +11,8 @@ from gymnasium import spaces, vector
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from envkit._arguments import one_of
-from envkit.batch.autoreset import DISABLED, SAME_STEP, mode_name
+from envkit._types import Indices, RenderMode, ValueTree
+from envkit.batch.autoreset import DISABLED, SAME_STEP, AutoresetMode, mode_name
 from envkit.batch.protocol import BatchProtocol
 from envkit.batch.seeds import member_seed
 from envkit.batch.step_types import LAST
@@ -25,7 +26,9 @@ _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 class VectorAdapter(vector.VectorEnv):
     """What `BatchEnvironment.to_gymnasium` returns."""
 
-    def __init__(self, batch: BatchProtocol, render_mode: str | None, mode: Any) -> None:
+    def __init__(
+        self, batch: BatchProtocol, render_mode: RenderMode | None, mode: AutoresetMode
+    ) -> None:
         require_scalars(_OWNER, batch.reward_spec(), batch.discount_spec())
         self.batch, self.num_envs = batch, batch.size
         self._mode = mode_name(_OWNER, mode)
@@ -101,7 +104,7 @@ class VectorAdapter(vector.VectorEnv):
             merged = self._add_info(merged, info, int(index))
         return merged
 
-    def _reseed(self, seed: Any, members: Any, whole: bool) -> None:
+    def _reseed(self, seed: Any, members: Indices, whole: bool) -> None:
         if np.ndim(seed) and len(seed) != self.num_envs:
             raise ValueError(f"{_OWNER}: expected {self.num_envs} seeds, got {len(seed)}.")
         try:
@@ -125,7 +128,7 @@ class VectorAdapter(vector.VectorEnv):
         empty: Any = create_empty_array(space, self.num_envs)
         return concatenate(space, values, empty)
 
-    def _inward(self, actions: Any) -> Any:
+    def _inward(self, actions: Any) -> ValueTree:
         if isinstance(self.single_action_space, _ARRAYS):
             return actions
         batch, rows = self.batch, self.batch._field_rows.actions

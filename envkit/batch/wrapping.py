@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import dm_env
-from dm_env import TimeStep
 
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol
 from envkit.batch.stages import stage_for
 from envkit.core.stack import layers
@@ -21,22 +21,22 @@ class _SpecsOnly(dm_env.Environment):
     def __init__(self, spec: EnvironmentSpec) -> None:
         self._spec = spec
 
-    def observation_spec(self) -> Any:
+    def observation_spec(self) -> SpecTree:
         return self._spec.observations
 
-    def action_spec(self) -> Any:
+    def action_spec(self) -> SpecTree:
         return self._spec.actions
 
-    def reward_spec(self) -> Any:
+    def reward_spec(self) -> SpecTree:
         return self._spec.rewards
 
-    def discount_spec(self) -> Any:
+    def discount_spec(self) -> SpecTree:
         return self._spec.discounts
 
     def reset(self) -> TimeStep:
         raise UnsupportedError("A wrapper of a batch cannot step by itself. Put it on the members.")
 
-    def step(self, action: Any) -> TimeStep:
+    def step(self, action: ValueTree) -> TimeStep:
         return self.reset()
 
 

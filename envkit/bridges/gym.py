@@ -8,9 +8,10 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import optional_seed
+from envkit._types import TimeStep, ValueTree
 from envkit.bridges import gym_state
 from envkit.core.bridge import Bridge
 from envkit.errors import SpecError, UnsupportedError, blaming
@@ -166,10 +167,10 @@ class GymWrapper(Bridge):
                     raise
         return self._observation_of(result), {}
 
-    def _observation_of(self, value: Any) -> Any:
+    def _observation_of(self, value: Any) -> ValueTree:
         return self._read_observation(self._codecs["observation"].encode(value), ())
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         result = self._environment.step(self._decode(self._read_action(action, ())))
         if len(result) != 5:
             result = self._from_old_step(result)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 from dm_env.specs import Array
 
 from envkit._arguments import whole_number
+from envkit._types import TimeStep, ValueTree
 from envkit.bridges.gym import GymWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import reshaped
@@ -40,7 +41,7 @@ class GymAtariAdapter(_GymAtari):
             observations=(observation, Array((), np.float64, "lives")), actions=[action]
         )
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         (index,) = self._action_list.flatten(action)
         # Acme's own wrapper sends an array of shape (1,).
         return super()._step_source(index[0] if np.shape(index) == (1,) else index)

@@ -8,10 +8,11 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import optional_seed
+from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.bounds import nearest
@@ -63,7 +64,7 @@ class _Agents(Bridge):
         self._terminated: set[Any] = set()
         return dm_env.restart(self._observation(observations))
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         actions = self._read_action(action, ())
         moves = {agent: item.decode(actions[agent]) for agent, item in self._movers.items()}
         observations, rewards, terminated, self._info = self._advance(moves)
@@ -77,7 +78,7 @@ class _Agents(Bridge):
             self._observation(observations),
         )
 
-    def _observation(self, seen: Mapping[Any, Any]) -> Any:
+    def _observation(self, seen: Mapping[Any, Any]) -> ValueTree:
         known = self._observers
         encoded = {a: known[a].encode(value) if a in known else value for a, value in seen.items()}
         return self._read_observation({**self._blanks, **encoded}, ())

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._extras import require
+from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
 from envkit.core.record import record_of
 from envkit.errors import SpecError, UnsupportedError
@@ -99,7 +100,7 @@ class GameBridge(Bridge):
     def _reset_source(self) -> TimeStep:
         return TimeStep(StepType.FIRST, None, None, self._views(self._environment.reset(), False))
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         if isinstance(action, (list, tuple)) and len(action) == 1:
             action = action[0]
         move = int(self._read_action(action, ()))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import dm_env
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
+from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
 
 _new_tuple = tuple.__new__
@@ -19,7 +18,7 @@ class DmEnvWrapper(Bridge):
     such as lists, and starts episodes itself. A wrong shape or structure is an error.
     """
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         return self._environment.step(self._read_action(action, ()))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:

@@ -14,7 +14,7 @@ from dm_env.specs import Array
 from gymnasium import spaces
 
 from envkit._arguments import one_of
-from envkit._types import SpecTree
+from envkit._types import RenderMode, SpecTree, ValueTree
 from envkit.bridges.gym import GymWrapper
 from envkit.core.batch import one_dm_env
 from envkit.core.stack import can_render, layers
@@ -43,10 +43,10 @@ class SpaceView(Constant):
         """A space of the caller's own, since spaces have generators."""
         return copy.deepcopy(self._space)
 
-    def to_gymnasium(self, value: Any) -> Any:
+    def to_gymnasium(self, value: ValueTree) -> Any:
         return _outward(self._space, self._read(value, ()))
 
-    def from_gymnasium(self, value: Any) -> Any:
+    def from_gymnasium(self, value: Any) -> ValueTree:
         return self._read(_inward(self._space, self._spec, value), ())
 
 
@@ -65,7 +65,7 @@ def _outward(space: Any, value: Any) -> Any:
     return value.item()
 
 
-def _inward(space: Any, spec: Any, value: Any) -> Any:
+def _inward(space: Any, spec: SpecTree, value: Any) -> Any:
     """Only `OneOf` needs more than a reader does."""
     if isinstance(space, spaces.OneOf):
         choice, chosen = value
@@ -89,10 +89,10 @@ class _SourceView(Constant):
     def space(self) -> Any:
         return copy.deepcopy(self._space)
 
-    def to_gymnasium(self, value: Any) -> Any:
+    def to_gymnasium(self, value: ValueTree) -> Any:
         return self._codec.decode(self._read(value, ()))
 
-    def from_gymnasium(self, value: Any) -> Any:
+    def from_gymnasium(self, value: Any) -> ValueTree:
         return self._read(self._codec.encode(value), ())
 
 
@@ -102,7 +102,7 @@ def _is_untouched(spec: SpecTree, original: SpecTree) -> bool:
     return equal(spec, original) and all(ours is theirs for ours, theirs in pairs)
 
 
-def require_scalars(owner: str, rewards: Any, discounts: Any) -> None:
+def require_scalars(owner: str, rewards: SpecTree, discounts: SpecTree) -> None:
     for field, spec in (("reward", rewards), ("discount", discounts)):
         if not isinstance(spec, Array) or spec.shape or not is_numeric(spec):
             error = SpecError(
@@ -114,7 +114,9 @@ def require_scalars(owner: str, rewards: Any, discounts: Any) -> None:
 class GymnasiumAdapter(gymnasium.Env[Any, Any]):
     """What `to_gymnasium` returns."""
 
-    def __init__(self, environment: dm_env.Environment, render_mode: str | None = None) -> None:
+    def __init__(
+        self, environment: dm_env.Environment, render_mode: RenderMode | None = None
+    ) -> None:
         self.environment: Any = environment
         spec = make_environment_spec(environment)
         require_scalars("to_gymnasium", spec.rewards, spec.discounts)
@@ -137,7 +139,7 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
         }
         self._running = False
 
-    def _view(self, field: str, spec: Any) -> Any:
+    def _view(self, field: str, spec: SpecTree) -> Any:
         if self._gym is not None:
             space = getattr(self._gym.environment, f"{field}_space")
             codec = self._gym._codecs[field]
@@ -198,7 +200,7 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
     __str__ = __repr__
 
 
-def to_gymnasium(environment: dm_env.Environment, render_mode: str | None = None) -> Any:
+def to_gymnasium(environment: dm_env.Environment, render_mode: RenderMode | None = None) -> Any:
     """A dm_env as a `gymnasium.Env`.
 
     LAST with discount 0 is `terminated`, and any other LAST is `truncated`. `reset(seed=...)`

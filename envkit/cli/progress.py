@@ -7,6 +7,8 @@ import sys
 import time
 from typing import Any
 
+from envkit._types import ValueTree
+
 _WIDTH = 24
 _INTERVAL = 0.1
 
@@ -24,7 +26,7 @@ class ProgressBar:
     def observe_first(self, environment: Any, timestep: Any) -> None:
         pass
 
-    def observe(self, environment: Any, timestep: Any, action: Any) -> None:
+    def observe(self, environment: Any, timestep: Any, action: ValueTree) -> None:
         self.advance(1, int(timestep.last()))
 
     def get_metrics(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import os
 import re
 from typing import Any
 
+from envkit._types import FilePath
 from envkit.config.document import TOO_DEEP, Document, error_at, values_with_paths
 from envkit.config.yaml_files import parse_yaml
 from envkit.specs.structure import Path
@@ -16,7 +17,7 @@ _MAX_BYTES = 256 * 1024
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
-def read_file(path: str | os.PathLike[str]) -> Document:
+def read_file(path: FilePath) -> Document:
     label = os.fspath(path)
     if not label.lower().endswith(SUFFIXES):
         raise ValueError(

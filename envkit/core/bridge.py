@@ -6,8 +6,7 @@ import abc
 from collections.abc import Callable
 from typing import Any
 
-from dm_env import TimeStep
-
+from envkit._types import TimeStep
 from envkit.core.builds import Build, build_of
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.snapshots import unsaved_names

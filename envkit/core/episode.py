@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import optional_seed
-from envkit._types import SpecTree
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import one_dm_env, one_environment
 from envkit.core.builds import Build, build_of
 from envkit.core.record import KEPT_DEPTH, record_of
@@ -64,7 +64,7 @@ class EpisodeWrapper(EnvironmentWrapper):
         self._running = self._layer_record.used = True
         return timestep
 
-    def step(self, action: Any) -> TimeStep:
+    def step(self, action: ValueTree) -> TimeStep:
         if not self._running:
             return self.reset()
         try:
@@ -118,7 +118,7 @@ class EpisodeWrapper(EnvironmentWrapper):
         """Starts an episode in the environment inside."""
         return self._environment.reset()
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         """Steps the environment inside. Override it to change or repeat the action."""
         return self._environment.step(action)
 
@@ -136,7 +136,7 @@ class EpisodeWrapper(EnvironmentWrapper):
     def _source_specs(self) -> EnvironmentSpec:
         return copy_spec(make_environment_spec(one_dm_env(self._environment, type(self).__name__)))
 
-    def _set_specs(self, **specs: Any) -> None:
+    def _set_specs(self, **specs: SpecTree) -> None:
         """Replaces `observations`, `actions`, `rewards` or `discounts`."""
         self._specs = self._specs._replace(**copy_spec(specs))
 

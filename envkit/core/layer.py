@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import ClassVar
 
 import dm_env
-from dm_env import TimeStep
 
-from envkit._types import ValueTree
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.core.stack import layers, undeclared_specs
 from envkit.errors import SpecError, UnsupportedError, blaming, name_of_owner
@@ -16,7 +15,7 @@ from envkit.specs.environment import FIELDS, EnvironmentSpec, make_environment_s
 from envkit.specs.structure import Constant, copy_spec
 from envkit.transforms.base import Chain, EnvironmentTransform, Identity, Transform, build
 
-_Part = Transform | Callable[[Any], Transform] | None
+_Part = Transform | Callable[[SpecTree], Transform] | None
 _MID = dm_env.StepType.MID
 _new_tuple = tuple.__new__
 
@@ -65,7 +64,7 @@ class TransformWrapper(EpisodeWrapper):
         transforms: This layer's `EnvironmentTransform`.
     """
 
-    _unsaved = {"transforms", "_field_functions", "_unhooked"}
+    _unsaved: ClassVar[Collection[str]] = {"transforms", "_field_functions", "_unhooked"}
 
     def __init__(
         self,

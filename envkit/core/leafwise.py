@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import Any
 
-from dm_env import TimeStep
-
-from envkit._types import ValueTree
+from envkit._types import LeafValue, TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.errors import blaming
 from envkit.specs.images import keeping_axes
@@ -23,7 +21,7 @@ class LeafFilter:
     def reset(self) -> None:
         """Forgets the episode."""
 
-    def step(self, value: Any, random: Any) -> Any:
+    def step(self, value: LeafValue, random: Any) -> LeafValue:
         """The value to hand on. It must neither change `value` nor keep it uncopied."""
         raise NotImplementedError
 
@@ -68,7 +66,7 @@ class LeafwiseWrapper(EpisodeWrapper):
             leaves[index] = leaf_filter.step(leaves[index], self._random)
         return reader.structure.unflatten(leaves)
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         return self._environment.step(self._filtered(action) if self._field == "action" else action)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:

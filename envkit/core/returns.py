@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from envkit._types import SpecTree, ValueTree
@@ -27,11 +25,11 @@ class ReturnCounter:
         self._total = [np.zeros(leaf.shape)[()] for leaf in self._reader.structure.leaves]
         self.steps = 0
 
-    def add(self, reward: Any) -> None:
+    def add(self, reward: ValueTree) -> None:
         parts = self._reader.leaves(reward)
         self._total = [old + part for old, part in zip(self._total, parts, strict=True)]
         self.steps += 1
 
     @property
-    def total(self) -> Any:
+    def total(self) -> ValueTree:
         return self._reader.structure.unflatten(self._total)

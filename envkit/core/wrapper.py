@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 
-from envkit._types import SpecTree, ValueTree
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.builds import Build, build_of
 from envkit.core.record import RECORD, Record, kept
 from envkit.core.snapshots import (
@@ -22,6 +21,9 @@ from envkit.core.snapshots import (
 )
 from envkit.core.walking import walk
 from envkit.errors import UnsupportedError, cannot_copy
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 # The hooks of `EpisodeWrapper`. Called on an inner layer, they would change that one.
 _HOOKS = frozenset(
@@ -63,6 +65,10 @@ class EnvironmentWrapper(dm_env.Environment):
 
     def __init__(self, environment: dm_env.Environment) -> None:
         self._environment = environment
+
+    if TYPE_CHECKING:  # mypy cannot see dm_env's own.
+
+        def __enter__(self) -> Self: ...
 
     def __getattr__(self, name: str) -> Any:
         # Forwarding dunders would let pickle and copy mistake the inner object for this one.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import optional_seed
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.sampling import Sampler
 
@@ -15,11 +15,11 @@ from envkit.specs.sampling import Sampler
 class Actor(Protocol):
     """Acme's actor interface. Any object with these methods will do."""
 
-    def select_action(self, observation: Any) -> Any: ...
+    def select_action(self, observation: ValueTree) -> ValueTree: ...
 
     def observe_first(self, timestep: TimeStep) -> None: ...
 
-    def observe(self, action: Any, next_timestep: TimeStep) -> None: ...
+    def observe(self, action: ValueTree, next_timestep: TimeStep) -> None: ...
 
     def update(self) -> None: ...
 
@@ -27,19 +27,19 @@ class Actor(Protocol):
 class RandomActor:
     """Draws each action as `specs.sample` does, from an `EnvironmentSpec` or an action spec."""
 
-    def __init__(self, spec: Any, seed: int | None = None) -> None:
+    def __init__(self, spec: EnvironmentSpec | SpecTree, seed: int | None = None) -> None:
         self._sample = Sampler(spec.actions if isinstance(spec, EnvironmentSpec) else spec)
         # A stream apart from that of an environment with the same seed.
         sequence = np.random.SeedSequence(optional_seed(self, seed), spawn_key=(0, 1))
         self._rng = np.random.default_rng(sequence)
 
-    def select_action(self, observation: Any) -> Any:
+    def select_action(self, observation: ValueTree) -> ValueTree:
         return self._sample(self._rng)
 
     def observe_first(self, timestep: TimeStep) -> None:
         pass
 
-    def observe(self, action: Any, next_timestep: TimeStep) -> None:
+    def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
         pass
 
     def update(self, wait: bool = False) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from envkit._arguments import real_number
 from envkit._files import atomic_write
+from envkit._types import FilePath
 from envkit.specs.structure import leaves_with_paths, path_name
 
 
@@ -80,7 +81,7 @@ class CSVLogger(NoOpLogger):
     An existing file is continued, never overwritten. A new key adds a column.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: FilePath) -> None:
         self.path = pathlib.Path(path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+", newline="", encoding="utf-8") as file:

@@ -8,8 +8,9 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
+from envkit._types import TimeStep
 from envkit.core.stack import undeclared_specs
 from envkit.loops.actors import Actor
 from envkit.loops.environment_loop import EnvironmentLoop

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +13,7 @@ from dm_env import StepType
 from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
+from envkit._types import FilePath, ValueTree
 from envkit.core.batch import Batch, renders
 from envkit.errors import UnsupportedError
 from envkit.loops.loggers import Logger
@@ -108,9 +108,9 @@ def run_rollouts(
     discount_factor: float = 1.0,
     *,
     episodes_per_member: int | None = None,
-    initial_observations: Any = None,
+    initial_observations: ValueTree = None,
     logger: Logger | None = None,
-    video: str | os.PathLike[str] | None = None,
+    video: FilePath | None = None,
     frame_rate: float = 30,
 ) -> Rollouts:
     """Runs every member to the end of its first episode, or of several.

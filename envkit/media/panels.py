@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.media.pictures import to_rgb
 from envkit.specs.bounds import bounded_elements, bounds, is_numeric
@@ -19,7 +20,7 @@ _HEIGHT, _WIDTH, _MOST_BARS = 65, 64, 256
 class Panels:
     """Shows an observation's largest grid or image, or else all its numbers as bars."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         self._structure = Structure(spec)
         leaves = self._structure.leaves
         self._shown = [i for i, leaf in enumerate(leaves) if is_numeric(leaf) and all(leaf.shape)]
@@ -44,7 +45,7 @@ class Panels:
             return np.concatenate([np.ravel(leaf) for leaf in leaves])[:_MOST_BARS].astype(float)
         return np.asarray(leaves[0], float)
 
-    def _numbers(self, observation: Any) -> Any:
+    def _numbers(self, observation: ValueTree) -> Any:
         leaves = self._structure.flatten(observation)
         numbers = np.nan_to_num(self._joined([leaves[i] for i in self._shown]), posinf=0, neginf=0)
         least, most = (numbers.min(), numbers.max()) if self._axes else (numbers, numbers)
@@ -62,7 +63,7 @@ class Panels:
         filled = filled.repeat(width, 1) & (np.arange(width * len(numbers)) % width > 0)
         return to_rgb(filled.astype(float))
 
-    def one(self, observation: Any) -> Any:
+    def one(self, observation: ValueTree) -> Any:
         return self._drawn(self._numbers(observation), self._low)
 
     def compared(self, simulated: Any, real: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded_elements, bounds
 from envkit.specs.images import ImageAxes, image_axes, mark_of, require_axes
@@ -64,7 +65,7 @@ class ObservationPicture(Constant):
     A small picture is enlarged by a whole factor.
     """
 
-    def __init__(self, spec: Any, key: Any = None) -> None:
+    def __init__(self, spec: SpecTree, key: Any = None) -> None:
         chosen = chosen_paths(spec, None if key is None else [key])
         items = dict(enumerate(Structure(spec).items()))
         items = {index: item for index, item in items.items() if item[0] in chosen}

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import pathlib
 from typing import Any
 
 from envkit._arguments import one_of, real_number
 from envkit._extras import require
 from envkit._files import partial_name
+from envkit._types import FilePath
 from envkit.media.pictures import to_rgb
 
 _ENCODINGS = {
@@ -30,7 +30,7 @@ class VideoWriter:
     The file appears under its name at `close`, whole. Needs the `video` extra.
     """
 
-    def __init__(self, path: str | os.PathLike[str], frame_rate: float = 30) -> None:
+    def __init__(self, path: FilePath, frame_rate: float = 30) -> None:
         self.path = pathlib.Path(path).expanduser()
         one_of(self, "the file's suffix", self.path.suffix.lower(), _ENCODINGS)
         self._frame_rate = real_number(self, "frame_rate", frame_rate, 0.01, 1000)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds
 from envkit.specs.kinds import OneHotArray
@@ -18,7 +19,7 @@ _MOST = 2**16
 class Choices:
     """Every action of a spec of integers, bools and one-hot vectors, the last element fastest."""
 
-    def __init__(self, owner: str, spec: Any) -> None:
+    def __init__(self, owner: str, spec: SpecTree) -> None:
         self._owner = owner
         self.rows = Rows(spec, field="action")
         self._sizes: list[int] = []
@@ -46,14 +47,14 @@ class Choices:
         offsets = np.array([next(digits) for _ in range(math.prod(leaf.shape))], np.int64)
         return (offsets.T.reshape(self.count, *leaf.shape) + bounds(leaf)[0]).astype(leaf.dtype)
 
-    def actions(self, indices: Any) -> Any:
+    def actions(self, indices: Any) -> ValueTree:
         """The batch of actions with these numbers."""
         return self.rows.take(self._table, np.asarray(indices))
 
-    def action(self, index: int) -> Any:
+    def action(self, index: int) -> ValueTree:
         return self.rows.take(self.actions([index]), 0)
 
-    def indices(self, actions: Any, count: int) -> Any:
+    def indices(self, actions: ValueTree, count: int) -> Any:
         """The number of each of a batch of `count` actions."""
         try:
             parts = self.rows.flatten(self.rows.read(actions, count))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._extras import require
+from envkit._types import FilePath, TimeStep
 from envkit.core.batch import one_dm_env
 from envkit.core.returns import total
 from envkit.models.planner import Planner
@@ -52,7 +52,7 @@ class Evaluation:
             errors.append([str(index + 1), *cells, str(count)])
         return f"{columns(returns)}\n\n{columns(errors)}"
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: FilePath | None = None) -> Any:
         """A matplotlib figure of the returns and the errors, saved at `path` if one is given."""
         figure = require("matplotlib.figure", "plot").Figure((13, 3.2), layout="constrained")
         first, *others = panels = figure.subplots(1, 4)

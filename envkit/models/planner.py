@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import optional_seed, real_number, whole_number
+from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import MAX_SIZE
 from envkit.batch.step_types import LAST
 from envkit.core.batch import one_dm_env
@@ -115,7 +116,7 @@ class Planner:
         self.action_counts: Any = np.zeros(self._choices.count, int)
         self.action_scores: Any = np.full(self._choices.count, -np.inf)
 
-    def select_action(self, observation: Any) -> Any:
+    def select_action(self, observation: ValueTree) -> ValueTree:
         """Plans from `observation`, which follows those that `observe` was given."""
         count = self._choices.count
         observation = self._rows.read_one(observation)
@@ -140,7 +141,7 @@ class Planner:
         if isinstance(self._env, Simulator):
             self._follow(self._env.reset(), timestep)
 
-    def observe(self, action: Any, next_timestep: TimeStep) -> None:
+    def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
         self._frames.append(self._rows.read_one(next_timestep.observation))
         if isinstance(self._env, Simulator):
             self._follow(self._env.step(action), next_timestep)
@@ -157,7 +158,7 @@ class Planner:
                     "before the run, or pass the real environment itself."
                 )
 
-    def _first_actions(self, observation: Any) -> Any:
+    def _first_actions(self, observation: ValueTree) -> Any:
         total = self._num_rollouts
         if self._uniform or self._policy is None:
             return np.resize(self._rng.permutation(self._choices.count), total)
@@ -168,7 +169,7 @@ class Planner:
         ]
         return np.concatenate(batches)[:total]
 
-    def _in_model(self, observation: Any, firsts: Any) -> Any:
+    def _in_model(self, observation: ValueTree, firsts: Any) -> Any:
         frames = padded([*list(self._frames)[:-1], observation], self._env.num_frames)
         history = self._rows.unflatten(self._rows.stack(frames))
         values = []
@@ -191,7 +192,7 @@ class Planner:
                 actions = self._choices.actions(self._act(observations))
         return totals + ~ended * self._gamma ** (self._horizon + 1) * self._estimate(observations)
 
-    def _in_snapshots(self, observation: Any, firsts: Any) -> Any:
+    def _in_snapshots(self, observation: ValueTree, firsts: Any) -> Any:
         snapshot, values = self._env.snapshot(), []
         for first in firsts:
             try:
@@ -218,15 +219,15 @@ class Planner:
             total += weight * self._estimate(self._as_batch(observation))[0]
         return total
 
-    def _as_batch(self, observation: Any) -> Any:
+    def _as_batch(self, observation: ValueTree) -> Any:
         return self._rows.unflatten(self._rows.stack([observation]))
 
-    def _act(self, observations: Any) -> Any:
+    def _act(self, observations: ValueTree) -> Any:
         if self._policy is None:
             return self._rng.integers(self._choices.count, size=self._size)
         return self._choices.indices(self._policy(observations), self._size)
 
-    def _estimate(self, observations: Any) -> Any:
+    def _estimate(self, observations: ValueTree) -> Any:
         if self._value is None:
             return np.zeros(self._size)
         return self._numbers("value", self._value(observations), self._size)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from envkit._arguments import optional_seed, real_number, whole_number
+from envkit._types import FilePath
 from envkit.core.batch import one_dm_env
 from envkit.core.returns import total
 from envkit.core.stack import can_render
@@ -182,7 +182,7 @@ def play(
     frame_rate: float = 20,
     wait: bool = False,
     observations: bool = False,
-    record: str | os.PathLike[str] | None = None,
+    record: FilePath | None = None,
     num_episodes: int | None = None,
     dry_run: bool = False,
     seed: int | None = None,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, is_float, is_numeric
 from envkit.specs.kinds import OneHotArray, is_one_hot
@@ -74,11 +75,11 @@ class _Leaf:
 class OutputReader(Constant):
     """Reads one field of a prediction as a copy. Rows that are `ignored` may hold any number."""
 
-    def __init__(self, field: str, spec: Any, blanks: list[Any], clip: bool = False) -> None:
+    def __init__(self, field: str, spec: SpecTree, blanks: list[Any], clip: bool = False) -> None:
         self._field, self._structure, self._blanks = field, Structure(spec), blanks
         self._leaves = [_Leaf(path, leaf, clip) for path, leaf in self._structure.items()]
 
-    def __call__(self, value: Any, ignored: Any) -> Any:
+    def __call__(self, value: ValueTree, ignored: Any) -> ValueTree:
         try:
             parts = zip(self._leaves, self._structure.flatten(value), self._blanks, strict=True)
             leaves = [leaf.read(part, ignored, blank) for leaf, part, blank in parts]

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import tree
-from dm_env import TimeStep
 from dm_env.specs import Array
 
 from envkit._arguments import one_of, optional_seed, whole_number
+from envkit._types import Indices, Mask, TimeStep, ValueTree, Windows
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.step_types import LAST, MID
 from envkit.bridges.adopting import takes
@@ -70,7 +70,7 @@ class SimulatedEnvironment(BatchEnvironment):
         *,
         num_frames: int = 4,
         starts: Any = None,
-        windows: str = "first",
+        windows: Windows = "first",
         step_limit: int | None = None,
         initial_state: Callable[[Any], Any] | None = None,
         clip: bool = False,
@@ -153,7 +153,7 @@ class SimulatedEnvironment(BatchEnvironment):
             for part, leaf in parts
         ]
 
-    def _open(self, starts: Any, windows: str) -> Starts:
+    def _open(self, starts: Any, windows: Windows) -> Starts:
         one_of(self, "windows", windows, ("first", "random", "mixed"))
         if isinstance(starts, (Episodes, str, os.PathLike)):
             return RecordedStarts(self._rows.observations, self._num_frames, starts, windows)
@@ -188,13 +188,13 @@ class SimulatedEnvironment(BatchEnvironment):
             seed=seed,
         )
 
-    def _push(self, observation: Any) -> None:
+    def _push(self, observation: ValueTree) -> None:
         none = np.zeros(self.size, bool)
         leaves = self._rows.observations.flatten(observation)
         for buffer, leaf in zip(self._buffers, leaves, strict=True):
             buffer.push(leaf, none)
 
-    def _reset(self, members: Any) -> Any:
+    def _reset(self, members: Indices) -> ValueTree:
         windows = self._given or self._starts.draw(members, self._rng)
         for buffer, window in zip(self._buffers, windows, strict=True):
             buffer.frames[members] = window
@@ -204,7 +204,7 @@ class SimulatedEnvironment(BatchEnvironment):
             self._put_state(members, self._initial_state(history), "initial_state")
         return self._rows.observations.unflatten([window[:, -1] for window in windows])
 
-    def _put_state(self, members: Any, state: Any, source: str) -> None:
+    def _put_state(self, members: Indices, state: Any, source: str) -> None:
         if self._state is None:
             arrays = tree.map_structure(np.asarray, state)
             layout = tree.map_structure(lambda leaf: Array(leaf.shape[1:], leaf.dtype), arrays)
@@ -217,7 +217,7 @@ class SimulatedEnvironment(BatchEnvironment):
             problem = f"from {source}, {error.problem}"
             raise SpecError(problem, fix, error.path).within(self, "state") from None
 
-    def _advance(self, actions: Any, ignored: Any) -> Prediction:
+    def _advance(self, actions: ValueTree, ignored: Mask) -> Prediction:
         """Moves every history on by the model's prediction, and ends no episode."""
         arguments = [self.history, actions]
         if self._initial_state is not None:
@@ -244,7 +244,7 @@ class SimulatedEnvironment(BatchEnvironment):
         self._push(prediction.observation)
         return prediction
 
-    def _step(self, actions: Any, restart: Any) -> TimeStep:
+    def _step(self, actions: ValueTree, restart: Mask) -> TimeStep:
         observation, reward = (
             self._rows.observations.blank(self.size),
             self._rows.rewards.blank(self.size),
@@ -291,7 +291,7 @@ class SimulatedEnvironment(BatchEnvironment):
     def _can_render(self) -> bool:
         return bool(self._screens())
 
-    def _render(self, members: Any) -> list[Any]:
+    def _render(self, members: Indices) -> list[Any]:
         if not self._can_render():
             raise UnsupportedError(
                 f"{_OWNER} cannot render. Give it an observation that is a uint8 image."

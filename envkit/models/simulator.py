@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dm_env
-from dm_env import TimeStep
 
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gym_state import refuse_inexact
 from envkit.bridges.plain import DmEnvWrapper
@@ -18,6 +18,9 @@ from envkit.core.stack import layers
 from envkit.errors import cannot_copy
 from envkit.specs.environment import make_environment_spec
 from envkit.suites.bsuite import BsuiteWrapper
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def _source(environment: Any) -> Any:
@@ -72,6 +75,10 @@ class Simulator(dm_env.Environment):
         self._needs_reset = True
         self.save_checkpoint()
 
+    if TYPE_CHECKING:  # mypy cannot see dm_env's own.
+
+        def __enter__(self) -> Self: ...
+
     @property
     def needs_reset(self) -> bool:
         """Whether no episode is under way, so that the next step starts one."""
@@ -85,7 +92,7 @@ class Simulator(dm_env.Environment):
         """Goes back to the checkpoint, which stays for another time."""
         self.restore(self._checkpoint)
 
-    def update(self, timestep: TimeStep, action: Any, next_timestep: TimeStep) -> TimeStep:
+    def update(self, timestep: TimeStep, action: ValueTree, next_timestep: TimeStep) -> TimeStep:
         """Follows a real transition, by taking its action."""
         return self.step(action)
 
@@ -95,7 +102,7 @@ class Simulator(dm_env.Environment):
         self._needs_reset = False
         return timestep
 
-    def step(self, action: Any) -> TimeStep:
+    def step(self, action: ValueTree) -> TimeStep:
         if self._needs_reset:
             return self.reset()
         timestep = self._env.step(action)
@@ -116,16 +123,16 @@ class Simulator(dm_env.Environment):
             self._env = _copied(snapshot.inner)
         self._needs_reset = snapshot.state
 
-    def observation_spec(self) -> Any:
+    def observation_spec(self) -> SpecTree:
         return self._env.observation_spec()
 
-    def action_spec(self) -> Any:
+    def action_spec(self) -> SpecTree:
         return self._env.action_spec()
 
-    def reward_spec(self) -> Any:
+    def reward_spec(self) -> SpecTree:
         return self._env.reward_spec()
 
-    def discount_spec(self) -> Any:
+    def discount_spec(self) -> SpecTree:
         return self._env.discount_spec()
 
     def close(self) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
 
+from envkit._types import FilePath, Indices, Windows
 from envkit.errors import SpecError, UnsupportedError
 from envkit.recording.episodes import Episodes, as_episodes
 from envkit.specs.comparison import diff
@@ -36,7 +36,7 @@ class Starts:
         self._rows, self._num_frames = rows, num_frames
         self.frames: list[list[Any]] = []
 
-    def draw(self, members: Any, rng: np.random.Generator) -> list[Any]:
+    def draw(self, members: Indices, rng: np.random.Generator) -> list[Any]:
         if not self.frames:
             raise ValueError(
                 f"{_OWNER}: there is nothing to start from. Pass starts=, or call "
@@ -59,7 +59,7 @@ class RecordedStarts(Starts, Constant):
     """Windows of recorded episodes, whose observations are kept in memory."""
 
     def __init__(
-        self, rows: Rows, num_frames: int, source: Episodes | str | os.PathLike[str], windows: str
+        self, rows: Rows, num_frames: int, source: Episodes | FilePath, windows: Windows
     ) -> None:
         super().__init__(rows, num_frames)
         self._windows = windows
@@ -85,7 +85,7 @@ class RecordedStarts(Starts, Constant):
         self._offsets = np.cumsum([0, *counts[:-1]])
         self._choices = np.array(counts) - num_frames + 1
 
-    def draw(self, members: Any, rng: np.random.Generator) -> list[Any]:
+    def draw(self, members: Indices, rng: np.random.Generator) -> list[Any]:
         episodes = rng.integers(len(self._offsets), size=len(members))
         firsts = self._offsets[episodes] + rng.integers(self._choices[episodes])
         if self._windows == "mixed":
@@ -102,7 +102,7 @@ class LiveStarts(Starts):
         self._environment = environment
         self._sample = Sampler(environment.action_spec())
 
-    def draw(self, members: Any, rng: np.random.Generator) -> list[Any]:
+    def draw(self, members: Indices, rng: np.random.Generator) -> list[Any]:
         windows = [self._rows.stack(self._window(rng)) for _ in members]
         return [np.stack(column) for column in zip(*windows, strict=True)]
 

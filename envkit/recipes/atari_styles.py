@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from envkit import wrappers
 from envkit._arguments import one_of, whole_number
+from envkit._types import ImageSize, LifeLossMode
 from envkit.recipes.stacking import refuse_frameskip, stack_on
 from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
+
+_StyleName = Literal["acme", "dopamine", "baselines"]
 
 
 class _Style(NamedTuple):
     sticky_actions: bool
     noop_max: int
-    life_loss: str
+    life_loss: Literal["ignore", LifeLossMode]
     fire_on_reset: bool
     clip_rewards: bool
     num_frames: int
 
 
-_STYLES = {
+_STYLES: dict[_StyleName, _Style] = {
     "acme": _Style(True, 0, "ignore", False, False, 4),
     "dopamine": _Style(True, 0, "ignore", False, False, 1),
     "baselines": _Style(False, 30, "end", True, True, 4),
@@ -30,16 +32,16 @@ STYLE_NAMES = tuple(_STYLES)
 
 def atari(
     game: str,
-    style: str = "acme",
+    style: _StyleName = "acme",
     *,
     seed: int | None = None,
     sticky_actions: bool | None = None,
     noop_max: int | None = None,
-    life_loss: str | None = None,
+    life_loss: Literal["ignore", LifeLossMode] | None = None,
     fire_on_reset: bool | None = None,
     clip_rewards: bool | None = None,
     num_frames: int | None = None,
-    size: int | Sequence[int] = (84, 84),
+    size: ImageSize = (84, 84),
     action_repeat: int = 4,
     to_float: bool = False,
     **arguments: Any,

@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import dm_env
-
+from envkit.core.wrapper import EnvironmentWrapper
 from envkit.recipes.atari_styles import STYLE_NAMES, atari
 from envkit.recipes.dreamer_names import plain_name
 from envkit.recipes.dreamer_stack import dreamer
@@ -15,8 +14,8 @@ from envkit.recipes.real_world import realworld
 from envkit.recipes.retro_baselines import retro
 
 
-def _realworld(task: str, **arguments: Any) -> dm_env.Environment:
-    parts = task.split(":")
+def _realworld(task: str, **arguments: Any) -> EnvironmentWrapper:
+    parts: list[Any] = task.split(":")
     if len(parts) not in (2, 3):
         raise ValueError(
             f"Expected realworld:DOMAIN:TASK or realworld:DOMAIN:TASK:DIFFICULTY, got {task!r}."

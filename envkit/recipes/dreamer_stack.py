@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from dm_env.specs import DiscreteArray
 
 from envkit import wrappers
 from envkit._arguments import one_of, real_number, whole_number
+from envkit._types import ImageSize, Precision
 from envkit.recipes.dreamer_names import suite_name
 from envkit.recipes.stacking import Stack, refuse_frameskip, stack_on
 from envkit.specs.bounds import is_numeric
@@ -23,14 +24,14 @@ def dreamer(
     name: str,
     *,
     seed: int | None = None,
-    size: int | Sequence[int] = (64, 64),
+    size: ImageSize = (64, 64),
     action_repeat: int | None = None,
     time_limit: float | None = None,
     state_only: bool = False,
-    precision: int = 32,
+    precision: Precision = 32,
     camera_id: int | str | None = None,
     randomize: Mapping[str, Sequence[float]] | None = None,
-    start: str = "random",
+    start: Literal["random", "fixed"] = "random",
     action_key: str | None = None,
     noop_max: int = 30,
     end_on_life_loss: bool = False,
@@ -122,7 +123,7 @@ def _add_actions(stack: Stack, key: str | None) -> None:
         stack.add(wrappers.OneHotActionWrapper)
 
 
-def _add_observations(stack: Stack, size: Any, camera_id: int | str | None) -> None:
+def _add_observations(stack: Stack, size: ImageSize | None, camera_id: int | str | None) -> None:
     spec = stack.environment.observation_spec()
     structure = Structure(spec)
     # Dreamer has no use for text, or for the empty leaves of locomotion.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from envkit import wrappers
 from envkit._arguments import one_of
+from envkit._types import Schedule
 from envkit.recipes.stacking import stack_on
 from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
 
@@ -36,12 +37,12 @@ _PARAMETERS = {
 
 
 def realworld(
-    domain: str,
+    domain: Literal["cartpole", "humanoid", "quadruped", "walker"],
     task: str,
-    difficulty: str = "easy",
+    difficulty: Literal["easy", "medium", "hard"] = "easy",
     *,
     seed: int | None = None,
-    schedule: str | None = "uniform",
+    schedule: Schedule | None = "uniform",
     safety_coeff: float | None = 1.0,
     multi_objective: bool = False,
     **arguments: Any,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from envkit import wrappers
+from envkit._types import ImageSize
 from envkit.recipes.stacking import stack_on
 from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
 
@@ -18,7 +19,7 @@ def retro(
     action_repeat: int = 4,
     stick_probability: float = 0.25,
     step_limit: int | None = 4500,
-    size: int | Sequence[int] = (84, 84),
+    size: ImageSize = (84, 84),
     allow_backtracking: bool = False,
     reward_scale: float | None = None,
     num_frames: int = 4,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import pathlib
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 
 from envkit import specs
 from envkit._arguments import real_number
+from envkit._types import FilePath
 from envkit.bridges.adopting import from_factory
 from envkit.core.stack import value_specs
 from envkit.errors import SpecError, UnsupportedError
@@ -118,7 +118,7 @@ def _rebuilt(episode: Episode) -> Any:
 
 
 def find_divergence(
-    episodes: Episodes | str | os.PathLike[str], environment: Any = None, *, tolerance: float = 0.0
+    episodes: Episodes | FilePath, environment: Any = None, *, tolerance: float = 0.0
 ) -> Divergence | None:
     """Takes the recorded actions again, and returns the first difference, or None.
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from envkit._types import ValueTree
 from envkit.recording.layout import Layout
 from envkit.specs.bounds import bounds
 from envkit.specs.structure import map_leaves
@@ -35,22 +36,22 @@ class Rows(Mapping[str, Any]):
         return len(self._arrays)
 
     @property
-    def observation(self) -> Any:
+    def observation(self) -> ValueTree:
         """The observations, in the structure of their spec."""
         return self._layout.tree("observation", self._arrays)
 
     @property
-    def action(self) -> Any:
+    def action(self) -> ValueTree:
         """The actions, in the structure of their spec."""
         return self._layout.tree("action", self._arrays)
 
     @property
-    def reward(self) -> Any:
+    def reward(self) -> ValueTree:
         """The rewards, in the structure of their spec."""
         return self._layout.tree("reward", self._arrays)
 
     @property
-    def discount(self) -> Any:
+    def discount(self) -> ValueTree:
         """The discounts. A Dreamer version 2 file has none, so they follow `is_terminal`."""
         return self._layout.tree("discount", self._arrays)
 
@@ -85,7 +86,7 @@ class Episode(Rows):
         self.ending = ending if arrays["is_last"][-1] else "interrupted"
 
     @property
-    def episode_return(self) -> Any:
+    def episode_return(self) -> ValueTree:
         """The sum of the rewards, in float64."""
         return map_leaves(lambda _, rows: rows.sum(axis=0, dtype=np.float64), self.reward)
 

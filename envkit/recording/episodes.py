@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from envkit._arguments import whole_number
+from envkit._types import FilePath
 from envkit.recording import npz
 from envkit.recording.episode import Episode
 from envkit.recording.layout import FLAGS, Form, Layout, plain_layout, read_layout
@@ -172,9 +173,7 @@ def _complete(arrays: dict[str, Any], rows: int) -> None:
         arrays["discount"] = (arrays["is_terminal"] == 0).astype(np.float32)
 
 
-def load_episodes(
-    directory: str | os.PathLike[str], *, strict: bool = False, max_bytes: int = 2**31
-) -> Episodes:
+def load_episodes(directory: FilePath, *, strict: bool = False, max_bytes: int = 2**31) -> Episodes:
     """Opens a folder that envkit, or Dreamer version 1 or 2, has written. Only headers are read.
 
     Args:
@@ -198,7 +197,7 @@ def try_episode(episodes: Episodes, index: int) -> Episode | None:
         return None
 
 
-def as_episodes(source: Episodes | str | os.PathLike[str]) -> Episodes:
+def as_episodes(source: Episodes | FilePath) -> Episodes:
     """Opens `source` if it is a folder, and refuses one with no episodes."""
     episodes = source if isinstance(source, Episodes) else load_episodes(source)
     if not episodes:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import pathlib
 import sys
 
 from envkit._arguments import whole_number
+from envkit._types import FilePath
 from envkit.core.returns import total
 from envkit.recording.episode import Episode
 
@@ -21,9 +21,7 @@ class MetricsWriter:
     processes. `step` counts `action_repeat` for each recorded step.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], prefix: str = "train", action_repeat: int = 1
-    ) -> None:
+    def __init__(self, path: FilePath, prefix: str = "train", action_repeat: int = 1) -> None:
         self.path = pathlib.Path(path).expanduser().resolve()
         if self.path.is_dir():
             self.path /= "metrics.jsonl"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ import numpy as np
 from dm_env.specs import Array, StringArray
 
 from envkit._extras import require
+from envkit._types import FilePath, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes, as_episodes
@@ -20,7 +20,9 @@ from envkit.specs.structure import Path, is_namedtuple
 from envkit.specs.to_spaces import to_space
 
 
-def _convert(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], path: Path = ()) -> Any:
+def _convert(
+    spec: SpecTree, value: ValueTree, leaf: Callable[[Any, Any], Any], path: Path = ()
+) -> Any:
     """`value` in the containers that Minari has, without the leaves that hold nothing."""
     if isinstance(spec, Array):
         if 0 in spec.shape:
@@ -42,7 +44,7 @@ def _convert(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], path: Path 
     return renamed or None
 
 
-def _space(spec: Any) -> Any:
+def _space(spec: SpecTree) -> Any:
     from gymnasium import spaces
 
     def leaf_space(leaf: Any, _: Any) -> Any:
@@ -66,7 +68,7 @@ def _space(spec: Any) -> Any:
     return nest(converted)
 
 
-def _rows(spec: Any, value: Any, first: int) -> Any:
+def _rows(spec: SpecTree, value: ValueTree, first: int) -> Any:
     def rows(leaf: Any, array: Any) -> Any:
         return array[first:] if is_numeric(leaf) else array[first:].tolist()
 
@@ -95,9 +97,7 @@ def _buffer(episode: Episode, buffer_class: Any) -> Any:
     )
 
 
-def export_minari(
-    episodes: Episodes | str | os.PathLike[str], dataset_id: str, **metadata: Any
-) -> Any:
+def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: Any) -> Any:
     """Writes a dataset that `minari.load_dataset(dataset_id)` opens, and returns it.
 
     Images are not compressed lossily. A `/` in a key becomes `.`, a namedtuple a dict, and a leaf

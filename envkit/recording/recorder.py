@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import os
 import pathlib
 import time
 import uuid
@@ -14,10 +13,10 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import Array
 
 from envkit._arguments import one_of, optional_seed
+from envkit._types import FilePath, LeafValue, Precision, SpecTree, TimeStep, ValueTree
 from envkit.core.stack import info_entry, value_specs
 from envkit.core.writing import WritingWrapper
 from envkit.errors import SpecError, blaming
@@ -38,7 +37,7 @@ class _Cell:
         self._reader = LeafReader(column.leaf, column.path, copy=True)
         self._narrow = Caster(column.dtype, column.path)
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: LeafValue) -> LeafValue:
         column = self._column
         value = self._reader.read_reward(value)
         if column.dtype.kind == "O":
@@ -55,8 +54,8 @@ class _Cell:
         return value.astype(column.dtype)
 
 
-def _filled(spec: Any, number: int) -> Any:
-    def fill(_: object, leaf: Any) -> Any:
+def _filled(spec: SpecTree, number: int) -> ValueTree:
+    def fill(_: object, leaf: Any) -> ValueTree:
         blank = leaf.string_type() if leaf.dtype == object else number
         return np.full(leaf.shape, blank, leaf.dtype)
 
@@ -86,10 +85,10 @@ class EpisodeRecorder(WritingWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        directory: str | os.PathLike[str],
+        directory: FilePath,
         *,
         callbacks: Iterable[Callable[[Episode], Any]] = (),
-        precision: int | None = None,
+        precision: Precision | None = None,
         info_keys: Mapping[str, Any] | Iterable[str] = (),
         keep_interrupted: bool = True,
         seed: int | None = None,
@@ -162,7 +161,7 @@ class EpisodeRecorder(WritingWrapper):
         self._end_episode(None)
         return self._environment.reset()
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         # The environment gets exactly what is stored, so that a replay is exact.
         action = self._copy_action(action, ())
         self._action = self._cells_of("action", action)
@@ -203,7 +202,7 @@ class EpisodeRecorder(WritingWrapper):
         self._unseen.difference_update(given)
         return {key: given.get(key, np.nan) for key in self._first_info}
 
-    def _cells_of(self, field: str, value: Any) -> list[Any]:
+    def _cells_of(self, field: str, value: ValueTree) -> list[Any]:
         try:
             leaves = self._layout.structures[field].flatten(value)
             return [cell(leaf) for cell, leaf in zip(self._cells[field], leaves, strict=True)]
@@ -211,7 +210,9 @@ class EpisodeRecorder(WritingWrapper):
             error.within(self, field)
             raise
 
-    def _add_row(self, observation: Any, reward: Any, discount: Any, info: Any) -> None:
+    def _add_row(
+        self, observation: ValueTree, reward: ValueTree, discount: ValueTree, info: Any
+    ) -> None:
         row = self._cells_of("observation", observation) + self._action
         row += self._cells_of("reward", reward) + self._cells_of("discount", discount)
         self._rows.append(row + self._cells_of("info", info))

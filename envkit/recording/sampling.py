@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import collections
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
+from envkit._types import FilePath
 from envkit.recording.episode import Episode, Rows
 from envkit.recording.episodes import Episodes, as_episodes, try_episode
 from envkit.recording.layout import FLAGS
@@ -56,7 +56,7 @@ def _candidates(lengths: list[int], length: int, capacity: int | None) -> list[t
 
 
 def sample_windows(
-    episodes: Episodes | str | os.PathLike[str],
+    episodes: Episodes | FilePath,
     batch_size: int,
     length: int,
     *,

@@ -9,6 +9,7 @@ import numpy as np
 
 from envkit import specs
 from envkit._extras import require
+from envkit._types import FilePath
 from envkit.core.returns import total
 from envkit.recording.episodes import Episodes
 from envkit.specs.printing import columns
@@ -41,7 +42,7 @@ class Summary:
         damaged = [f"damaged: {p.name}: {cause}" for p, cause in self._episodes.damaged.items()]
         return "\n\n".join(parts + ["\n".join(damaged)] * bool(damaged))
 
-    def plot(self, path: str | os.PathLike[str]) -> None:
+    def plot(self, path: FilePath) -> None:
         """Writes a picture of both series. Needs the `plot` extra."""
         if not os.path.splitext(path)[1]:
             raise ValueError(f"Give the plot's file a suffix, such as {path}.png.")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
+from envkit._types import FilePath
 from envkit.errors import SpecError
 from envkit.media.pictures import ObservationPicture
 from envkit.media.video_file import VideoWriter
@@ -13,7 +13,7 @@ from envkit.recording.episode import Episode
 
 def write_video(
     episode: Episode,
-    path: str | os.PathLike[str],
+    path: FilePath,
     *,
     observation_key: Any = None,
     frame_rate: float = 30,

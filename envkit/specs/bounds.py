@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
-from envkit._types import SpecTree, ValueTree
+from envkit._types import DType, SpecTree, ValueTree
 from envkit.specs.kinds import OneHotArray, SpaceArray
 from envkit.specs.structure import Shape, map_leaves
 
@@ -41,7 +41,7 @@ def dtype_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
-def bounds(leaf: Array, dtype: Any = None) -> tuple[Any, Any]:
+def bounds(leaf: Array, dtype: DType | None = None) -> tuple[Any, Any]:
     """A numeric leaf's bounds as new arrays of its full shape; its dtype's, if it has none."""
     pair = (
         (leaf.minimum, leaf.maximum) if isinstance(leaf, BoundedArray) else dtype_range(leaf.dtype)
@@ -57,7 +57,7 @@ def bounded_elements(leaf: Array) -> Any:
     return np.asarray((np.abs(low) < NO_BOUND) & (np.abs(high) < NO_BOUND) & declared)
 
 
-def saturate(values: Any, dtype: Any) -> Any:
+def saturate(values: Any, dtype: DType) -> Any:
     """Casts bounds. Those past the ends of `dtype` stop at its ends."""
     values, dtype = np.asarray(values), np.dtype(dtype)
     if dtype.kind == "f" or np.can_cast(values.dtype, dtype):
@@ -76,13 +76,13 @@ def _compact(bound: Any) -> Any:
     return bound.flat[0] if (bound == bound.flat[0]).all() else bound
 
 
-def bounded(shape: Shape, dtype: Any, low: Any, high: Any, name: str | None = None) -> Any:
+def bounded(shape: Shape, dtype: DType, low: Any, high: Any, name: str | None = None) -> Any:
     """A `BoundedArray` whose bounds are single numbers where they can be."""
     low, high = _compact(saturate(low, dtype)), _compact(saturate(high, dtype))
     return BoundedArray(shape, dtype, low, high, name)
 
 
-def rebuilt(leaf: Array, shape: Shape, dtype: Any, low: Any, high: Any) -> Any:
+def rebuilt(leaf: Array, shape: Shape, dtype: DType, low: Any, high: Any) -> Any:
     """A leaf like `leaf`, bounded only if that was, and of its kind where that still holds."""
     dtype = np.dtype(dtype)
     if not isinstance(leaf, BoundedArray):
@@ -140,14 +140,14 @@ def nearest(spec: SpecTree, number: float = 0) -> ValueTree:
     return map_leaves(of, spec)
 
 
-def default_value(spec: Any) -> Any:
+def default_value(spec: SpecTree) -> ValueTree:
     """Each leaf's `generate_value()`, with the valid number nearest 0 where that is infinite.
 
     >>> default_value(BoundedArray((2,), float, [-np.inf, 1], np.inf)).tolist()
     [0.0, 1.0]
     """
 
-    def default(_: object, leaf: Any) -> Any:
+    def default(_: object, leaf: Any) -> ValueTree:
         value = leaf.generate_value()
         if not is_float(leaf) or np.isfinite(value).all():
             return value

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from envkit._types import DType, LeafValue
 from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import dtype_range
 from envkit.specs.printing import brief
@@ -22,14 +23,14 @@ def _needs_no_check(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
 class Caster(Constant):
     """Casts arrays of numbers to `dtype`. Its errors name `path`, `owner` and `field`."""
 
-    def __init__(self, dtype: Any, path: Path = (), owner: object = "", field: str = "") -> None:
+    def __init__(self, dtype: DType, path: Path = (), owner: object = "", field: str = "") -> None:
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.path = path
         self._owner, self._field = name_of_owner(owner), field
         numeric = self.dtype.kind in "biuf"
         self._safe = frozenset(d for d in DTYPES if numeric and _needs_no_check(d, self.dtype))
 
-    def cast(self, array: Any) -> Any:
+    def cast(self, array: LeafValue) -> LeafValue:
         """`array` in the dtype; itself, if it has that already."""
         if array.dtype is self.dtype:
             return array
@@ -37,7 +38,7 @@ class Caster(Constant):
             self.check_fit(np.asarray(array))
         return array.astype(self.dtype)
 
-    def check_fit(self, array: Any) -> None:
+    def check_fit(self, array: LeafValue) -> None:
         """Refuses numbers that the dtype would change by more than rounding a float."""
         if not array.size:
             return

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._types import SpecTree
 from envkit.specs.bounds import bounds
 from envkit.specs.kinds import TextArray
 from envkit.specs.printing import describe
@@ -44,7 +45,9 @@ def _leaf_difference(first: Array, second: Array, names: bool) -> str | None:
     return None
 
 
-def _differences(first: Any, second: Any, path: Path, names: bool) -> Iterator[tuple[Path, str]]:
+def _differences(
+    first: SpecTree, second: SpecTree, path: Path, names: bool
+) -> Iterator[tuple[Path, str]]:
     left, right = children(first), children(second)
     if left is None and right is None:
         difference = _leaf_difference(first, second, names)
@@ -64,7 +67,7 @@ def _differences(first: Any, second: Any, path: Path, names: bool) -> Iterator[t
                 yield (*path, key), f"added {_summary(child)}"
 
 
-def diff(first: Any, second: Any, *, names: bool = False) -> list[str]:
+def diff(first: SpecTree, second: SpecTree, *, names: bool = False) -> list[str]:
     """One line for each leaf or container that differs between two spec trees.
 
     Shapes, dtypes, bounds, discreteness and containers count; spec names only with `names`.
@@ -79,6 +82,6 @@ def diff(first: Any, second: Any, *, names: bool = False) -> list[str]:
     return [f"{path_name(path)}: {text}" if path else text for path, text in found]
 
 
-def equal(first: Any, second: Any, *, names: bool = False) -> bool:
+def equal(first: SpecTree, second: SpecTree, *, names: bool = False) -> bool:
     """Whether `diff` finds nothing. Stricter than dm_env's `==`, which can overlook bounds."""
     return not diff(first, second, names=names)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import dm_env
+
+from envkit._types import SpecTree
 
 # The singular names that errors and wrappers use, in the order of `EnvironmentSpec`.
 FIELDS = ("observation", "action", "reward", "discount")
@@ -13,13 +15,22 @@ FIELDS = ("observation", "action", "reward", "discount")
 class EnvironmentSpec(NamedTuple):
     """The spec trees of an environment's observations, actions, rewards and discounts."""
 
-    observations: Any
-    actions: Any
-    rewards: Any
-    discounts: Any
+    observations: SpecTree
+    actions: SpecTree
+    rewards: SpecTree
+    discounts: SpecTree
 
 
-def make_environment_spec(environment: dm_env.Environment) -> EnvironmentSpec:
+class _HasSpecs(Protocol):
+    """An environment or a batch."""
+
+    def observation_spec(self) -> SpecTree: ...
+    def action_spec(self) -> SpecTree: ...
+    def reward_spec(self) -> SpecTree: ...
+    def discount_spec(self) -> SpecTree: ...
+
+
+def make_environment_spec(environment: _HasSpecs) -> EnvironmentSpec:
     """Reads an environment's four specs, without resetting or stepping it."""
     return EnvironmentSpec(
         observations=environment.observation_spec(),
@@ -29,7 +40,7 @@ def make_environment_spec(environment: dm_env.Environment) -> EnvironmentSpec:
     )
 
 
-def with_default_rewards(observations: Any, actions: Any) -> EnvironmentSpec:
+def with_default_rewards(observations: SpecTree, actions: SpecTree) -> EnvironmentSpec:
     """Completes two specs with dm_env's default reward and discount specs."""
     return EnvironmentSpec(
         observations,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
+from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import default_value
 from envkit.specs.kinds import OneOf, SpaceArray, TextArray
@@ -44,7 +45,7 @@ class Codec(Constant):
     # False where `encode` changes nothing, so that steps can skip it.
     encodes = False
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         self.spec = spec
 
     def encode(self, value: Any) -> Any:
@@ -196,7 +197,7 @@ def codec(space: Any, name: str | None = None, path: Path = ()) -> Codec:
     )
 
 
-def from_space(space: Any, name: str | None = None) -> Any:
+def from_space(space: Any, name: str | None = None) -> SpecTree:
     """The spec tree of a Gymnasium or gym space. docs/specs.md has a row for each space.
 
     >>> import gymnasium

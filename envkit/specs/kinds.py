@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from dm_env.specs import BoundedArray, StringArray
 
+from envkit._types import DType, LeafValue
+
 
 class SpaceArray(BoundedArray):
     """A `BoundedArray` that remembers which of several look-alike spaces it came from."""
 
     def __init__(
-        self, shape: Any, dtype: Any, minimum: Any, maximum: Any, name: str | None, space: str
+        self, shape: Any, dtype: DType, minimum: Any, maximum: Any, name: str | None, space: str
     ) -> None:
         super().__init__(shape, dtype, minimum, maximum, name)
         self.space = space
@@ -25,17 +27,17 @@ class SpaceArray(BoundedArray):
 class OneHotArray(BoundedArray):
     """A vector of `num_values` zeros, with exactly one replaced by a 1."""
 
-    def __init__(self, num_values: int, dtype: Any = np.float32, name: str | None = None) -> None:
+    def __init__(self, num_values: int, dtype: DType = np.float32, name: str | None = None) -> None:
         super().__init__((num_values,), dtype, 0, 1, name)
         self.num_values = int(num_values)
 
-    def validate(self, value: Any) -> Any:
+    def validate(self, value: LeafValue) -> LeafValue:
         value = super().validate(value)
         if not is_one_hot(value):
             self._fail_validation("Expected a one-hot vector but found %s", value)
         return value
 
-    def generate_value(self) -> Any:
+    def generate_value(self) -> LeafValue:
         return (np.arange(self.num_values) == 0).astype(self.dtype)
 
     def __repr__(self) -> str:
@@ -45,7 +47,7 @@ class OneHotArray(BoundedArray):
         return type(self), (self.num_values, self.dtype, self.name)
 
 
-def is_one_hot(value: Any) -> bool:
+def is_one_hot(value: LeafValue) -> bool:
     """Whether every vector along the last axis is one-hot."""
     ones = value == 1
     return bool((ones | (value == 0)).all() and (ones.sum(axis=-1) == 1).all())
@@ -62,7 +64,7 @@ class TextArray(StringArray):
         self.max_length = max_length
         self.charset = charset
 
-    def generate_value(self) -> Any:
+    def generate_value(self) -> LeafValue:
         return np.array(self.charset[:1] * self.min_length, dtype=object)
 
     def __reduce__(self) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
+from envkit._types import SpecTree
 from envkit.specs.kinds import OneHotArray
 from envkit.specs.structure import Structure, path_name
 
@@ -44,7 +45,7 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def table(spec: Any) -> str:
+def table(spec: SpecTree) -> str:
     """A spec tree, or an `EnvironmentSpec`, as a table with a row for each leaf.
 
     >>> print(table({"goal": DiscreteArray(3), "arm": BoundedArray((2,), "float32", -1, 1)}))

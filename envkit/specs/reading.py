@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
 
-from envkit._types import SpecTree, ValueTree
+from envkit._types import DType, LeafValue, SpecTree, ValueTree
 from envkit.specs.bounds import bounds, dtype_range, is_integer, is_numeric
 from envkit.specs.casting import DTYPES, Caster
 from envkit.specs.printing import brief
@@ -31,7 +31,7 @@ class LeafReader(Caster):
         self,
         leaf: Array,
         path: Path = (),
-        dtype: Any = None,
+        dtype: DType | None = None,
         copy: bool = False,
         owner: object = "",
         field: str = "",
@@ -60,7 +60,7 @@ class LeafReader(Caster):
             if self._limits is not None:
                 self._index = max(int(self._limits[0]), least), min(int(self._limits[1]), most)
 
-    def read(self, value: Any, lead: Shape = ()) -> Any:
+    def read(self, value: LeafValue, lead: Shape = ()) -> LeafValue:
         """`value` with shape `lead + shape` and the right dtype. Bounds are not checked."""
         kind = type(value)
         if kind is _ndarray:
@@ -82,7 +82,7 @@ class LeafReader(Caster):
                 return self._scalar(value)
         return self._convert(value, lead)
 
-    def read_action(self, value: Any, lead: Shape = ()) -> Any:
+    def read_action(self, value: LeafValue, lead: Shape = ()) -> LeafValue:
         """As `read`, and an integer outside its bounds is an error."""
         if self._limits is None:
             return self.read(value, lead)
@@ -91,7 +91,7 @@ class LeafReader(Caster):
             return value if kind is self._own else self._scalar(value)
         return self.in_range(self.read(value, lead))
 
-    def in_range(self, array: Any) -> Any:
+    def in_range(self, array: LeafValue) -> LeafValue:
         """`array`, unless the leaf is an integer one and `array` is outside its bounds."""
         if self._limits is not None:
             low, high = self._limits
@@ -102,7 +102,7 @@ class LeafReader(Caster):
                 )
         return array
 
-    def read_reward(self, value: Any, lead: Shape = ()) -> Any:
+    def read_reward(self, value: LeafValue, lead: Shape = ()) -> LeafValue:
         """As `read`, and an array of size 1 may stand for a scalar."""
         kind = type(value)
         if kind in self._floats and not lead:
@@ -111,7 +111,7 @@ class LeafReader(Caster):
             value = self.as_array(value).reshape(())[()]
         return self.read(value, lead)
 
-    def as_array(self, value: Any) -> Any:
+    def as_array(self, value: LeafValue) -> LeafValue:
         """`value` as an array of whatever shape and dtype it has."""
         try:
             return np.asarray(value, object if self.dtype.kind == "O" else None)
@@ -121,7 +121,7 @@ class LeafReader(Caster):
                 "Give numbers, a regular nested list, or a CPU array that needs no gradient.",
             ) from None
 
-    def _convert(self, value: Any, lead: Shape) -> Any:
+    def _convert(self, value: LeafValue, lead: Shape) -> LeafValue:
         array = self.as_array(value)
         if is_numeric(self._leaf) and array.dtype.kind not in "biuf":
             array = self._as_numbers(array, value)
@@ -142,7 +142,7 @@ class LeafReader(Caster):
         # Always a copy: the array may be a view of a JAX or PyTorch buffer.
         return array.astype(self.dtype)[()]
 
-    def _as_numbers(self, array: Any, value: Any) -> Any:
+    def _as_numbers(self, array: LeafValue, value: LeafValue) -> LeafValue:
         # Huge Python ints arrive as objects, and bfloat16 as a dtype of its own.
         if array.dtype.kind == "O":
             readable = all(isinstance(item, (int, float, np.number)) for item in array.flat)

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
 
-from envkit._types import SpecTree
+from envkit._types import LeafValue, Mask, SpecTree, ValueTree
 from envkit.specs.bounds import bounded, bounds, default_value
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Constant, ValueFunction, map_leaves
 
 
-def batched(spec: Any, size: int, holding: int | None = None) -> Any:
+def batched(spec: SpecTree, size: int, holding: int | None = None) -> SpecTree:
     """The spec of `size` values of `spec`, with bounds widened to hold the number `holding`."""
 
     def convert(_: object, leaf: Any) -> Any:
@@ -58,11 +58,11 @@ class Rows(Constant):
         pairs = zip(structure.leaves, self.blanks, strict=True)
         self._blank_rows = [np.full((1, *leaf.shape), value, leaf.dtype) for leaf, value in pairs]
 
-    def read(self, value: Any, count: int) -> Any:
+    def read(self, value: ValueTree, count: int) -> ValueTree:
         """A copy of `value`, which has `count` rows, in the spec's dtypes."""
         return self.reader.read(value, (count,))
 
-    def read_one(self, value: Any) -> Any:
+    def read_one(self, value: ValueTree) -> ValueTree:
         return self.reader.read(value, ())
 
     def stack(self, values: Sequence[Any]) -> list[Any]:
@@ -70,7 +70,9 @@ class Rows(Constant):
         parts = [values] if self.structure.is_leaf else zip(*map(self.flatten, values), strict=True)
         return list(map(self._stack_leaf, self._leaves, self.reader.functions, parts))
 
-    def _stack_leaf(self, reader: LeafReader, read: ValueFunction, items: Sequence[Any]) -> Any:
+    def _stack_leaf(
+        self, reader: LeafReader, read: ValueFunction, items: Sequence[Any]
+    ) -> LeafValue:
         if reader.dtype.kind != "O":
             try:
                 return reader.read(np.array(items), (len(items),))
@@ -87,11 +89,11 @@ class Rows(Constant):
             return list(leaves[0])
         return [self.unflatten([leaf[index] for leaf in leaves]) for index in range(count)]
 
-    def take(self, value: Any, rows: Any) -> Any:
+    def take(self, value: ValueTree, rows: Any) -> ValueTree:
         """The rows that an index, indices or a mask choose."""
         return self.unflatten([leaf[rows] for leaf in self.flatten(value)])
 
-    def take_loose(self, value: Any, mask: Any) -> Any:
+    def take_loose(self, value: ValueTree, mask: Mask) -> ValueTree:
         """As `take`, for a caller's value, whose other rows may hold anything."""
         taken = []
         for reader, leaf in zip(self._leaves, self.flatten(value), strict=True):
@@ -107,16 +109,16 @@ class Rows(Constant):
             taken.append([leaf[i] for i in np.flatnonzero(mask)] if is_list else leaf[mask])
         return self.unflatten(taken)
 
-    def put(self, target: Any, rows: Any, value: Any) -> None:
+    def put(self, target: ValueTree, rows: Any, value: ValueTree) -> None:
         """Writes `value` over those rows of `target`."""
         for column, part in zip(self.flatten(target), self.flatten(value), strict=True):
             column[rows] = part
 
-    def blank(self, count: int) -> Any:
+    def blank(self, count: int) -> ValueTree:
         """A batch of `count` blank rows."""
         return self.unflatten([row.repeat(count, 0) for row in self._blank_rows])
 
-    def spread(self, value: Any, mask: Any) -> Any:
+    def spread(self, value: ValueTree, mask: Mask) -> ValueTree:
         """A batch with the rows of `value` where `mask` is true, and blanks elsewhere."""
         result = self.blank(len(mask))
         self.put(result, mask, value)

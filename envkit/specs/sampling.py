@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, StringArray
 
+from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import NO_BOUND, bounds, is_float, is_numeric
 from envkit.specs.kinds import OneHotArray, TextArray
@@ -30,7 +31,7 @@ class _Floats:
         self._direction = has_low.astype(float) - has_high
         self._all_closed = bool(self._closed.all())
 
-    def __call__(self, rng: np.random.Generator) -> Any:
+    def __call__(self, rng: np.random.Generator) -> LeafValue:
         shape = self._leaf.shape
         offset = rng.random(shape) * self._span
         if not self._all_closed:
@@ -58,7 +59,7 @@ class _Integers:
             )
         self._low, self._high = low, high
 
-    def __call__(self, rng: np.random.Generator) -> Any:
+    def __call__(self, rng: np.random.Generator) -> LeafValue:
         leaf = self._leaf
         if not self._low.size:
             return self._low.copy()
@@ -78,7 +79,7 @@ class _OneHot:
     def __init__(self, leaf: OneHotArray) -> None:
         self._leaf = leaf
 
-    def __call__(self, rng: np.random.Generator) -> Any:
+    def __call__(self, rng: np.random.Generator) -> LeafValue:
         count = self._leaf.num_values
         return (np.arange(count) == rng.integers(count)).astype(self._leaf.dtype)
 
@@ -88,7 +89,7 @@ class _Strings:
         self._leaf = leaf
         self._rule = leaf if isinstance(leaf, TextArray) else TextArray(1, 8, string.ascii_letters)
 
-    def __call__(self, rng: np.random.Generator) -> Any:
+    def __call__(self, rng: np.random.Generator) -> LeafValue:
         rule, value = self._rule, np.empty(self._leaf.shape, object)
         for index in np.ndindex(value.shape):
             length = rng.integers(rule.min_length, rule.max_length, endpoint=True)
@@ -112,15 +113,17 @@ def _leaf_sampler(path: Path, leaf: Array) -> Any:
 class Sampler(Constant):
     """`sample` for one spec, with everything but the drawing done once."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         self._structure = Structure(spec)
         self._leaves = [_leaf_sampler(path, leaf) for path, leaf in self._structure.items()]
 
-    def __call__(self, rng: np.random.Generator) -> Any:
+    def __call__(self, rng: np.random.Generator) -> ValueTree:
         return self._structure.unflatten([draw(rng) for draw in self._leaves])
 
 
-def sample(spec: Any, rng: np.random.Generator | np.random.RandomState | int | None = None) -> Any:
+def sample(
+    spec: SpecTree, rng: np.random.Generator | np.random.RandomState | int | None = None
+) -> ValueTree:
     """Draws a valid, finite value for `spec`, from a generator or a seed.
 
     Bounded elements are uniform. Unbounded floats are standard normal, folded at their bound

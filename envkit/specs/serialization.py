@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
+from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.images import ROLES, ImageAxes, mark_of, with_axes
@@ -81,7 +82,7 @@ def _write(node: Any, path: Path) -> dict[str, Any]:
     return {"type": "list" if isinstance(node, list) else "tuple", "items": items}
 
 
-def to_json(spec: Any, *, indent: int | None = None) -> str:
+def to_json(spec: SpecTree, *, indent: int | None = None) -> str:
     """A spec tree, or an `EnvironmentSpec`, as JSON text that any parser reads.
 
     >>> from_json(to_json(BoundedArray((), "float32", 0, np.inf))).maximum.item()
@@ -209,7 +210,7 @@ def _read(data: Any, path: Path, classes: list[Any]) -> Any:
         ) from None
 
 
-def from_json(text: str | bytes, *, namedtuples: Iterable[type] = ()) -> Any:
+def from_json(text: str | bytes, *, namedtuples: Iterable[type] = ()) -> SpecTree:
     """The spec tree that `to_json` wrote.
 
     Nothing is imported. A namedtuple comes back as the class in `namedtuples` with its name and

@@ -9,7 +9,7 @@ from typing import Any
 
 from dm_env.specs import Array
 
-from envkit._types import SpecTree
+from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError, name_of_owner
 
 Path = tuple[Hashable, ...]
@@ -122,7 +122,7 @@ class Structure(Constant):
         # An empty container of the same kind, so that later edits of `spec` change nothing.
         self._model = _container_like(spec, dict.fromkeys(self._keys))
         self._is_mapping = isinstance(spec, Mapping)
-        self._kinds: tuple[type, ...] = _MAPPINGS if self._is_mapping else (tuple, list)
+        self._kinds: Any = _MAPPINGS if self._is_mapping else (tuple, list)
         self._count = len(pairs)
         self._places: Sequence[Any] = self._keys if self._is_mapping else range(self._count)
         self._getter = operator.itemgetter(*self._places) if self._count > 1 else None
@@ -136,7 +136,7 @@ class Structure(Constant):
         """Each leaf's path and spec."""
         return list(zip(self.paths, self.leaves, strict=True))
 
-    def flatten(self, value: Any) -> list[Any]:
+    def flatten(self, value: ValueTree) -> list[Any]:
         """The leaves of `value`. Any mapping may stand for a mapping, and a list for a tuple."""
         if self.is_leaf:
             return [value]
@@ -159,7 +159,7 @@ class Structure(Constant):
         """A value with these leaves, in the spec's own container types."""
         return leaves[0] if self.is_leaf else self._build(iter(leaves))
 
-    def check_containers(self, value: Any) -> None:
+    def check_containers(self, value: ValueTree) -> None:
         """Refuses a list for a tuple and the like, as dm-tree does. `value` must flatten."""
         if self.is_leaf:
             return

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
 
+from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, is_integer, is_numeric
 from envkit.specs.kinds import OneHotArray, OneOf, TextArray
@@ -66,7 +67,7 @@ def is_choice(node: OneOf) -> bool:
     return getattr(node.choice, "num_values", None) == len(node.options) and not node.choice.shape
 
 
-def to_space(spec: Any) -> Any:
+def to_space(spec: SpecTree) -> Any:
     """The Gymnasium space of a spec tree; the reverse of `from_space`.
 
     >>> to_space({"speed": Array((2,), "float32")})

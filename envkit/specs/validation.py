@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import SpecTree
+from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant, Path, Structure
 
 
-def leaf_fault(leaf: Array, value: Any) -> tuple[str, str, str] | None:
+def leaf_fault(leaf: Array, value: LeafValue) -> tuple[str, str, str] | None:
     """The kind, description and fix of what is wrong with one leaf's value, if anything."""
     try:
         leaf.validate(value)
@@ -45,20 +43,20 @@ def leaf_fault(leaf: Array, value: Any) -> tuple[str, str, str] | None:
     return "value", complaint, "Correct the value or the spec."
 
 
-def validate_leaf(path: Path, leaf: Array, value: Any) -> None:
+def validate_leaf(path: Path, leaf: Array, value: LeafValue) -> None:
     fault = leaf_fault(leaf, value)
     if fault is not None:
         raise SpecError(fault[1], fault[2], path)
 
 
-def validate_with(structure: Structure, value: Any) -> None:
+def validate_with(structure: Structure, value: ValueTree) -> None:
     leaves = structure.flatten(value)
     structure.check_containers(value)
     for path, leaf, item in zip(structure.paths, structure.leaves, leaves, strict=True):
         validate_leaf(path, leaf, item)
 
 
-def validate(spec: Any, value: Any) -> Any:
+def validate(spec: SpecTree, value: ValueTree) -> ValueTree:
     """Returns `value` if it fits `spec` in structure, shape, dtype and bounds.
 
     Nothing is cast. NaN passes, as it does in dm_env; `envkit.check` reports it.
@@ -84,7 +82,7 @@ class StrictActions(Constant):
         reader = Reader(spec, copy=True)
         self._structure, self._readers = reader.structure, reader.leaf_readers
 
-    def __call__(self, action: Any) -> Any:
+    def __call__(self, action: ValueTree) -> ValueTree:
         structure, leaves = self._structure, []
         items = structure.flatten(action)
         for reader, leaf, item in zip(self._readers, structure.leaves, items, strict=True):

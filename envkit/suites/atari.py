@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 from dm_env.specs import BoundedArray, DiscreteArray
 
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._extras import require
+from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
@@ -45,7 +46,7 @@ class AleWrapper(Bridge):
         environment: Emulator,
         seed: int | None = None,
         *,
-        obs_type: str = "rgb",
+        obs_type: Literal["rgb", "grayscale", "ram"] = "rgb",
         repeat_action_probability: float = 0.25,
         full_action_space: bool = False,
         frameskip: int = 1,
@@ -128,7 +129,7 @@ class AleWrapper(Bridge):
             self.last_game_score = self.game_score
         return reward
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         chosen = self._action_set[self._read_action(action, ())]
         reward = 0
         for _ in range(self._frameskip):

@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 from envkit._extras import require
+from envkit._types import FilePath
 from envkit.bridges.object_state import load_objects, save_objects
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.walking import walk
@@ -96,7 +97,7 @@ def _load(
     task: str,
     seed: int | None,
     *,
-    results_dir: str | os.PathLike[str] | None = None,
+    results_dir: FilePath | None = None,
     overwrite: bool = False,
     **arguments: Any,
 ) -> BsuiteWrapper:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import real_number
+from envkit._types import TimeStep, ValueTree
 from envkit.bridges.parameters import set_model_parameter
 from envkit.core.bridge import SetsParameters
 from envkit.suites.opengl import import_dm_control
@@ -115,6 +115,6 @@ class ComposerWrapper(PhysicsBridge, SetsParameters):
         with self._global.in_place(), self._exits:
             return super()._reset_source()
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         with self._global.in_place():
             return super()._step_source(action)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from dm_env import TimeStep
-
 from envkit._arguments import suggestion
+from envkit._types import TimeStep, ValueTree
 from envkit.bridges.parameters import set_model_parameter
 from envkit.core.bridge import HasConstraints, SetsParameters
 from envkit.suites.arguments import parameter_names, refuse_unknown
@@ -61,7 +60,7 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
         with without_new_context(self._environment.physics):
             return super()._reset_source()
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         timestep = super()._step_source(action)
         if timestep.last():
             # At its time limit, dm_control does not ask whether the task has also terminated.

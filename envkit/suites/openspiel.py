@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import one_of
 from envkit._extras import require
+from envkit._types import TimeStep
 from envkit.bridges.open_spiel import GameBridge
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import refuse_unknown
@@ -18,7 +19,9 @@ from envkit.suites.suite import Suite, unknown_task
 class GameWrapper(GameBridge):
     """A game in which every action of the spec can be taken: an illegal one loses."""
 
-    def __init__(self, environment: Any, illegal_actions: str = "lose") -> None:
+    def __init__(
+        self, environment: Any, illegal_actions: Literal["lose", "error"] = "lose"
+    ) -> None:
         super().__init__(environment)
         self._refuses = illegal_actions == "error"
         self._forfeited = False
@@ -54,7 +57,10 @@ def _tasks() -> list[str]:
 
 
 def _load(
-    task: str, seed: int | None, illegal_actions: str = "lose", **arguments: Any
+    task: str,
+    seed: int | None,
+    illegal_actions: Literal["lose", "error"] = "lose",
+    **arguments: Any,
 ) -> GameWrapper:
     pyspiel, name = require("pyspiel", "openspiel"), f"openspiel:{task}"
     one_of(name, "illegal_actions", illegal_actions, ("lose", "error"))

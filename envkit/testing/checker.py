@@ -11,6 +11,7 @@ import dm_env
 import numpy as np
 
 from envkit._arguments import whole_number
+from envkit._types import SpecTree, ValueTree
 from envkit.bridges.adopting import adopt, from_factory
 from envkit.core.bridge import Bridge
 from envkit.core.record import record_of
@@ -28,8 +29,8 @@ _MAX_FAILURES_IN_A_ROW = 20
 _RESET = object()
 
 
-def _at_bound(spec: Any, side: int) -> Any:
-    def extreme(_: object, leaf: Any) -> Any:
+def _at_bound(spec: SpecTree, side: int) -> ValueTree:
+    def extreme(_: object, leaf: Any) -> ValueTree:
         if isinstance(leaf, OneHotArray):
             return np.roll(leaf.generate_value(), -side)
         if not isinstance(leaf, dm_env.specs.BoundedArray) or not is_numeric(leaf):

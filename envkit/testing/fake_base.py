@@ -5,14 +5,15 @@ from __future__ import annotations
 import abc
 import copy
 import functools
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import one_of, optional_seed, whole_number
-from envkit._types import SpecTree
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.builds import Build
 from envkit.core.snapshots import Snapshot, own_state, require_snapshot_of
 from envkit.errors import SpecError
@@ -20,6 +21,11 @@ from envkit.specs.bounds import default_value, nearest
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.structure import Structure, copy_spec
 from envkit.specs.validation import StrictActions
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_Ending = Literal["truncation", "termination"]
 
 
 class Fake(dm_env.Environment):
@@ -29,7 +35,7 @@ class Fake(dm_env.Environment):
         actions: A copy of each action received, in order; none if `remember_actions` is False.
     """
 
-    _unsaved = {"_how_built", "_spec", "_strict", "actions"}
+    _unsaved: ClassVar[Collection[str]] = {"_how_built", "_spec", "_strict", "actions"}
 
     def __init__(self, spec: EnvironmentSpec, remember_actions: bool = True) -> None:
         if not all(hasattr(spec, field) for field in EnvironmentSpec._fields):
@@ -42,14 +48,18 @@ class Fake(dm_env.Environment):
         self._strict = StrictActions(spec.actions)
         self._remember_actions = remember_actions
         self._running = False
-        self.actions: list[Any] = []
+        self.actions: list[ValueTree] = []
+
+    if TYPE_CHECKING:  # mypy cannot see dm_env's own.
+
+        def __enter__(self) -> Self: ...
 
     def reset(self) -> TimeStep:
         timestep = self._first()
         self._running = True
         return timestep
 
-    def step(self, action: Any) -> TimeStep:
+    def step(self, action: ValueTree) -> TimeStep:
         if not self._running:
             return self.reset()
         try:
@@ -103,8 +113,19 @@ class Fake(dm_env.Environment):
         """Starts an episode."""
 
     @abc.abstractmethod
-    def _next(self, action: Any) -> TimeStep:
+    def _next(self, action: ValueTree) -> TimeStep:
         """Takes a valid action."""
+
+
+class FakeOptions(TypedDict, total=False):
+    """The keywords of `Environment`, for a subclass that has its own `episode_length`."""
+
+    ending: _Ending
+    remember_actions: bool
+
+
+class FakeOptionsWithLength(FakeOptions, total=False):
+    episode_length: int | None
 
 
 class Environment(Fake):
@@ -125,7 +146,7 @@ class Environment(Fake):
         spec: EnvironmentSpec,
         episode_length: int | None = 25,
         *,
-        ending: str = "truncation",
+        ending: _Ending = "truncation",
         remember_actions: bool = True,
     ) -> None:
         super().__init__(spec, remember_actions)
@@ -143,20 +164,20 @@ class Environment(Fake):
     def _build_settings(self) -> dict[str, Any]:
         return {"episode_length": self._episode_length, "ending": _ENDINGS[self._terminates]}
 
-    def _generate_fake_observation(self) -> Any:
+    def _generate_fake_observation(self) -> ValueTree:
         return default_value(self._spec.observations)
 
-    def _generate_fake_reward(self) -> Any:
+    def _generate_fake_reward(self) -> ValueTree:
         return default_value(self._spec.rewards)
 
-    def _generate_fake_discount(self) -> Any:
+    def _generate_fake_discount(self) -> ValueTree:
         return default_value(self._spec.discounts)
 
     def _first(self) -> TimeStep:
         self._episode, self._step = self._episode + 1, 0
         return dm_env.restart(self._generate_fake_observation())
 
-    def _next(self, action: Any) -> TimeStep:
+    def _next(self, action: ValueTree) -> TimeStep:
         self._step += 1
         observation = self._generate_fake_observation()
         reward = self._generate_fake_reward()

@@ -7,22 +7,26 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import whole_number
+from envkit._types import DType, SpecTree, TimeStep, ValueTree
 from envkit.errors import blaming
 from envkit.specs.bounds import default_value, nearest
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
 from envkit.specs.validation import validate
-from envkit.testing.fake_base import Environment, Fake
+from envkit.testing.fake_base import Environment, Fake, FakeOptions, FakeOptionsWithLength
 from envkit.testing.replay import ReplayEnvironment
 from envkit.transforms.functions import spec_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = [
     "Actor",
@@ -38,7 +42,11 @@ __all__ = [
 
 
 def _spec(
-    observations: Any, actions: Any, discounts: Any, rewards: Any, reward_dtype: Any
+    observations: SpecTree,
+    actions: SpecTree,
+    discounts: SpecTree,
+    rewards: SpecTree,
+    reward_dtype: DType,
 ) -> EnvironmentSpec:
     return EnvironmentSpec(
         observations,
@@ -55,14 +63,14 @@ class DiscreteEnvironment(Environment):
         self,
         num_actions: int = 1,
         num_observations: int = 1,
-        action_dtype: Any = np.int32,
-        obs_dtype: Any = np.int32,
+        action_dtype: DType = np.int32,
+        obs_dtype: DType = np.int32,
         obs_shape: Iterable[int] = (),
-        discount_spec: Any = None,
-        reward_spec: Any = None,
+        discount_spec: SpecTree = None,
+        reward_spec: SpecTree = None,
         *,
-        reward_dtype: Any = np.float32,
-        **kwargs: Any,
+        reward_dtype: DType = np.float32,
+        **kwargs: Unpack[FakeOptionsWithLength],
     ) -> None:
         last = whole_number(self, "num_observations", num_observations) - 1
         observations = BoundedArray(tuple(obs_shape), obs_dtype, 0, last)
@@ -78,14 +86,14 @@ class NestedDiscreteEnvironment(Environment):
         self,
         num_observations: Mapping[str, int],
         num_actions: int = 1,
-        action_dtype: Any = np.int32,
-        obs_dtype: Any = np.int32,
+        action_dtype: DType = np.int32,
+        obs_dtype: DType = np.int32,
         obs_shape: Iterable[int] = (),
-        discount_spec: Any = None,
-        reward_spec: Any = None,
+        discount_spec: SpecTree = None,
+        reward_spec: SpecTree = None,
         *,
-        reward_dtype: Any = np.float32,
-        **kwargs: Any,
+        reward_dtype: DType = np.float32,
+        **kwargs: Unpack[FakeOptionsWithLength],
     ) -> None:
         shape = tuple(obs_shape)
         observations = {
@@ -105,9 +113,9 @@ class ContinuousEnvironment(Environment):
         action_dim: int = 1,
         observation_dim: int = 1,
         bounded: bool = False,
-        dtype: Any = np.float32,
-        reward_dtype: Any = np.float32,
-        **kwargs: Any,
+        dtype: DType = np.float32,
+        reward_dtype: DType = np.float32,
+        **kwargs: Unpack[FakeOptionsWithLength],
     ) -> None:
         action_shape, observation_shape = (
             (dim,) if whole_number(self, name, dim, 0) else ()
@@ -129,19 +137,19 @@ class RandomEnvironment(Environment):
         episode_length: int | None = 25,
         *,
         seed: int = 0,
-        **kwargs: Any,
+        **kwargs: Unpack[FakeOptions],
     ) -> None:
         super().__init__(spec, episode_length, **kwargs)
         self._observations, self._rewards = Sampler(spec.observations), Sampler(spec.rewards)
         self.reseed(seed)
 
-    def _generate_fake_observation(self) -> Any:
+    def _generate_fake_observation(self) -> ValueTree:
         return self._observations(self._rng)
 
-    def _generate_fake_reward(self) -> Any:
+    def _generate_fake_reward(self) -> ValueTree:
         return self._rewards(self._rng)
 
-    def _generate_fake_discount(self) -> Any:
+    def _generate_fake_discount(self) -> ValueTree:
         return nearest(self._spec.discounts, 1)
 
 
@@ -154,7 +162,11 @@ class CountingEnvironment(Environment):
     """
 
     def __init__(
-        self, episode_length: int | None = 25, *, action_spec: Any = None, **kwargs: Any
+        self,
+        episode_length: int | None = 25,
+        *,
+        action_spec: SpecTree = None,
+        **kwargs: Unpack[FakeOptions],
     ) -> None:
         observations = {key: Array((), np.int64, key) for key in ("episode", "step")}
         actions = DiscreteArray(2, name="action") if action_spec is None else action_spec
@@ -164,13 +176,13 @@ class CountingEnvironment(Environment):
         """Starts the count of episodes again."""
         self._episode = -1
 
-    def _generate_fake_observation(self) -> Any:
+    def _generate_fake_observation(self) -> ValueTree:
         return {"episode": np.int64(self._episode), "step": np.int64(self._step)}
 
-    def _generate_fake_reward(self) -> Any:
+    def _generate_fake_reward(self) -> ValueTree:
         return np.float64(self._step)
 
-    def _generate_fake_discount(self) -> Any:
+    def _generate_fake_discount(self) -> ValueTree:
         return np.float64(1)
 
 
@@ -257,7 +269,7 @@ class ScriptedEnvironment(Fake):
             pass
         return timestep
 
-    def _next(self, action: Any) -> TimeStep:
+    def _next(self, action: ValueTree) -> TimeStep:
         self._position = (self._position + 1) % len(self._script)
         return copy.deepcopy(self._script[self._position][0])
 
@@ -269,14 +281,14 @@ class Actor:
         self._spec = spec
         self.num_updates = 0
 
-    def select_action(self, observation: Any) -> Any:
+    def select_action(self, observation: ValueTree) -> ValueTree:
         self._validate("observation", observation)
         return default_value(self._spec.actions)
 
     def observe_first(self, timestep: TimeStep) -> None:
         self._validate("observation", timestep.observation)
 
-    def observe(self, action: Any, next_timestep: TimeStep) -> None:
+    def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
         self._validate("action", action)
         for field in ("reward", "discount", "observation"):
             self._validate(field, getattr(next_timestep, field))
@@ -284,6 +296,6 @@ class Actor:
     def update(self, wait: bool = False) -> None:
         self.num_updates += 1
 
-    def _validate(self, field: str, value: Any) -> None:
+    def _validate(self, field: str, value: ValueTree) -> None:
         with blaming(self, field):
             validate(getattr(self._spec, field + "s"), value)

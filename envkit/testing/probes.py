@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import abc
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import real_number, whole_number
+from envkit._types import LeafValue, TimeStep
 from envkit.specs.environment import EnvironmentSpec
 from envkit.testing.fake_base import Fake
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = [
     "ActionProbe",
@@ -62,7 +66,7 @@ class Probe(Fake):
         super().__init__(spec, remember_actions)
         self.reseed(seed)
 
-    def best_action(self) -> Any:
+    def best_action(self) -> LeafValue:
         """An action that no other beats."""
         cue = self._current().cue
         return np.array([cue - 0.5], np.float32) if self._continuous else np.int32(cue)
@@ -71,7 +75,7 @@ class Probe(Fake):
         """The discounted return of the best policy from here."""
         return self.action_value(self.best_action(), discount_factor)
 
-    def action_value(self, action: Any, discount_factor: float = 1.0) -> float:
+    def action_value(self, action: LeafValue, discount_factor: float = 1.0) -> float:
         """The discounted return of taking `action`, and then following the best policy."""
         factor = real_number(self, "discount_factor", discount_factor, 0, 1)
         state, action = self._current(), self._strict(action)
@@ -82,7 +86,7 @@ class Probe(Fake):
         return factor**wait * reward
 
     @abc.abstractmethod
-    def _reward(self, cue: int, action: Any) -> float:
+    def _reward(self, cue: int, action: LeafValue) -> float:
         """What the last step pays."""
 
     def _build_settings(self) -> dict[str, Any]:
@@ -97,7 +101,7 @@ class Probe(Fake):
     def _index(self, state: _State) -> int:
         return state.cue
 
-    def _match(self, cue: int, action: Any) -> float:
+    def _match(self, cue: int, action: LeafValue) -> float:
         """1 for the cue's own action, and 0 for the other cue's."""
         return (
             1 - (float(action[0]) - (cue - 0.5)) ** 2 if self._continuous else float(action == cue)
@@ -108,14 +112,14 @@ class Probe(Fake):
             raise RuntimeError(f"{type(self).__name__}: no episode is under way. Call reset.")
         return self._state
 
-    def _observation(self) -> Any:
+    def _observation(self) -> LeafValue:
         return (np.arange(self._num_observations()) == self._index(self._state)).astype(np.float32)
 
     def _first(self) -> TimeStep:
         self._state: _State = _State(int(self._rng.integers(self._num_cues)), 0)
         return dm_env.restart(self._observation())
 
-    def _next(self, action: Any) -> TimeStep:
+    def _next(self, action: LeafValue) -> TimeStep:
         cue, time = self._state
         if time + 1 < self._length:
             self._state = _State(cue, time + 1)
@@ -127,7 +131,7 @@ class Probe(Fake):
 class ConstantProbe(Probe):
     """One observation, one step, reward 1. Tests the value loss and the optimiser."""
 
-    def _reward(self, cue: int, action: Any) -> float:
+    def _reward(self, cue: int, action: LeafValue) -> float:
         return 1.0
 
 
@@ -136,7 +140,7 @@ class ObservationProbe(Probe):
 
     _num_cues = 2
 
-    def _reward(self, cue: int, action: Any) -> float:
+    def _reward(self, cue: int, action: LeafValue) -> float:
         return 2.0 * cue - 1
 
 
@@ -148,7 +152,7 @@ class ActionProbe(Probe):
 
     _num_cues = 2
 
-    def _reward(self, cue: int, action: Any) -> float:
+    def _reward(self, cue: int, action: LeafValue) -> float:
         return self._match(cue, action)
 
 
@@ -164,15 +168,21 @@ class TruncationProbe(Probe):
 
     _num_cues = 2
 
-    def _reward(self, cue: int, action: Any) -> float:
+    def _reward(self, cue: int, action: LeafValue) -> float:
         return 1.0
 
     def _truncates(self, cue: int) -> bool:
         return cue == 1
 
 
+class _ProbeOptions(TypedDict, total=False):
+    continuous: bool
+    seed: int
+    remember_actions: bool
+
+
 class _Waiting(Probe):
-    def __init__(self, delay: int = 1, **kwargs: Any) -> None:
+    def __init__(self, delay: int = 1, **kwargs: Unpack[_ProbeOptions]) -> None:
         self._length = whole_number(self, "delay", delay, 1, _MAX_DELAY) + 1
         super().__init__(**kwargs)
 
@@ -180,7 +190,7 @@ class _Waiting(Probe):
 class DelayProbe(_Waiting):
     """Shows the time, and pays 1 after `delay` steps that pay 0. Tests discounting."""
 
-    def _reward(self, cue: int, action: Any) -> float:
+    def _reward(self, cue: int, action: LeafValue) -> float:
         return 1.0
 
     def _num_observations(self) -> int:
@@ -198,7 +208,7 @@ class MemoryProbe(_Waiting):
 
     _num_cues = 2
 
-    def _reward(self, cue: int, action: Any) -> float:
+    def _reward(self, cue: int, action: LeafValue) -> float:
         return self._match(cue, action)
 
     def _num_observations(self) -> int:

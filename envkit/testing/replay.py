@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import copy
-import os
 from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import real_number
+from envkit._types import FilePath, TimeStep, ValueTree
 from envkit.errors import SpecError
 from envkit.recording.divergence import first_difference
 from envkit.recording.episode import values_by_row
@@ -37,7 +37,7 @@ class ReplayEnvironment(Fake):
 
     def __init__(
         self,
-        episodes: Episodes | str | os.PathLike[str],
+        episodes: Episodes | FilePath,
         *,
         strict: bool = False,
         tolerance: float = 0.0,
@@ -76,7 +76,7 @@ class ReplayEnvironment(Fake):
                 return dm_env.restart(copy.deepcopy(rows[0][2]))
         raise ValueError(f"ReplayEnvironment: no episode in {self._episodes.directory} has a step.")
 
-    def _next(self, action: Any) -> TimeStep:
+    def _next(self, action: ValueTree) -> TimeStep:
         episode, rows = self._load()
         row = self._row + 1
         if self._compares:

@@ -11,6 +11,7 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
 from envkit._extras import require
+from envkit._types import SpecTree
 from envkit.specs.bounds import bounds, dtype_range
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.kinds import OneHotArray, TextArray
@@ -108,7 +109,7 @@ def _leaf_values(leaf: Any) -> Any:
     return st.tuples(*items).map(lambda drawn: np.array(drawn, leaf.dtype).reshape(leaf.shape))
 
 
-def values(spec: Any) -> Any:
+def values(spec: SpecTree) -> Any:
     """Valid, finite values of a spec tree, those at the bounds included."""
     structure = Structure(spec)
     return st.tuples(*map(_leaf_values, structure.leaves)).map(structure.unflatten)

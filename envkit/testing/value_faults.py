@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envkit._types import ValueTree
 from envkit.errors import SpecError
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Structure, leaves_with_paths, path_name
@@ -21,7 +22,7 @@ class Fault(NamedTuple):
     message: str
 
 
-def value_faults(field: str, structure: Structure, value: Any) -> Iterator[Fault]:
+def value_faults(field: str, structure: Structure, value: ValueTree) -> Iterator[Fault]:
     """The faults of `value`. An action may use Python numbers, and a list for a tuple."""
     try:
         items = structure.flatten(value)
@@ -49,12 +50,12 @@ def value_faults(field: str, structure: Structure, value: Any) -> Iterator[Fault
             yield Fault("nan", name, "expected numbers, got NaN. Find the arithmetic that made it.")
 
 
-def fingerprint(field: str, value: Any) -> dict[str, object]:
+def fingerprint(field: str, value: ValueTree) -> dict[str, object]:
     """A checksum of each leaf, by its name, for any value at all."""
     return {path_name(path): _checksum(leaf) for path, leaf in leaves_with_paths(value, (field,))}
 
 
-def arrays(field: str, value: Any) -> list[tuple[str, Any]]:
+def arrays(field: str, value: ValueTree) -> list[tuple[str, Any]]:
     """The name and array of each leaf that could be written to."""
     leaves = leaves_with_paths(value, (field,))
     return [(path_name(path), leaf) for path, leaf in leaves if isinstance(leaf, np.ndarray)]

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import dm_env
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
+from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
 from envkit.core.stack import layer_name, value_specs
 from envkit.core.walking import walk
@@ -151,7 +152,7 @@ class Watcher:
         prints = (fingerprint(field, getattr(timestep, field)) for field in _OUTPUTS)
         return {name: checksum for part in prints for name, checksum in part.items()}
 
-    def _check_action(self, action: Any, sent: dict[str, object]) -> None:
+    def _check_action(self, action: ValueTree, sent: dict[str, object]) -> None:
         if self.outer is None:
             return
         self._ledger.trace.append((self._ledger.step, self.outer.name, sent))

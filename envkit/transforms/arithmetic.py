@@ -10,6 +10,7 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import real_number
+from envkit._types import LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
 from envkit.specs.casting import Caster
@@ -27,7 +28,7 @@ class _Elementwise:
         self._cast = Caster(target.dtype, path).cast
         self._rounds = not is_float(target)
 
-    def compute(self, value: Any, lead: Shape) -> Any:
+    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
         result = self._function(value)
         return self._cast(np.rint(result) if self._rounds else result)
 
@@ -56,18 +57,18 @@ def _plan(
     )
 
 
-def _divide(scale: float, value: Any) -> Any:
+def _divide(scale: float, value: LeafValue) -> LeafValue:
     return value / scale
 
 
-def _clip(low: float, high: float, value: Any) -> Any:
+def _clip(low: float, high: float, value: LeafValue) -> LeafValue:
     return np.minimum(np.maximum(value, low), high)
 
 
 class Scale(Leafwise):
     """Multiplies by `scale`, which is not 0. Integer leaves become float64."""
 
-    def __init__(self, spec: Any, scale: float) -> None:
+    def __init__(self, spec: SpecTree, scale: float) -> None:
         scale = real_number(self, "scale", scale)
         if scale == 0:
             raise ValueError("Scale: scale must not be 0; to silence a value, clip it to [0, 0].")
@@ -78,7 +79,7 @@ class Scale(Leafwise):
 class Clip(Leafwise):
     """Clips to [minimum, maximum]. Integer leaves become float64."""
 
-    def __init__(self, spec: Any, minimum: float = -1.0, maximum: float = 1.0) -> None:
+    def __init__(self, spec: SpecTree, minimum: float = -1.0, maximum: float = 1.0) -> None:
         minimum = real_number(self, "minimum", minimum, finite=False)
         maximum = real_number(self, "maximum", maximum, minimum, finite=False)
         clip = functools.partial(_clip, minimum, maximum)
@@ -88,5 +89,5 @@ class Clip(Leafwise):
 class Sign(Leafwise):
     """Keeps only the sign: -1, 0 or 1, in the same dtype."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, functools.partial(_plan, np.sign, None, True))

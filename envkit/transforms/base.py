@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.comparison import diff
 from envkit.specs.structure import Constant, Shape, Structure, copy_spec
@@ -22,25 +23,25 @@ class Transform(Constant):
     A subclass passes both specs to `__init__` and overrides `apply`, `invert` or both.
     """
 
-    def __init__(self, source_spec: Any, spec: Any) -> None:
+    def __init__(self, source_spec: SpecTree, spec: SpecTree) -> None:
         self.source_spec = copy_spec(source_spec)
         self.spec = copy_spec(spec)
         self._source = Structure(source_spec)
         self._target = Structure(spec)
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: ValueTree) -> ValueTree:
         """Transforms one value, or many along leading batch and time axes."""
         return self.apply(value, _leading_axes(self._source, value))
 
-    def inverse(self, value: Any) -> Any:
+    def inverse(self, value: ValueTree) -> ValueTree:
         """Takes one value, or many along leading axes, back to `source_spec`."""
         return self.invert(value, _leading_axes(self._target, value))
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         """The function itself. Every leaf must have the leading axes `lead`."""
         raise UnsupportedError(f"{type(self).__name__} works only in reverse, on actions.")
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         """The inverse itself. Every leaf must have the leading axes `lead`."""
         raise UnsupportedError(f"{type(self).__name__} has no inverse.")
 
@@ -48,7 +49,7 @@ class Transform(Constant):
         return f"<{type(self).__name__}>"
 
 
-def _leading_axes(structure: Structure, value: Any) -> Shape:
+def _leading_axes(structure: Structure, value: ValueTree) -> Shape:
     leaves = structure.flatten(value)
     if not leaves:
         return ()
@@ -59,13 +60,13 @@ def _leading_axes(structure: Structure, value: Any) -> Shape:
 class Identity(Transform):
     """Changes nothing."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, spec)
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         return value
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return value
 
 
@@ -79,7 +80,7 @@ class Chain(Transform):
     (5, 7, 3)
     """
 
-    def __init__(self, spec: Any, *parts: Transform | Callable[[Any], Transform]) -> None:
+    def __init__(self, spec: SpecTree, *parts: Transform | Callable[[SpecTree], Transform]) -> None:
         self.parts: list[Transform] = []
         current = spec
         for part in parts:
@@ -87,12 +88,12 @@ class Chain(Transform):
             current = self.parts[-1].spec
         super().__init__(spec, current)
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         for part in self.parts:
             value = part.apply(value, lead)
         return value
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         for part in reversed(self.parts):
             value = part.invert(value, lead)
         return value
@@ -101,7 +102,7 @@ class Chain(Transform):
         return f"<Chain: {', '.join(type(part).__name__ for part in self.parts)}>"
 
 
-def build(part: Transform | Callable[[Any], Transform], spec: Any) -> Transform:
+def build(part: Transform | Callable[[SpecTree], Transform], spec: SpecTree) -> Transform:
     """Builds a transform from `spec`, or checks that a ready one was built from its equal."""
     if not isinstance(part, Transform):
         built = part(spec)

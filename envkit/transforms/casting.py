@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._types import DType, LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, dtype_range, is_float, is_numeric, nearest, rebuilt
 from envkit.specs.reading import LeafReader
@@ -26,7 +27,7 @@ class _ClampedReturn:
         # Stands in for the clamped elements, whose own values may not fit the dtype.
         self._inside = np.asarray(nearest(source), np.float64)
 
-    def compute(self, value: Any, lead: Shape) -> Any:
+    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
         below = (value <= self._low) & (value >= self._outer_low)
         above = (value >= self._high) & (value <= self._outer_high)
         rest = self._source.cast(np.where(below | above, self._inside, value))
@@ -82,7 +83,7 @@ class Cast(Leafwise):
     envkit.errors.SpecError: 300 does not fit in int8. Use a wider dtype ...
     """
 
-    def __init__(self, spec: Any, dtype: Any) -> None:
+    def __init__(self, spec: SpecTree, dtype: DType | Mapping[Any, Any]) -> None:
         if isinstance(dtype, Mapping):
             table = {_real_dtype(old): _real_dtype(new) for old, new in dtype.items()}
         else:
@@ -100,5 +101,5 @@ class Cast(Leafwise):
 class SinglePrecision(Cast):
     """Casts float64 to float32 and int64 to int32. Other dtypes stay."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, {np.float64: np.float32, np.int64: np.int32})

@@ -10,6 +10,7 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import suggestion, whole_number
+from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import (
     bounded,
@@ -50,10 +51,10 @@ class _OneHot:
             LeafMap(self._vector.read, self._to_index),
         )
 
-    def _to_vector(self, index: Any, lead: Shape) -> Any:
+    def _to_vector(self, index: LeafValue, lead: Shape) -> LeafValue:
         return (index[..., None] == self._values).astype(np.float32)
 
-    def _to_index(self, vector: Any, lead: Shape) -> Any:
+    def _to_index(self, vector: LeafValue, lead: Shape) -> LeafValue:
         if self._strict and not is_one_hot(vector):
             raise self._vector.error(
                 f"expected a one-hot vector, got {brief(vector)}",
@@ -77,7 +78,7 @@ class OneHot(Leafwise):
     [0.0, 1.0, 0.0]
     """
 
-    def __init__(self, spec: Any, strict: bool = True) -> None:
+    def __init__(self, spec: SpecTree, strict: bool = True) -> None:
         if not any(map(_is_index, Structure(spec).leaves)):
             raise SpecError("no leaf is a discrete scalar", "Discretise it first.")
 
@@ -116,7 +117,7 @@ class _Grid:
             LeafMap(self._index.read_action, self._to_point),
         )
 
-    def _to_index(self, point: Any, lead: Shape) -> Any:
+    def _to_index(self, point: LeafValue, lead: Shape) -> LeafValue:
         span = np.where(self._high > self._low, self._high - self._low, 1.0)
         steps = np.rint((point - self._low) / span * (self._bins - 1))
         steps = np.clip(steps, 0, self._bins - 1)
@@ -124,7 +125,7 @@ class _Grid:
             steps = np.reshape(steps, (*lead, self._weights.size)) @ self._weights
         return self._index.cast(steps)
 
-    def _to_point(self, steps: Any, lead: Shape) -> Any:
+    def _to_point(self, steps: LeafValue, lead: Shape) -> LeafValue:
         if self._joint:
             steps = (steps[..., None] // self._weights % self._bins).reshape(
                 lead + self._leaf.shape
@@ -144,7 +145,7 @@ class Discretize(Leafwise):
     [0.0, 1.0]
     """
 
-    def __init__(self, spec: Any, bins: int, joint: bool = True) -> None:
+    def __init__(self, spec: SpecTree, bins: int, joint: bool = True) -> None:
         bins = whole_number(self, "bins", bins, 2, _MAX_CHOICES)
         if not any(map(is_continuous, Structure(spec).leaves)):
             raise SpecError("no leaf is continuous", "Leave this wrapper out.")
@@ -160,7 +161,7 @@ class Discretize(Leafwise):
 class Buttons(Transform):
     """Offers combinations of named buttons as one index. It has an inverse only."""
 
-    def __init__(self, spec: Any, combinations: Iterable[Any], buttons: Sequence[Any]) -> None:
+    def __init__(self, spec: SpecTree, combinations: Iterable[Any], buttons: Sequence[Any]) -> None:
         fits = isinstance(spec, Array) and spec.shape == (len(buttons),) and is_numeric(spec)
         if not fits or (bounds(spec)[0] > 0).any() or (bounds(spec)[1] < 1).any():
             raise SpecError(
@@ -180,5 +181,5 @@ class Buttons(Transform):
         self._table = np.array(rows, spec.dtype)
         self._read = LeafReader(self.spec).read_action
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return self._table.take(self._read(value, lead), 0)

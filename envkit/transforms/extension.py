@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from dm_env import TimeStep
-
-from envkit._types import SpecTree
+from envkit._types import SpecTree, TimeStep
 from envkit.errors import SpecError, name_of_owner
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant, copy_spec, mapping_like

@@ -10,6 +10,7 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
 
 from envkit._arguments import one_of, whole_number
+from envkit._types import LeafValue, Mask, Padding, StackAxis
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, with_zero
 from envkit.specs.images import image_axes, with_axes
@@ -29,7 +30,7 @@ class FrameBuffer:
     """
 
     def __init__(
-        self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int
+        self, owner: object, num_frames: int, flatten: bool, padding: Padding, axis: StackAxis
     ) -> None:
         self.num_frames = whole_number(owner, "num_frames", num_frames, 1, MAX_FRAMES)
         self._flatten = bool(flatten)
@@ -46,7 +47,7 @@ class FrameBuffer:
     def clear(self) -> None:
         self.frames = None
 
-    def push(self, frame: Any, first: Any = None) -> Any:
+    def push(self, frame: LeafValue, first: Mask | None = None) -> LeafValue:
         """Adds a frame, and returns the stack as a new array.
 
         For a batch, `frame` has a leading axis, and the mask `first` marks the rows whose episode
@@ -64,7 +65,7 @@ class FrameBuffer:
         frames[self._newest] = frame
         return frames.reshape(self._shape).copy() if self._flatten else frames.copy()
 
-    def restart(self, rows: Any, frame: Any) -> Any:
+    def restart(self, rows: Any, frame: LeafValue) -> LeafValue:
         """Begins an episode in these rows of a batch, and returns their stacks. No other ages."""
         frames = self._padding(frame)
         frames[self._newest] = frame
@@ -108,7 +109,7 @@ class FrameBuffer:
             )
         return (*shape, count) if self._last else (count, *shape)
 
-    def _begin(self, frame: Any, batch_axes: int) -> Any:
+    def _begin(self, frame: LeafValue, batch_axes: int) -> LeafValue:
         self._axis = axis = frame.ndim if self._last else batch_axes
         self._shift: int = math.prod(frame.shape[axis:])
         self._older, self._newer = slice(-self._shift), slice(self._shift, None)
@@ -117,7 +118,7 @@ class FrameBuffer:
         self.frames = self._padding(frame)
         return self.frames
 
-    def _padding(self, frame: Any) -> Any:
+    def _padding(self, frame: LeafValue) -> LeafValue:
         if not self._repeats:
             is_text = frame.dtype == object and frame.size
             blank = type(frame.flat[0])() if is_text else 0

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, StringArray
 
+from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_float, is_numeric
 from envkit.specs.reading import Reader
@@ -20,7 +21,7 @@ _SAMPLES = 16
 _GIVE_SPEC = "Give the result's spec as `spec`."
 
 
-def _leaf_spec(value: Any) -> Array:
+def _leaf_spec(value: LeafValue) -> Array:
     if isinstance(value, (str, bytes)):
         return StringArray((), type(value))
     array = np.asarray(value)
@@ -32,7 +33,7 @@ def _leaf_spec(value: Any) -> Array:
     return leaf
 
 
-def spec_of(value: Any) -> Any:
+def spec_of(value: ValueTree) -> SpecTree:
     """The unbounded spec with the structure, shapes and dtypes of `value`."""
     if isinstance(value, Mapping):
         return mapping_like(value, {key: spec_of(part) for key, part in value.items()})
@@ -51,7 +52,7 @@ def _holds_arrays(value: Any) -> bool:
     return not isinstance(value, (int, float, np.number, np.bool_))
 
 
-def _infer(function: _Function, source_spec: Any) -> Any:
+def _infer(function: _Function, source_spec: SpecTree) -> SpecTree:
     draw, rng = Sampler(source_spec), np.random.default_rng(0)
     try:
         with np.errstate(all="ignore"):
@@ -77,13 +78,13 @@ def _infer(function: _Function, source_spec: Any) -> Any:
 class _Rowwise:
     """Calls a function of one value on each value along the leading axes."""
 
-    def __init__(self, function: _Function, source: Any, target: Any, field: str) -> None:
+    def __init__(self, function: _Function, source: SpecTree, target: SpecTree, field: str) -> None:
         self._function = function
         # Copies both ways: the function may write to its argument, or reuse its result.
         self._source = Reader(source, field=field, copy=True)
         self._target = Reader(target, field=field, copy=True)
 
-    def __call__(self, value: Any, lead: Shape) -> Any:
+    def __call__(self, value: ValueTree, lead: Shape) -> ValueTree:
         if not lead:
             return self._target.read(self._function(self._source.read(value, ())), ())
         leaves, target = self._source.leaves(value, lead), self._target.structure
@@ -107,9 +108,9 @@ class Map(Transform):
 
     def __init__(
         self,
-        source_spec: Any,
+        source_spec: SpecTree,
         function: _Function | None,
-        spec: Any = None,
+        spec: SpecTree = None,
         inverse: _Function | None = None,
     ) -> None:
         given = [item for item in (function, inverse) if item is not None]
@@ -121,8 +122,8 @@ class Map(Transform):
         self._forward = None if function is None else _Rowwise(function, source_spec, spec, "")
         self._backward = None if inverse is None else _Rowwise(inverse, spec, source_spec, "action")
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         return (self._forward or super().apply)(value, lead)
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return (self._backward or super().invert)(value, lead)

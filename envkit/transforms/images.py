@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._extras import require
+from envkit._types import DType, ImageSize, Keys, LeafValue, ResizeMethod, SpecTree
 from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, rebuilt
 from envkit.specs.images import (
@@ -54,7 +55,7 @@ def looks_like_image(leaf: Array) -> bool:
     return bool(leaf.dtype == np.uint8)
 
 
-def image_paths(spec: Any, keys: Iterable[Any] | None) -> set[Path]:
+def image_paths(spec: SpecTree, keys: Keys) -> set[Path]:
     """The leaves under `keys`, or else a lone leaf, or else all that look like images."""
     structure = Structure(spec)
     if keys is None and not structure.is_leaf:
@@ -73,9 +74,7 @@ def image_paths(spec: Any, keys: Iterable[Any] | None) -> set[Path]:
 
 
 class _Images(Leafwise):
-    def __init__(
-        self, spec: Any, keys: Iterable[Any] | None, plan: Callable[[Path, Any], LeafPlan]
-    ) -> None:
+    def __init__(self, spec: SpecTree, keys: Keys, plan: Callable[[Path, Any], LeafPlan]) -> None:
         chosen = image_paths(spec, keys)
         super().__init__(spec, lambda path, leaf: plan(path, leaf) if path in chosen else None)
 
@@ -107,7 +106,7 @@ class _Blend:
     def _ordered(self, axes: ImageAxes) -> list[int]:
         return sorted(range(len(axes.roles)), key=lambda i: self.rank.get(axes.roles[i], 0))
 
-    def compute(self, value: Any, lead: Shape) -> Any:
+    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
         if lead:
             images = value.reshape(math.prod(lead), *value.shape[len(lead) :])
             results = np.array([self.compute(image, ()) for image in images], self._spec.dtype)
@@ -119,20 +118,22 @@ class _Blend:
             result = np.clip(result, np.fmin.reduce(value, None), np.fmax.reduce(value, None))
         return result.reshape(self._spec.shape)
 
-    def blend(self, image: Any) -> Any:
+    def blend(self, image: LeafValue) -> LeafValue:
         raise NotImplementedError
 
 
 class _Resize(_Blend):
     rank = {"height": -2, "width": -1}
 
-    def __init__(self, path: Path, leaf: Array, size: tuple[int, int], method: str) -> None:
+    def __init__(
+        self, path: Path, leaf: Array, size: tuple[int, int], method: ResizeMethod
+    ) -> None:
         dtypes = ("uint8",) if method == "pillow" else _RESIZABLE
         super().__init__(path, leaf, require_axes(path, leaf).resized(*size), dtypes)
         require("PIL.Image" if method == "pillow" else "cv2", "images")
         self._size, self._method = size[::-1], method
 
-    def blend(self, image: Any) -> Any:
+    def blend(self, image: LeafValue) -> LeafValue:
         # Both libraries refuse many channels, and Pillow takes a fourth for transparency.
         if image.shape[2:] not in ((), (3,)):
             planes = np.ascontiguousarray(np.moveaxis(image.reshape(*image.shape[:2], -1), 2, 0))
@@ -158,10 +159,10 @@ class Resize(_Images):
 
     def __init__(
         self,
-        spec: Any,
-        size: int | Sequence[int],
-        method: str = "area",
-        keys: Iterable[Any] | None = None,
+        spec: SpecTree,
+        size: ImageSize,
+        method: ResizeMethod = "area",
+        keys: Keys = None,
     ) -> None:
         sides = image_size(self, "size", size)
         one_of(self, "method", method, [*_OPENCV_METHODS, "pillow"])
@@ -175,7 +176,7 @@ class Resize(_Images):
 class Downsample(_Images):
     """Shrinks images by area, to `side // ratio` on each side. `keys` is as for `Resize`."""
 
-    def __init__(self, spec: Any, ratio: float, keys: Iterable[Any] | None = None) -> None:
+    def __init__(self, spec: SpecTree, ratio: float, keys: Keys = None) -> None:
         real_number(self, "ratio", ratio, 1)
 
         def plan(path: Path, leaf: Array) -> LeafPlan:
@@ -191,7 +192,7 @@ class Downsample(_Images):
 class _Grey(_Blend):
     rank = {"colour": 1}
 
-    def blend(self, image: Any) -> Any:
+    def blend(self, image: LeafValue) -> LeafValue:
         image = image.reshape(-1, *image.shape[-2:])
         if image.dtype == np.float64:  # OpenCV has no such conversion.
             return image @ np.array([0.299, 0.587, 0.114])
@@ -206,9 +207,7 @@ class Grayscale(_Images):
     The colour axis goes, or with `keep_channel`, has size 1. `keys` is as for `Resize`.
     """
 
-    def __init__(
-        self, spec: Any, keep_channel: bool = False, keys: Iterable[Any] | None = None
-    ) -> None:
+    def __init__(self, spec: SpecTree, keep_channel: bool = False, keys: Keys = None) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
             axes = require_axes(path, leaf)
             if "colour" not in axes.roles:
@@ -243,15 +242,15 @@ class _MoveChannels:
             LeafMap(LeafReader(spec, path).read, self._invert),
         )
 
-    def _apply(self, value: Any, lead: Shape) -> Any:
+    def _apply(self, value: LeafValue, lead: Shape) -> LeafValue:
         return _transposed(value.reshape(lead + self._full), self._order, len(lead))
 
-    def _invert(self, value: Any, lead: Shape) -> Any:
+    def _invert(self, value: LeafValue, lead: Shape) -> LeafValue:
         back = np.argsort(self._order).tolist()
         return _transposed(value, back, len(lead)).reshape(lead + self._shape)
 
 
-def _transposed(value: Any, order: list[int], skipped: int) -> Any:
+def _transposed(value: LeafValue, order: list[int], skipped: int) -> LeafValue:
     return np.ascontiguousarray(value.transpose([*range(skipped), *(skipped + i for i in order)]))
 
 
@@ -264,7 +263,7 @@ class ChannelsFirst(_Images):
     (3, 4, 5)
     """
 
-    def __init__(self, spec: Any, keys: Iterable[Any] | None = None) -> None:
+    def __init__(self, spec: SpecTree, keys: Keys = None) -> None:
         super().__init__(spec, keys, lambda path, leaf: _MoveChannels(path, leaf).plan)
 
 
@@ -283,10 +282,10 @@ class _Fraction:
             LeafMap(LeafReader(spec, path).read, self._invert),
         )
 
-    def _apply(self, value: Any, lead: Shape) -> Any:
+    def _apply(self, value: LeafValue, lead: Shape) -> LeafValue:
         return np.divide(value, self._full, dtype=self._full.dtype)
 
-    def _invert(self, value: Any, lead: Shape) -> Any:
+    def _invert(self, value: LeafValue, lead: Shape) -> LeafValue:
         return self._source.cast(np.rint(value * self._full))
 
 
@@ -297,9 +296,7 @@ class ImageToFloat(Leafwise):
     [[0.0, 1.0]]
     """
 
-    def __init__(
-        self, spec: Any, dtype: Any = "float32", keys: Iterable[Any] | None = None
-    ) -> None:
+    def __init__(self, spec: SpecTree, dtype: DType = "float32", keys: Keys = None) -> None:
         one_of(self, "dtype", np.dtype(dtype).name, ("float16", "float32", "float64"))
         chosen = chosen_paths(spec, keys)
         if keys is None:

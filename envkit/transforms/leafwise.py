@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dm_env.specs import Array
 
-from envkit._types import SpecTree, ValueTree
+from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.specs.images import keeping_axes
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure, ValueFunction
@@ -35,7 +35,7 @@ class _InTurn:
     def __init__(self, read: ValueFunction, compute: ValueFunction) -> None:
         self._read, self._compute = read, compute
 
-    def call(self, value: Any, lead: Shape) -> Any:
+    def call(self, value: LeafValue, lead: Shape) -> LeafValue:
         read, compute = self._read, self._compute
         return compute(read(value, lead), lead)
 

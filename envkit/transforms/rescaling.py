@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._types import Keys, LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import (
     bounded,
@@ -59,11 +58,11 @@ class _Rescale:
         read = read_as_float64(path, leaf)
         self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
         scaled = (value - self._origin) / self._span * self._width + self._start
         return np.where(self._mask, scaled, value).astype(self.spec.dtype)[()]
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
         result = _add(_multiply(value, self._scale), self._offset)
         if self._clip:
             result = _clip(result, self._low, self._high)
@@ -87,12 +86,12 @@ class _Tanh:
         read = read_as_float64(path, leaf)
         self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
         value = self._rescale.apply(value, lead)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(self._mask, np.arctanh(value), value)[()]
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
         return self._rescale.invert(np.where(self._mask, np.tanh(value), value), lead)
 
 
@@ -110,7 +109,7 @@ class Canonical(Leafwise):
     [2.0, 4.0, 6.0]
     """
 
-    def __init__(self, spec: Any, clip: bool = False) -> None:
+    def __init__(self, spec: SpecTree, clip: bool = False) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):
                 return action_passes(path, leaf)
@@ -122,7 +121,7 @@ class Canonical(Leafwise):
 class Tanh(Leafwise):
     """Opens bounded floats to the whole line. The inverse squashes by tanh into the bounds."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):
                 return action_passes(path, leaf)
@@ -136,14 +135,14 @@ class _Clamp:
         self._cast = Caster(leaf.dtype, path).cast
         self._low, self._high = bounds(leaf, np.float64)
 
-    def compute(self, value: Any, lead: Shape) -> Any:
+    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
         return self._cast(np.minimum(np.maximum(value, self._low), self._high))
 
 
 class ClipToBounds(Leafwise):
     """Keeps the spec, and clips floats to their bounds in both directions."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):
                 return action_passes(path, leaf)
@@ -160,7 +159,7 @@ class UnitScale(Leafwise):
     each of which must then have bounds.
     """
 
-    def __init__(self, spec: Any, keys: Iterable[Any] | None = None) -> None:
+    def __init__(self, spec: SpecTree, keys: Keys = None) -> None:
         chosen = chosen_paths(spec, keys)
         scaled = []
 

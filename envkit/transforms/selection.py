@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from envkit._arguments import suggestion
+from envkit._types import Keys, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import nearest
 from envkit.specs.reading import Reader
@@ -23,7 +24,7 @@ from envkit.specs.validation import validate
 from envkit.transforms.base import Transform
 
 
-def chosen_paths(spec: Any, keys: Iterable[Any] | None) -> set[Path]:
+def chosen_paths(spec: SpecTree, keys: Keys) -> set[Path]:
     """The leaves under `keys`, which are top-level keys or paths such as `arm/angle`.
 
     None chooses every leaf.
@@ -63,17 +64,17 @@ def _prune(node: Any, path: Path, chosen: set[Path]) -> Any:
 class Filter(Transform):
     """Keeps the leaves under `keys`: top-level keys, or paths such as `arm/angle`."""
 
-    def __init__(self, spec: Any, keys: Iterable[Any]) -> None:
+    def __init__(self, spec: SpecTree, keys: Iterable[Any]) -> None:
         super().__init__(spec, _prune(spec, (), chosen_paths(spec, keys)))
         position = {path: index for index, path in enumerate(self._source.paths)}
         self._kept = [position[path] for path in self._target.paths]
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         leaves = self._source.flatten(value)
         return self._target.unflatten([leaves[index] for index in self._kept])
 
 
-def _require_keys(spec: Any, keys: Iterable[Any]) -> None:
+def _require_keys(spec: SpecTree, keys: Iterable[Any]) -> None:
     if not isinstance(spec, Mapping):
         raise SpecError(
             f"expected a dict of specs, got {type(spec).__name__}", "Leave this wrapper out."
@@ -86,7 +87,7 @@ def _require_keys(spec: Any, keys: Iterable[Any]) -> None:
 class Rename(Transform):
     """Renames top-level keys by a mapping from old to new."""
 
-    def __init__(self, spec: Any, names: Mapping[Any, Any]) -> None:
+    def __init__(self, spec: SpecTree, names: Mapping[Any, Any]) -> None:
         if not isinstance(names, Mapping):
             raise SpecError(f"expected a mapping of names, got {names!r}", "Give {old: new}.")
         _require_keys(spec, names)
@@ -100,11 +101,11 @@ class Rename(Transform):
         self._moves = [position[(names.get(p[0], p[0]), *p[1:])] for p in self._source.paths]
         self._returns = sorted(range(len(self._moves)), key=self._moves.__getitem__)
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         leaves = self._source.flatten(value)
         return self._target.unflatten([leaves[index] for index in self._returns])
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         leaves = self._target.flatten(value)
         return self._source.unflatten([leaves[index] for index in self._moves])
 
@@ -115,7 +116,7 @@ class Select(Transform):
     The inverse fills the other keys from `defaults`, or else with the valid value nearest 0.
     """
 
-    def __init__(self, spec: Any, key: Any, defaults: Mapping[Any, Any] | None = None) -> None:
+    def __init__(self, spec: SpecTree, key: Any, defaults: Mapping[Any, Any] | None = None) -> None:
         _require_keys(spec, [key, *(defaults or {})])
         super().__init__(spec, spec[key])
         self._key = key
@@ -123,10 +124,10 @@ class Select(Transform):
         self._defaults = Reader(spec, copy=True).read({**nearest(spec), **(defaults or {})}, ())
         validate(spec, self._defaults)
 
-    def apply(self, value: Any, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         return self._reader.read(value, lead)[self._key]
 
-    def invert(self, value: Any, lead: Shape) -> Any:
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         fills = [
             np.array(np.broadcast_to(leaf, lead + np.shape(leaf)))
             for leaf in self._source.flatten(self._defaults)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import ValueTree
+from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_numeric, reshaped
 from envkit.specs.reading import LeafReader, Reader
@@ -37,7 +37,7 @@ class Concat(Transform):
         slices: Where each leaf lies in the vector, by its path.
     """
 
-    def __init__(self, spec: Any, name: str | None = "state") -> None:
+    def __init__(self, spec: SpecTree, name: str | None = "state") -> None:
         items = Structure(spec).items()
         if not items:
             raise SpecError("there are no leaves to join", "Leave this wrapper out.")
@@ -63,27 +63,27 @@ class Concat(Transform):
         self._vector = LeafReader(joined)
         self._parts = Reader(spec)
 
-    def apply(self, value: ValueTree, lead: Shape) -> Any:
+    def apply(self, value: ValueTree, lead: Shape) -> LeafValue:
         parts = self._parts.leaves(value, lead)
         if lead:
             return _concatenate(self._as_rows(parts, lead), -1, dtype=self._dtype)
         return _concatenate(parts, None, dtype=self._dtype)
 
-    def invert(self, value: Any, lead: Shape) -> ValueTree:
+    def invert(self, value: LeafValue, lead: Shape) -> ValueTree:
         return self._source.unflatten(self._split(self._vector.read(value, lead), lead))
 
     def _as_rows(self, parts: list[Any], lead: Shape) -> list[Any]:
         pairs = zip(parts, self.slices.values(), strict=True)
         return [part.reshape((*lead, where.stop - where.start)) for part, where in pairs]
 
-    def _split(self, vector: Any, lead: Shape) -> list[Any]:
+    def _split(self, vector: LeafValue, lead: Shape) -> list[Any]:
         return [
             part.in_range(part.cast(vector[..., where].reshape(lead + part.shape).copy()[()]))
             for part, where in zip(self._parts.leaf_readers, self.slices.values(), strict=True)
         ]
 
 
-def _reshape(shape: Shape, value: Any, lead: Shape) -> Any:
+def _reshape(shape: Shape, value: LeafValue, lead: Shape) -> LeafValue:
     return value.reshape(lead + shape)
 
 
@@ -99,7 +99,7 @@ def _reshape_plan(path: Path, leaf: Array, shape: Shape) -> LeafPlan:
 class Flatten(Leafwise):
     """Makes each leaf a vector, and keeps the structure."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         super().__init__(
             spec, lambda path, leaf: _reshape_plan(path, leaf, (math.prod(leaf.shape),))
         )
@@ -108,7 +108,7 @@ class Flatten(Leafwise):
 class ExpandScalars(Leafwise):
     """Gives each scalar leaf the shape `(1,)`."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: SpecTree) -> None:
         super().__init__(
             spec, lambda path, leaf: None if leaf.shape else _reshape_plan(path, leaf, (1,))
         )

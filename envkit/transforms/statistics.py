@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import pathlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from envkit._files import atomic_write
+from envkit._types import FilePath, LeafValue
 from envkit.errors import SpecError
 from envkit.specs.structure import Path, Shape, path_name
 
@@ -25,7 +25,7 @@ class Moments(NamedTuple):
     mean: Any
     variance: Any
 
-    def updated(self, value: Any) -> Moments:
+    def updated(self, value: LeafValue) -> Moments:
         weight = self.weight + 1
         with np.errstate(all="ignore"):
             delta = value - self.mean
@@ -48,7 +48,7 @@ class RunningStatistics:
     def __init__(self) -> None:
         self.moments: dict[str, Moments] = {}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes the statistics as JSON. An earlier file is replaced whole, or not at all."""
         leaves = {
             name: {
@@ -63,7 +63,7 @@ class RunningStatistics:
             file.write(json.dumps({"version": _VERSION, "leaves": leaves}).encode())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> RunningStatistics:
+    def load(cls, path: FilePath) -> RunningStatistics:
         """Reads what `save` wrote."""
         statistics = cls()
         try:

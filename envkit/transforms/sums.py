@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import SpecTree
+from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
 from envkit.specs.reading import Reader
@@ -76,22 +76,24 @@ class RewardSum(Constant):
     def zero(self) -> list[Any]:
         return [np.zeros(leaf.shape) for leaf in self._rewards.structure.leaves]
 
-    def add(self, total: list[Any], reward: Any, weights: list[Any] | None = None) -> list[Any]:
+    def add(
+        self, total: list[Any], reward: ValueTree, weights: list[Any] | None = None
+    ) -> list[Any]:
         parts = [np.asarray(part, np.float64) for part in self._rewards.leaves(reward)]
         if weights is not None:
             parts = [p * w for p, w in zip(parts, self._per_reward(weights), strict=True)]
         return [old + part for old, part in zip(total, parts, strict=True)]
 
-    def discounted(self, weights: list[Any] | None, discount: Any) -> list[Any]:
+    def discounted(self, weights: list[Any] | None, discount: ValueTree) -> list[Any]:
         """`weights` times this step's discount."""
         assert self._discounts is not None
         parts = [np.asarray(part, np.float64) for part in self._discounts.leaves(discount)]
         return parts if weights is None else [w * p for w, p in zip(weights, parts, strict=True)]
 
-    def reward(self, total: list[Any]) -> Any:
+    def reward(self, total: list[Any]) -> ValueTree:
         return self._result.read(self._result.structure.unflatten([t[()] for t in total]), ())
 
-    def discount(self, weights: list[Any]) -> Any:
+    def discount(self, weights: list[Any]) -> ValueTree:
         return self._product.read(self._product.structure.unflatten([w[()] for w in weights]), ())
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import dm_env
-from dm_env import TimeStep
 
 from envkit._arguments import whole_number
+from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.specs.reading import Reader
 from envkit.transforms.sums import RewardSum
@@ -32,7 +32,7 @@ class ActionRepeatWrapper(EpisodeWrapper):
         if self._num_repeats > 1:
             self._set_specs(rewards=self._sum.spec, discounts=self._sum.discount_spec)
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         if self._num_repeats == 1:
             return self._environment.step(action)
         total = self._sum.zero()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import dm_env
 
 from envkit import transforms
 from envkit._arguments import one_of
+from envkit._types import SpecTree, ValueTree
 from envkit.core.layer import TransformWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_continuous, is_float
@@ -24,7 +25,9 @@ class SquashActionWrapper(TransformWrapper):
     Clipping keeps the spec. With tanh, bounded elements become unbounded.
     """
 
-    def __init__(self, environment: dm_env.Environment, method: str = "clip") -> None:
+    def __init__(
+        self, environment: dm_env.Environment, method: Literal["clip", "tanh"] = "clip"
+    ) -> None:
         methods: dict[str, Any] = {"clip": transforms.ClipToBounds, "tanh": transforms.Tanh}
         super().__init__(environment, action=methods[one_of(self, "method", method, methods)])
 
@@ -36,7 +39,7 @@ class FlattenActionWrapper(TransformWrapper):
         super().__init__(environment, action=transforms.Flatten)
 
 
-def _concat_action(spec: Any) -> transforms.Transform:
+def _concat_action(spec: SpecTree) -> transforms.Transform:
     concat = transforms.Concat(spec, name="action")
     for path, leaf in Structure(spec).items():
         if is_float(concat.spec) and not is_continuous(leaf):
@@ -94,7 +97,10 @@ class MapActionWrapper(TransformWrapper):
     """
 
     def __init__(
-        self, environment: dm_env.Environment, function: Callable[[Any], Any], spec: Any = None
+        self,
+        environment: dm_env.Environment,
+        function: Callable[[ValueTree], ValueTree],
+        spec: SpecTree = None,
     ) -> None:
         super().__init__(environment, action=lambda inner: Map(inner, None, spec, function))
 
@@ -115,7 +121,7 @@ class ButtonActionWrapper(TransformWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        combinations: str | Iterable[Any] = "sonic",
+        combinations: Literal["sonic"] | Iterable[Any] = "sonic",
         buttons: Sequence[str] | None = None,
     ) -> None:
         if isinstance(combinations, str):

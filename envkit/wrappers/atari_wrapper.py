@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import real_number, whole_number
+from envkit._types import ImageSize, LeafValue, ResizeMethod, TimeStep, ValueTree
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import info_entry
@@ -48,14 +48,14 @@ class AtariWrapper(EpisodeWrapper):
     """
 
     _unsaved = {"_resize"}
-    _resize_method = "pillow"
+    _resize_method: ResizeMethod = "pillow"
 
     def __init__(
         self,
         environment: dm_env.Environment,
         *,
         max_abs_reward: float | None = None,
-        scale_dims: Sequence[int] | None = (84, 84),
+        scale_dims: ImageSize | None = (84, 84),
         action_repeats: int = 4,
         pooled_frames: int = 2,
         zero_discount_on_life_loss: bool = False,
@@ -104,7 +104,7 @@ class AtariWrapper(EpisodeWrapper):
             discounts=with_zero(self._specs.discounts),
         )
 
-    def get_raw_observation(self) -> Any:
+    def get_raw_observation(self) -> ValueTree:
         """The last step's max-pooled RGB screen, at its own size."""
         return np.maximum.reduce(self._screens) if self._screens else None
 
@@ -125,7 +125,7 @@ class AtariWrapper(EpisodeWrapper):
             ).within(self, "observation")
         return screen, action
 
-    def _screen(self, timestep: TimeStep) -> Any:
+    def _screen(self, timestep: TimeStep) -> LeafValue:
         screen = timestep.observation[0] if self._adapted else timestep.observation
         return self._read_screen(screen, ())
 
@@ -139,7 +139,7 @@ class AtariWrapper(EpisodeWrapper):
         self._stacker.clear()
         return dm_env.restart(self._observation([self._screen(timestep)]))
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         index = self._read_index(action, ())
         screens, reward, discount = [], 0.0, 1.0
         for _ in range(self._repeats):
@@ -161,13 +161,13 @@ class AtariWrapper(EpisodeWrapper):
             self._observation(screens[-self._pooled :]),
         )
 
-    def _observation(self, screens: list[Any]) -> Any:
+    def _observation(self, screens: list[Any]) -> ValueTree:
         self._screens = screens
         frame = self._resize.apply(self._pool(screens), ())
         pixels = self._stacker.push(frame / 255.0 if self._to_float else frame)
         return (pixels, self._lives) if self._shows_lives else pixels
 
-    def _pool(self, screens: list[Any]) -> Any:
+    def _pool(self, screens: list[Any]) -> LeafValue:
         pooled = np.maximum.reduce(screens)
         return np.tensordot(pooled, _ACME_WEIGHTS, 1).astype(np.uint8) if self._grey else pooled
 
@@ -177,7 +177,7 @@ class AtariWrapperDopamine(AtariWrapper):
 
     _resize_method = "area"
 
-    def _pool(self, screens: list[Any]) -> Any:
+    def _pool(self, screens: list[Any]) -> LeafValue:
         if self._grey:
             screens = [np.tensordot(screen, _DOPAMINE_WEIGHTS, 1) for screen in screens]
         pooled = np.maximum.reduce(screens)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 import dm_env
 import numpy as np
@@ -12,11 +12,14 @@ from dm_env.specs import BoundedArray
 
 from envkit import transforms
 from envkit._arguments import one_of
+from envkit._types import DType, SpecTree
 from envkit.core.layer import TransformWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
 from envkit.specs.environment import FIELDS
 from envkit.specs.structure import Path, Structure
+
+_Field = Literal["observation", "action", "reward", "discount"]
 
 
 class CastWrapper(TransformWrapper):
@@ -28,8 +31,8 @@ class CastWrapper(TransformWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        dtype: Any,
-        fields: Iterable[str] = ("observation",),
+        dtype: DType | Mapping[Any, Any],
+        fields: _Field | Iterable[_Field] = ("observation",),
     ) -> None:
         names = [fields] if isinstance(fields, str) else fields
         casts: dict[str, Any] = {
@@ -41,7 +44,7 @@ class CastWrapper(TransformWrapper):
         super().__init__(environment, **casts)
 
 
-def _cast_action(spec: Any, dtype: Any) -> transforms.Cast:
+def _cast_action(spec: SpecTree, dtype: DType | Mapping[Any, Any]) -> transforms.Cast:
     """A cast whose new spec allows no action that the old one cannot hold."""
     cast = transforms.Cast(spec, dtype)
     new_leaves = iter(Structure(cast.spec).leaves)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
-
 import dm_env
 
 from envkit import transforms
+from envkit._types import Keys, LeafValue, SpecTree, ValueTree
 from envkit.core.layer import TransformWrapper
 from envkit.errors import blaming
 
@@ -25,10 +23,8 @@ class ConcatObservationWrapper(TransformWrapper):
 
     _unsaved = {"_concat"}
 
-    def __init__(
-        self, environment: dm_env.Environment, name_filter: Iterable[Any] | None = None
-    ) -> None:
-        def build(spec: Any) -> transforms.Transform:
+    def __init__(self, environment: dm_env.Environment, name_filter: Keys = None) -> None:
+        def build(spec: SpecTree) -> transforms.Transform:
             if name_filter is None:
                 self._concat = transforms.Concat(spec)
                 return self._concat
@@ -38,7 +34,7 @@ class ConcatObservationWrapper(TransformWrapper):
 
         super().__init__(environment, observation=build)
 
-    def split(self, vector: Any) -> Any:
+    def split(self, vector: LeafValue) -> ValueTree:
         """Takes a vector, or many along leading axes, back to its named parts."""
         with blaming(self, "observation"):
             return self._concat.inverse(vector)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dm_env
-from dm_env import TimeStep
 
 from envkit._arguments import whole_number
+from envkit._types import TimeStep
 from envkit.core.episode import EpisodeWrapper
 from envkit.transforms.sums import RewardSum
 

@@ -6,9 +6,9 @@ import collections
 from typing import Any
 
 import dm_env
-from dm_env import TimeStep
 
 from envkit._arguments import whole_number
+from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.specs.bounds import nearest, with_zero
 from envkit.specs.reading import Reader
@@ -31,7 +31,7 @@ class _Delaying(EpisodeWrapper):
         self._queue.clear()
         return timestep
 
-    def _delayed(self, value: Any) -> Any:
+    def _delayed(self, value: ValueTree) -> ValueTree:
         """What came `delay` values ago, or until then, the episode's first."""
         self._queue.append(self._copy(value, ()))
         return self._copy(self._queue[0], ())
@@ -42,7 +42,7 @@ class ActionDelayWrapper(_Delaying):
 
     _field = "action"
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         return self._environment.step(self._delayed(action))
 
 

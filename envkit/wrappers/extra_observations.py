@@ -7,10 +7,10 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import real_number, whole_number
+from envkit._types import TimeStep
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import info_entry, layers
 from envkit.specs.bounds import default_value, nearest, with_zero

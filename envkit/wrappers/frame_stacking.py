@@ -7,9 +7,9 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import Array
 
+from envkit._types import LeafValue, Padding, StackAxis, TimeStep
 from envkit.core.episode import EpisodeWrapper
 from envkit.errors import SpecError, blaming
 from envkit.specs.reading import Reader
@@ -29,7 +29,12 @@ class FrameStacker:
     """
 
     def __init__(
-        self, num_frames: int, flatten: bool = False, *, padding: str = "zero", axis: int = -1
+        self,
+        num_frames: int,
+        flatten: bool = False,
+        *,
+        padding: Padding = "zero",
+        axis: StackAxis = -1,
     ) -> None:
         self._buffer = FrameBuffer(self, num_frames, flatten, padding, axis)
 
@@ -41,7 +46,7 @@ class FrameStacker:
         """Forgets every frame."""
         self._buffer.clear()
 
-    def step(self, frame: Any, first: Any = None) -> Any:
+    def step(self, frame: LeafValue, first: Any = None) -> LeafValue:
         """Adds a frame, and returns the stack as a new array.
 
         For a batch, `frame` has a leading axis, and the boolean vector `first` marks the rows
@@ -85,8 +90,8 @@ class FrameStackingWrapper(EpisodeWrapper):
         num_frames: int = 4,
         flatten: bool = False,
         *,
-        padding: str = "zero",
-        axis: int = -1,
+        padding: Padding = "zero",
+        axis: StackAxis = -1,
     ) -> None:
         super().__init__(environment)
         self._reader = Reader(self._specs.observations, self, "observation")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterable
 from typing import Any
 
 import dm_env
@@ -12,6 +11,7 @@ import numpy as np
 from dm_env.specs import Array
 
 from envkit._arguments import whole_number
+from envkit._types import Keys, LeafValue
 from envkit.core.leafwise import LeafFilter, LeafwiseWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, rebuilt, with_zero
@@ -30,7 +30,7 @@ class _MaxPool(LeafFilter):
     def reset(self) -> None:
         self._earlier.clear()
 
-    def step(self, value: Any, random: Any) -> Any:
+    def step(self, value: LeafValue, random: Any) -> LeafValue:
         pooled = functools.reduce(np.maximum, self._earlier, value)
         self._earlier.append(value.copy())
         return pooled
@@ -47,7 +47,7 @@ class MaxPoolWrapper(LeafwiseWrapper):
         self,
         environment: dm_env.Environment,
         num_frames: int = 2,
-        keys: Iterable[Any] | None = None,
+        keys: Keys = None,
     ) -> None:
         super().__init__(environment)
         count = whole_number(self, "num_frames", num_frames, 1, _MAX_FRAMES)
@@ -77,7 +77,7 @@ class _PartialStack(LeafFilter):
     def reset(self) -> None:
         self._earlier = np.zeros((*self.spec.shape[:2], self._count), self.spec.dtype)
 
-    def step(self, value: Any, random: Any) -> Any:
+    def step(self, value: LeafValue, random: Any) -> LeafValue:
         stacked = np.concatenate([self._earlier, value], 2)
         self._earlier = np.concatenate([self._earlier, value[..., self._channel]], 2)[..., 1:]
         return stacked
@@ -95,7 +95,7 @@ class PartialFrameStackingWrapper(LeafwiseWrapper):
         environment: dm_env.Environment,
         num_frames: int = 4,
         channel: int = 1,
-        keys: Iterable[Any] | None = None,
+        keys: Keys = None,
     ) -> None:
         super().__init__(environment)
         count = whole_number(self, "num_frames", num_frames, 1, _MAX_FRAMES)

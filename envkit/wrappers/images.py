@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import dm_env
 
 from envkit import transforms
-from envkit._types import Keys
+from envkit._types import DType, ImageSize, Keys, ResizeMethod
 from envkit.core.layer import TransformWrapper
 
 
@@ -18,8 +15,8 @@ class ResizeWrapper(TransformWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        size: int | Sequence[int] = (84, 84),
-        method: str = "area",
+        size: ImageSize = (84, 84),
+        method: ResizeMethod = "area",
         keys: Keys = None,
     ) -> None:
         super().__init__(
@@ -58,7 +55,7 @@ class ImageToFloatWrapper(TransformWrapper):
     """Divides uint8 images by 255, into floats in [0, 1]."""
 
     def __init__(
-        self, environment: dm_env.Environment, dtype: Any = "float32", keys: Keys = None
+        self, environment: dm_env.Environment, dtype: DType = "float32", keys: Keys = None
     ) -> None:
         super().__init__(
             environment, observation=lambda spec: transforms.ImageToFloat(spec, dtype, keys)

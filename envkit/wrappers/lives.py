@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import dm_env
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import one_of
+from envkit._types import LifeLossMode, TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import info_entry
 from envkit.specs.bounds import nearest, with_zero
@@ -33,8 +32,8 @@ class LifeLossWrapper(EpisodeWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        mode: str = "end",
-        noop_action: Any = 0,
+        mode: LifeLossMode = "end",
+        noop_action: ValueTree = 0,
         key: str = "lives",
     ) -> None:
         super().__init__(environment)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import whole_number
-from envkit._types import ValueTree
+from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.core.returns import ReturnCounter
 from envkit.errors import SpecError, blaming
@@ -48,7 +47,7 @@ class EpisodeStatisticsWrapper(KeepsValues, EpisodeWrapper):
         self._finished = False
 
     @property
-    def episode_return(self) -> Any:
+    def episode_return(self) -> ValueTree:
         """The current episode's return so far."""
         return self._counter.total
 
@@ -101,7 +100,7 @@ class ValidatingWrapper(KeepsValues, EpisodeWrapper):
             raise SpecError(f"reset gave {timestep.step_type!r}", "Return dm_env.restart(...).")
         return timestep
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         with blaming(self, "action"):
             action = self._strict(action)
         self._validate("action", action)

@@ -10,7 +10,7 @@ import numpy as np
 from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
-from envkit._types import Keys
+from envkit._types import Keys, LeafValue, SpecTree
 from envkit.core.leafwise import LeafFilter, LeafwiseWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, is_continuous, is_numeric, nearest, with_zero
@@ -19,7 +19,7 @@ from envkit.specs.structure import Path, Structure
 from envkit.transforms.selection import chosen_paths
 
 
-def _suitable(spec: Any, keys: Keys, suits: Callable[[Array], bool], kind: str) -> set[Path]:
+def _suitable(spec: SpecTree, keys: Keys, suits: Callable[[Array], bool], kind: str) -> set[Path]:
     chosen = chosen_paths(spec, keys)
     found = {path for path, leaf in Structure(spec).items() if path in chosen and suits(leaf)}
     if keys is not None and found != chosen:
@@ -35,7 +35,7 @@ class _Gaussian(LeafFilter):
         self._std = std
         self._bounds = bounds(leaf) if clips else None
 
-    def step(self, value: Any, random: Any) -> Any:
+    def step(self, value: LeafValue, random: Any) -> LeafValue:
         noisy = value + self._std * random.standard_normal(self.spec.shape)
         if self._bounds is not None:
             # The noise is what is clipped: an action that came out of bounds may stay there.
@@ -92,7 +92,7 @@ class _Outage(LeafFilter):
         self._left = np.zeros(self.spec.shape, np.int64)
         self._stand_in = None if self._holds else self._zero
 
-    def step(self, value: Any, random: Any) -> Any:
+    def step(self, value: LeafValue, random: Any) -> LeafValue:
         if self._stand_in is None:  # The first value of an episode has none to be stuck at.
             self._stand_in = value.copy()
             return value

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import optional_seed, whole_number
+from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.errors import blaming
 from envkit.specs.reading import Reader
@@ -27,7 +25,7 @@ class NoopStartsWrapper(EpisodeWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        noop_action: Any = 0,
+        noop_action: ValueTree = 0,
         noop_max: int = 30,
         seed: int | None = None,
     ) -> None:

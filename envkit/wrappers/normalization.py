@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import real_number
-from envkit._types import SpecTree
+from envkit._types import DType, Keys, LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import is_continuous, is_numeric
@@ -80,7 +78,7 @@ class _Normalizer(EpisodeWrapper):
             moments[name] = moments[name].updated(value)
         return moments[name]
 
-    def _scaled(self, value: Any, moments: Moments, dtype: Any) -> Any:
+    def _scaled(self, value: LeafValue, moments: Moments, dtype: DType) -> LeafValue:
         value = value / np.sqrt(moments.variance + self._epsilon)
         if self._clip is not None:
             value = np.minimum(np.maximum(value, -self._clip), self._clip)
@@ -111,7 +109,7 @@ class NormalizeObservationWrapper(_Normalizer):
     def __init__(
         self,
         environment: dm_env.Environment,
-        keys: Iterable[Any] | None = None,
+        keys: Keys = None,
         *,
         statistics: RunningStatistics | None = None,
         frozen: bool = False,
@@ -133,7 +131,7 @@ class NormalizeObservationWrapper(_Normalizer):
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         return timestep._replace(observation=self._normalize(timestep.observation))
 
-    def _normalize(self, observation: Any) -> Any:
+    def _normalize(self, observation: ValueTree) -> ValueTree:
         leaves = self._structure.flatten(observation)
         for index, name, reader, dtype in self._leaves:
             value = reader.read(leaves[index])
@@ -175,7 +173,7 @@ class NormalizeRewardWrapper(_Normalizer):
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         return timestep._replace(reward=self._normalize(timestep.reward))
 
-    def _normalize(self, reward: Any) -> Any:
+    def _normalize(self, reward: ValueTree) -> ValueTree:
         leaves = self._structure.flatten(reward)
         for index, name, reader, dtype in self._leaves:
             value = reader.read(leaves[index])

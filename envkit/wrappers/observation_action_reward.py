@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import dm_env
-from dm_env import TimeStep
 
+from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.specs.bounds import default_value
 from envkit.specs.reading import Reader
@@ -39,7 +39,7 @@ class ObservationActionRewardWrapper(EpisodeWrapper):
         self._defaults = default_value((actions, rewards))
         self._set_specs(observations=OAR(observations, actions, rewards))
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         self._last_action = self._copy_action(action, ())
         return self._environment.step(self._copy_action(self._last_action, ()))
 
@@ -49,6 +49,6 @@ class ObservationActionRewardWrapper(EpisodeWrapper):
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         return self._with(timestep, self._last_action, timestep.reward)
 
-    def _with(self, timestep: TimeStep, action: Any, reward: Any) -> TimeStep:
+    def _with(self, timestep: TimeStep, action: ValueTree, reward: ValueTree) -> TimeStep:
         reward = self._copy_reward(reward, ())
         return timestep._replace(observation=OAR(timestep.observation, action, reward))

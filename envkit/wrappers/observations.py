@@ -8,6 +8,7 @@ from typing import Any
 import dm_env
 
 from envkit import transforms
+from envkit._types import Keys, SpecTree, ValueTree
 from envkit.core.layer import TransformWrapper
 from envkit.transforms.functions import Map
 
@@ -39,7 +40,7 @@ class ScaleObservationWrapper(TransformWrapper):
     Unbounded elements pass through. `keys` chooses the leaves.
     """
 
-    def __init__(self, environment: dm_env.Environment, keys: Iterable[Any] | None = None) -> None:
+    def __init__(self, environment: dm_env.Environment, keys: Keys = None) -> None:
         super().__init__(environment, observation=lambda spec: transforms.UnitScale(spec, keys))
 
 
@@ -55,6 +56,9 @@ class MapObservationWrapper(TransformWrapper):
     """
 
     def __init__(
-        self, environment: dm_env.Environment, function: Callable[[Any], Any], spec: Any = None
+        self,
+        environment: dm_env.Environment,
+        function: Callable[[ValueTree], ValueTree],
+        spec: SpecTree = None,
     ) -> None:
         super().__init__(environment, observation=lambda inner: Map(inner, function, spec))

@@ -7,9 +7,9 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import one_of, real_number, whole_number
+from envkit._types import Schedule, TimeStep
 from envkit.bridges.parameters import set_source_parameter
 from envkit.core.bridge import Bridge, SetsParameters
 from envkit.core.episode import EpisodeWrapper, KeepsValues
@@ -89,7 +89,7 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
         parameter: str | Callable[[Any, float], Any],
         minimum: float,
         maximum: float,
-        schedule: str = "uniform",
+        schedule: Schedule = "uniform",
         *,
         start: float | None = None,
         std: float | None = None,

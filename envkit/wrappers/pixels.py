@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
 from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import BoundedArray
 
 from envkit._extras import require
+from envkit._types import ImageSize, TimeStep
 from envkit.core.bridge import PreparesRendering
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import can_render, find_layer
@@ -38,7 +37,7 @@ class PixelObservationWrapper(EpisodeWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        size: int | Sequence[int] = (84, 84),
+        size: ImageSize = (84, 84),
         key: str = "pixels",
         pixels_only: bool = False,
         camera_id: int | str | None = None,

@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 import dm_env
-from dm_env import TimeStep
 
 from envkit._arguments import whole_number
+from envkit._types import FilePath, TimeStep
 from envkit.core.stack import layers
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError
@@ -23,7 +23,7 @@ class RetroMovieWrapper(WritingWrapper):
     def __init__(
         self,
         environment: dm_env.Environment,
-        directory: str | os.PathLike[str],
+        directory: FilePath,
         record_every: int = 1,
     ) -> None:
         super().__init__(environment)

@@ -7,11 +7,11 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import Array, BoundedArray
 
 from envkit import transforms
 from envkit._arguments import real_number
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.layer import TransformWrapper
 from envkit.core.stack import info_entry
@@ -96,7 +96,10 @@ class MapRewardWrapper(TransformWrapper):
     """Replaces each reward by `function(reward)`. `spec` is as for `MapObservationWrapper`."""
 
     def __init__(
-        self, environment: dm_env.Environment, function: Callable[[Any], Any], spec: Any = None
+        self,
+        environment: dm_env.Environment,
+        function: Callable[[ValueTree], ValueTree],
+        spec: SpecTree = None,
     ) -> None:
         super().__init__(environment, reward=lambda inner: Map(inner, function, spec))
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 from dm_env.specs import Array
 
 from envkit._arguments import one_of, real_number
+from envkit._types import TimeStep
 from envkit.core.bridge import HasConstraints
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import find_layer, info_entry

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import dm_env
-from dm_env import TimeStep
 
 from envkit._arguments import optional_seed, whole_number
+from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.core.wrapper import reseeder
 from envkit.errors import blaming
@@ -19,7 +19,7 @@ from envkit.specs.validation import validate
 _MAX_STEPS = 1_000_000
 
 
-def valid_action(wrapper: EpisodeWrapper, action: Any) -> Any:
+def valid_action(wrapper: EpisodeWrapper, action: ValueTree) -> ValueTree:
     """A private copy of `action`, which must be valid for the wrapper's inner spec."""
     spec = wrapper.environment.action_spec()
     with blaming(wrapper, "action"):

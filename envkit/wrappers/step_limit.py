@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 import dm_env
-from dm_env import StepType, TimeStep
+from dm_env import StepType
 
 from envkit._arguments import real_number
+from envkit._types import TimeStep
 from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.transforms.counting import StepCounter
 

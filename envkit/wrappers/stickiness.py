@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import dm_env
-from dm_env import TimeStep
 
 from envkit._arguments import real_number, whole_number
+from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.specs.reading import Reader
 
@@ -28,7 +26,7 @@ class _Holding(EpisodeWrapper):
         self._steps = 0
         return timestep
 
-    def _step_source(self, action: Any) -> TimeStep:
+    def _step_source(self, action: ValueTree) -> TimeStep:
         action = self._copy(action, ())
         if not self._holds():
             self._held = action

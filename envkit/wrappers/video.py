@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import itertools
-import os
 import pathlib
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import dm_env
 import numpy as np
-from dm_env import TimeStep
 
 from envkit._arguments import one_of, real_number, whole_number
+from envkit._types import FilePath, TimeStep, ValueTree
 from envkit.core.stack import can_render
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError, blaming
 from envkit.media.pictures import ObservationPicture
 from envkit.media.video_file import VideoWriter, ffmpeg
 from envkit.specs.structure import Structure
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_Format = Literal["mp4", "gif"]
 
 
 class VideoWrapper(WritingWrapper):
@@ -44,12 +48,12 @@ class VideoWrapper(WritingWrapper):
         self,
         environment: dm_env.Environment,
         *,
-        path: str | os.PathLike[str] = "videos",
+        path: FilePath = "videos",
         filename: str = "",
         record_every: int = 100,
         frame_rate: float = 30,
         observation_key: Any = None,
-        format: str = "mp4",
+        format: _Format = "mp4",
     ) -> None:
         super().__init__(environment)
         self._writer: VideoWriter | None = None
@@ -76,7 +80,7 @@ class VideoWrapper(WritingWrapper):
         finally:
             super().close()
 
-    def _render_frame(self, observation: Any) -> Any:
+    def _render_frame(self, observation: ValueTree) -> Any:
         if self._picture is None:
             return self._environment.render()
         return self._picture(self._structure.flatten(observation)[self._picture.index])
@@ -121,6 +125,14 @@ class VideoWrapper(WritingWrapper):
         return path
 
 
+class _VideoOptions(TypedDict, total=False):
+    path: FilePath
+    filename: str
+    record_every: int
+    observation_key: Any
+    format: _Format
+
+
 class MujocoVideoWrapper(VideoWrapper):
     """A `VideoWrapper` that films through a dm_control camera.
 
@@ -137,7 +149,7 @@ class MujocoVideoWrapper(VideoWrapper):
         height: int = 240,
         width: int = 320,
         playback_speed: float = 1.0,
-        **kwargs: Any,
+        **kwargs: Unpack[_VideoOptions],
     ) -> None:
         if not hasattr(environment, "physics"):
             raise UnsupportedError(
@@ -153,7 +165,7 @@ class MujocoVideoWrapper(VideoWrapper):
             one_of(self, "camera_id", camera_id, sorted({-1, *cameras}))
         self._cameras = cameras if camera_id is None else [camera_id]
 
-    def _render_frame(self, observation: Any) -> Any:
+    def _render_frame(self, observation: ValueTree) -> Any:
         # Asked for each time: a composer task has new physics after each reset.
         physics = self._environment.physics
         frames = [physics.render(*self._size, camera_id=camera) for camera in self._cameras]

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from dm_env import TimeStep
 
+from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.faults import WorkerError
 from envkit.batch.protocol import SplitBatch
@@ -174,7 +174,11 @@ class Pool(SplitBatch, BatchEnvironment):
         return answer
 
     def _apply(
-        self, function: Callable[..., Any], members: Any, arguments: Any, repeatable: bool = True
+        self,
+        function: Callable[..., Any],
+        members: Indices,
+        arguments: Any,
+        repeatable: bool = True,
     ) -> list[Any]:
         """`function(member, *arguments(index))` for each of `members`, in their workers."""
         calls: dict[int, list[Any]] = {}
@@ -190,7 +194,7 @@ class Pool(SplitBatch, BatchEnvironment):
         }
         return [found[index] for index in members.tolist()]
 
-    def _reset(self, members: Any) -> Any:
+    def _reset(self, members: Indices) -> ValueTree:
         rows = self._field_rows.observations
         values = self._apply(group.first_observation, members, lambda _: (rows,))
         observation = rows.unflatten(rows.stack(values))
@@ -206,14 +210,14 @@ class Pool(SplitBatch, BatchEnvironment):
         share = slice(link.members.start, link.members.stop)
         return link.encode("step", ([column[share] for column in columns],))
 
-    def _send(self, actions: Any, restart: Any) -> None:
+    def _send(self, actions: ValueTree, restart: Mask) -> None:
         if self._lost:
             restart = restart.copy()
             restart[list(self._lost)] = True
         columns = [restart, *self._field_rows.actions.flatten(actions)]
         self._post({n: self._step_message(n, columns) for n in range(len(self._links))})
 
-    def _receive(self, actions: Any, restart: Any) -> TimeStep:
+    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
         def start_all(number: int) -> Any:
             columns = [np.ones_like(restart), *self._field_rows.actions.flatten(actions)]
             return self._step_message(number, columns)
@@ -237,7 +241,7 @@ class Pool(SplitBatch, BatchEnvironment):
             self._truncate_lost(timestep, restart)
         return timestep
 
-    def _truncate_lost(self, timestep: TimeStep, restart: Any) -> None:
+    def _truncate_lost(self, timestep: TimeStep, restart: Mask) -> None:
         """Ends each lost episode on the last observation that was seen of it."""
         self._truncated = {index: why for index, why in self._lost.items() if not restart[index]}
         self._lost = {}
@@ -252,21 +256,21 @@ class Pool(SplitBatch, BatchEnvironment):
             )
         observations.put(self._latest, slice(None), timestep.observation)
 
-    def _infos(self, members: Any) -> list[dict[str, Any]]:
+    def _infos(self, members: Indices) -> list[dict[str, Any]]:
         infos = self._apply(group.info, members, lambda _: ())
         return [
             {"worker_error": self._truncated[index]} if index in self._truncated else info
             for index, info in zip(members.tolist(), infos, strict=True)
         ]
 
-    def _access(self, members: Any, name: str, arguments: Any) -> list[Any]:
+    def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         return self._apply(group.access, members, lambda _: (name, arguments), arguments is None)
 
     def _call_each(self, name: str, argument: Callable[[int], Any]) -> None:
         everyone = np.arange(self._size)
         self._apply(group.access, everyone, lambda index: (name, ((argument(index),), {})))
 
-    def _render(self, members: Any) -> list[Any]:
+    def _render(self, members: Indices) -> list[Any]:
         if not self._renders:
             raise UnsupportedError(
                 "This batch's members give no RGB frames. Make them with render_mode='rgb_array'."
