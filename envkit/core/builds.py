@@ -14,7 +14,7 @@ from envkit._types import SpecTree
 from envkit.core.record import Opaque, is_number_type, record_of, settings_of
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.printing import describe
-from envkit.specs.structure import Structure, path_name
+from envkit.specs.structure import Path, leaves_with_paths, path_name
 
 _SMALL = 1024
 
@@ -65,8 +65,11 @@ def build_of(
 
 
 def _text(spec: SpecTree) -> str:
-    leaves = Structure(spec).items()
-    return "; ".join(" ".join((path_name(path), *describe(leaf))).strip() for path, leaf in leaves)
+    def line(path: Path, leaf: object) -> str:
+        words = describe(leaf) if isinstance(leaf, Array) else [type(leaf).__name__]
+        return " ".join((path_name(path), *words)).strip()
+
+    return "; ".join(line(path, leaf) for path, leaf in leaves_with_paths(spec))
 
 
 def _plain(value: Any) -> Any:

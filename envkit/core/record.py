@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import enum
 import inspect
@@ -19,6 +20,8 @@ RECORD = "_layer_record"
 
 _PLAIN = (type(None), bool, int, float, str, bytes, range, np.generic, np.dtype, Array, os.PathLike)
 KEPT_DEPTH = 64
+# More than a config can hold. A copy of a data set would only take memory.
+_MOST_VALUES = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Opaque:
 def kept(value: Any, depth: int = KEPT_DEPTH, memo: dict[int, Any] | None = None) -> Any:
     """A copy of an argument as it is now, with an `Opaque` for each part that is not data.
 
-    Arrays and containers are opaque too where they hold themselves, or are `depth` levels down.
+    So is an array or a container that is huge, holds itself, or is `depth` levels down.
     """
     if (isinstance(value, _PLAIN) and not isinstance(value, enum.Enum)) or is_number_type(value):
         return value
@@ -51,11 +54,14 @@ def kept(value: Any, depth: int = KEPT_DEPTH, memo: dict[int, Any] | None = None
 
 
 def _copied(value: Any, keep: Callable[[Any], Any]) -> Any:
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return np.array(value)
+    if isinstance(value, np.ndarray):
+        fits = not value.dtype.hasobject and value.size <= _MOST_VALUES
+        return np.array(value) if fits else _opaque(value)
     if isinstance(value, Mapping):
-        return {key: keep(item) for key, item in value.items()}
-    if type(value) in (list, tuple, set):
+        # A lazy one, such as a Hydra config, may refuse entries that the layer never asks for.
+        with contextlib.suppress(Exception):
+            return {key: keep(item) for key, item in value.items()}
+    elif type(value) in (list, tuple, set) and len(value) <= _MOST_VALUES:
         return type(value)(map(keep, value))
     return [*map(keep, value)] if isinstance(value, (KeysView, ValuesView)) else _opaque(value)
 

@@ -21,6 +21,7 @@ from envkit.core.snapshots import (
 )
 from envkit.core.walking import walk
 from envkit.errors import UnsupportedError, cannot_copy
+from envkit.specs.structure import copy_spec
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -92,16 +93,16 @@ class EnvironmentWrapper(dm_env.Environment):
         return self._environment.step(action)
 
     def observation_spec(self) -> SpecTree:
-        return self._environment.observation_spec()
+        return copy_spec(self._environment.observation_spec())
 
     def action_spec(self) -> SpecTree:
-        return self._environment.action_spec()
+        return copy_spec(self._environment.action_spec())
 
     def reward_spec(self) -> SpecTree:
-        return self._environment.reward_spec()
+        return copy_spec(self._environment.reward_spec())
 
     def discount_spec(self) -> SpecTree:
-        return self._environment.discount_spec()
+        return copy_spec(self._environment.discount_spec())
 
     def close(self) -> None:
         self._environment.close()

@@ -10,13 +10,14 @@ import dm_env
 import numpy as np
 
 from envkit._arguments import one_of, real_number, whole_number
-from envkit._types import FilePath, TimeStep, ValueTree
+from envkit._types import FilePath, LeafValue, TimeStep, ValueTree
 from envkit.core.stack import can_render
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError, blaming
-from envkit.media.pictures import ObservationPicture
+from envkit.media.pictures import ObservationPicture, to_rgb
 from envkit.media.video_file import VideoWriter, ffmpeg
-from envkit.specs.structure import Structure
+from envkit.specs.images import image_axes
+from envkit.specs.structure import Structure, leaves_with_paths
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -85,6 +86,15 @@ class VideoWrapper(WritingWrapper):
             return self._environment.render()
         return self._picture(self._structure.flatten(observation)[self._picture.index])
 
+    def _shown(self, observation: ValueTree) -> LeafValue:
+        frame = self._render_frame(observation)
+        # A subclass may return a leaf of the observation, whose spec says what its axes are.
+        items = (item for _, item in leaves_with_paths(observation))
+        for leaf, item in zip(self._structure.leaves, items, strict=False):
+            if item is frame:
+                return to_rgb(frame, image_axes(leaf))
+        return frame
+
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._finish()
         self._episodes += 1
@@ -94,7 +104,7 @@ class VideoWrapper(WritingWrapper):
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         if self._writer is not None:
-            self._writer.write(self._render_frame(timestep.observation))
+            self._writer.write(self._shown(timestep.observation))
             self._filmed = True
             if timestep.last():
                 self._finish()

@@ -11,7 +11,7 @@ import pytest
 import envkit
 from envkit import recording, specs, transforms, wrappers
 from envkit.testing import fakes
-from envkit_tests.sources import Echo
+from envkit_tests.sources import Echo, Sloppy
 from envkit_tests.trajectories import assert_same, rollout
 
 HOOKS = ["_on_first", "_on_step", "_on_reseed", "_step_source", "_reset_source"]
@@ -147,3 +147,22 @@ def test_a_transforms_subclass_has_its_own_apply_called():
 
     env = wrappers.TransformWrapper(fakes.CountingEnvironment(), reward=lambda s: Halved(s, 6))
     assert [timestep.reward for timestep in rollout(env, 3)] == [None, 3, 6]
+
+
+def test_a_wrapper_that_only_forwards_copies_the_spec_of_a_raw_source():
+    source = Sloppy({"a": specs.Array((), float)}, dict)
+    wrappers.EnvironmentWrapper(source).observation_spec().clear()
+    assert list(source.observation_spec()) == ["a"]
+
+
+def test_huge_and_lazy_arguments_are_left_alone():
+    class Lazy(dict):
+        def items(self):
+            raise KeyError("not filled in yet")
+
+    class Mine(wrappers.EpisodeWrapper):
+        def __init__(self, environment, options, data):
+            super().__init__(environment)
+
+    env = Mine(fakes.CountingEnvironment(), Lazy(a=1), np.zeros(10**6))
+    assert len(pickle.dumps(vars(env))) < 10**5

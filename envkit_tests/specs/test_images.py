@@ -182,3 +182,16 @@ def test_a_folder_from_before_the_marks_can_be_recorded_into_and_replayed(tmp_pa
     record()
     assert recording.load_episodes(tmp_path).lengths == [9, 9]
     assert recording.find_divergence(tmp_path, make) is None
+
+
+@extras
+def test_a_subclass_that_films_the_observation_gets_its_newest_frame(tmp_path):
+    import imageio_ffmpeg
+
+    class Films(w.VideoWrapper):
+        def _render_frame(self, observation):
+            return observation
+
+    with Films(stack(4, 0, True)(source(16, 20, 3)), path=tmp_path, record_every=1) as env:
+        rollout(env, 10)
+    assert next(imageio_ffmpeg.read_frames(env.video_paths[0]))["size"] == (20, 16)

@@ -1,24 +1,11 @@
-import collections
-
 import numpy as np
 import pytest
 
 from envkit import specs, wrappers
-from envkit.specs import Array, BoundedArray, DiscreteArray
+from envkit.specs import Array
 from envkit_tests.sources import Sloppy, observing
 from envkit_tests.trajectories import assert_same
-
-SPEC = collections.OrderedDict(
-    velocity=BoundedArray((2, 3), np.float32, 0, [7, 8, 9]),
-    height=Array((), np.float32),
-    arm={"grip": DiscreteArray(3, np.uint8), "angle": BoundedArray((1,), np.float32, -1, 1)},
-)
-VALUE = {"velocity": [[1, 2, 3], [4, 5, 6]], "height": 9, "arm": {"grip": 2, "angle": [0.5]}}
-
-
-def seen(wrapper, *args, **kwargs):
-    env = wrapper(observing(SPEC, VALUE), *args, **kwargs)
-    return env, specs.validate(env.observation_spec(), env.reset().observation)
+from envkit_tests.wrappers.test_observations import seen
 
 
 def test_concat_keeps_bounds_and_splits_again():
