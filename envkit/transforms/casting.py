@@ -41,8 +41,9 @@ def _way_back(path: Path, source: Array, target: Array) -> LeafMap:
         if (new_low < low).any() or (new_high > high).any():
             clamp = _ClampedReturn(path, source, target)
             return LeafMap(read_as_float64(path, source), clamp.compute)
-    reader = LeafReader(source, path)
-    return LeafMap(reader.read if is_float(source) else reader.read_action)
+    if is_float(source):
+        return LeafMap(LeafReader(target, path, source.dtype).read)
+    return LeafMap(LeafReader(source, path).read_action)
 
 
 def _plan(path: Path, leaf: Array, dtype: np.dtype[Any]) -> LeafPlan:
