@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import numbers
 from collections.abc import Collection, Iterable
@@ -70,6 +69,8 @@ def one_of(owner: object, name: str, value: Any, choices: Collection[Any]) -> An
 
 def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the known names nearest to `name`, or else lists some."""
+    import difflib  # Only a mistake pays for it.
+
     names = {str(item).lower(): str(item) for item in known}
     wanted = str(name).lower()
     close = difflib.get_close_matches(wanted, names, n=3)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -15,8 +14,6 @@ from envkit.core.record import Opaque, is_number_type, record_of, settings_of
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.printing import describe
 from envkit.specs.structure import Path, leaves_with_paths, path_name
-
-_SMALL = 1024
 
 
 class Build(NamedTuple):
@@ -76,8 +73,6 @@ def _plain(value: Any) -> Any:
     """The same for the ways to write one argument: a list or a tuple, a dtype or its name."""
     if isinstance(value, Opaque):
         return value.name or _OBJECT
-    if isinstance(value, np.ndarray) and value.size > _SMALL:
-        return [list(value.shape), zlib.crc32(value.tobytes())]
     if isinstance(value, (np.ndarray, np.generic)):
         return value.tolist()
     if isinstance(value, np.dtype) or is_number_type(value):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import enum
 import inspect
 import os
@@ -24,8 +23,7 @@ KEPT_DEPTH = 64
 _MOST_VALUES = 100_000
 
 
-@dataclasses.dataclass(frozen=True)
-class Opaque:
+class Opaque(NamedTuple):
     """Stands for an argument that is not data, so that it is neither kept alive nor pickled.
 
     Attributes:
@@ -85,7 +83,6 @@ class Origin(NamedTuple):
     arguments: dict[str, Any]
 
 
-@dataclasses.dataclass
 class Record:
     """Every wrapper has one, whatever its `__init__` does.
 
@@ -101,8 +98,6 @@ class Record:
         build: What its snapshots say of it, once one has been taken.
     """
 
-    positional: tuple[Any, ...] = ()
-    named: dict[str, Any] = dataclasses.field(default_factory=dict)
     origin: Origin | None = None
     value_specs: EnvironmentSpec | None = None
     stream: int | None = None
@@ -110,10 +105,13 @@ class Record:
     used: bool = False
     build: Any = None
 
+    def __init__(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
+        self.positional, self.named = positional, named
+
 
 def record_of(layer: Any) -> Record:
     """The layer's own record; an empty one if it is no envkit wrapper."""
-    return getattr(layer, "__dict__", {}).get(RECORD) or Record()
+    return getattr(layer, "__dict__", {}).get(RECORD) or Record((), {})
 
 
 def parameters_of(layer: Any) -> list[inspect.Parameter]:

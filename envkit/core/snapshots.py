@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import types
 from typing import Any
@@ -21,13 +20,11 @@ _IMMUTABLE = (type(None), bool, int, float, str, bytes, np.generic, Constant)
 _DATA = (*_IMMUTABLE, np.ndarray, list, tuple, dict, set)
 
 
-@dataclasses.dataclass(frozen=True)
 class Snapshot:
     """A stack's saved state. Its fields are for `restore` alone, and it is no storage format."""
 
-    build: Build
-    state: Any
-    inner: Any = None
+    def __init__(self, build: Build, state: Any, inner: Any = None) -> None:
+        self.build, self.state, self.inner = build, state, inner
 
 
 def require_snapshot_of(build: Build, snapshot: object) -> None:

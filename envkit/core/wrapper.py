@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import dm_env
-import numpy as np
 
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.builds import Build, build_of
@@ -38,6 +36,10 @@ _HOOKS = frozenset(
         "_generator",
     }
 )
+
+
+# NumPy's and Python's, by name, so that neither module is imported for this.
+_GENERATORS = ("Generator", "RandomState", "Random")
 
 
 class EnvironmentWrapper(dm_env.Environment):
@@ -185,9 +187,7 @@ def reseeder(environment: Any) -> Callable[[int], None]:
         if (reseed := getattr(layer, "reseed", None)) is not None:
             return reseed
         held = getattr(layer, "__dict__", {}).values()
-        if any(
-            isinstance(v, (np.random.Generator, np.random.RandomState, random.Random)) for v in held
-        ):
+        if any(type(value).__name__ in _GENERATORS for value in held):
             break
     else:
         layer = environment

@@ -6,9 +6,8 @@ mark, and holds the only rule for a leaf that has none.
 
 from __future__ import annotations
 
-import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from dm_env.specs import Array, BoundedArray
 
@@ -26,8 +25,7 @@ _FEW_CHANNELS = 4
 _SMALLEST_PICTURE = 16
 
 
-@dataclasses.dataclass(frozen=True)
-class ImageAxes:
+class ImageAxes(NamedTuple):
     """The role and size of each axis's parts. A flattened axis has several, slowest first."""
 
     groups: tuple[tuple[Part, ...], ...]

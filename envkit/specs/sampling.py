@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import string
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from envkit.specs.structure import Constant, Path, Structure
 
 # How far unbounded integers stray from 0, or from their one bound.
 _INTEGER_REACH = 100
+_LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
 class _Floats:
@@ -87,7 +87,9 @@ class _OneHot:
 class _Strings:
     def __init__(self, leaf: StringArray) -> None:
         self._leaf = leaf
-        self._rule = leaf if isinstance(leaf, TextArray) else TextArray(1, 8, string.ascii_letters)
+        self._rule = (
+            leaf if isinstance(leaf, TextArray) else TextArray(1, 8, _LETTERS + _LETTERS.upper())
+        )
 
     def __call__(self, rng: np.random.Generator) -> LeafValue:
         rule, value = self._rule, np.empty(self._leaf.shape, object)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import json
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -88,6 +87,8 @@ def to_json(spec: SpecTree, *, indent: int | None = None) -> str:
     >>> from_json(to_json(BoundedArray((), "float32", 0, np.inf))).maximum.item()
     inf
     """
+    import json  # Here, since most programs write no spec, and it is a tenth of envkit's import.
+
     Structure(spec)  # Refuses what is not a spec.
     document = {"version": _VERSION, "spec": _write(spec, ())}
     return json.dumps(document, indent=indent, allow_nan=False)
@@ -216,6 +217,8 @@ def from_json(text: str | bytes, *, namedtuples: Iterable[type] = ()) -> SpecTre
     Nothing is imported. A namedtuple comes back as the class in `namedtuples` with its name and
     fields, or else as a new class that has them.
     """
+    import json
+
     try:
         document = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
         version, data = document["version"], document["spec"]

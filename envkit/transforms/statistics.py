@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import pathlib
 from typing import Any, NamedTuple
 
@@ -50,6 +49,8 @@ class RunningStatistics:
 
     def save(self, path: FilePath) -> None:
         """Writes the statistics as JSON. An earlier file is replaced whole, or not at all."""
+        import json
+
         leaves = {
             name: {
                 "weight": item.weight,
@@ -65,6 +66,8 @@ class RunningStatistics:
     @classmethod
     def load(cls, path: FilePath) -> RunningStatistics:
         """Reads what `save` wrote."""
+        import json
+
         statistics = cls()
         try:
             document = json.loads(pathlib.Path(path).read_bytes())
