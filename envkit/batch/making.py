@@ -95,6 +95,8 @@ def make(
     timeout = _seconds("timeout", timeout)
     startup_timeout = _seconds("startup_timeout", startup_timeout)
     source = _source(name_or_factory, agent_ready)
+    if seed is None and isinstance(source, Name):
+        seed = source.own_seed()
     layers = tuple(wrappers) if isinstance(wrappers, Iterable) else (None,)
     if not all(map(callable, layers)):
         raise TypeError(f"{_OWNER}: wrappers must be a list of functions, got {wrappers!r:.60}.")

@@ -31,6 +31,8 @@ def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = Tr
         seed: Goes to a Gymnasium environment, which can be seeded only through its bridge.
         repair: False leaves a dm_env without a bridge, for those who look at its own faults.
     """
+    if isinstance(source, type):
+        raise TypeError(f"{owner}: expected {_EXPECTED}, got the class {source.__name__}. Call it.")
     source = one_environment(source, owner)
     # Gymnasium views of a dm_env often show its specs too, but their spaces are their own.
     has_spaces = not isinstance(source, dm_env.Environment) and "action_space" in dir(source)

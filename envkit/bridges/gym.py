@@ -115,6 +115,16 @@ class GymWrapper(Bridge):
         if hasattr(self._environment, "close"):
             self._environment.close()
 
+    def _task(self) -> Any:
+        record: Any = getattr(self._environment, "spec", None)
+        if not isinstance(getattr(record, "kwargs", None), Mapping):
+            return None
+        source = getattr(self._environment, "unwrapped", self._environment)
+        defaults = {p.name: p.default for p in inspect.signature(type(source)).parameters.values()}
+        given = {k: v for k, v in record.kwargs.items() if repr(v) != repr(defaults.get(k))}
+        given.pop("render_mode", None)
+        return [record.id, given, record.max_episode_steps]
+
     def _why_not_copied(self) -> str | None:
         return gym_state.why_inexact(self._environment) if self._started else None
 

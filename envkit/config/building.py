@@ -76,7 +76,7 @@ class Config:
         kwargs = {**_kwargs(self.document, (), self._top), **arguments}
         if "seed" in kwargs:
             raise self.document.error(("kwargs", "seed"), "Put 'seed' beside 'environment'.")
-        own = self._seed(seed)
+        own = self.seed(seed)
         with self.at_environment(kwargs):
             environment = load(own, kwargs)
         with closed_on_failure(environment):
@@ -89,14 +89,15 @@ class Config:
             raise self.document.error(_ENVIRONMENT, message)
         return self._wrapped(environment, seed)
 
-    def _seed(self, override: int | None) -> int | None:
+    def seed(self, override: int | None) -> int | None:
+        """`override`, or else the config's own."""
         if override is not None:
             return optional_seed("from_config", override)
         with _located(self.document, ("seed",)):
             return optional_seed("from_config", self._top.get("seed"))
 
     def _wrapped(self, environment: Any, override: int | None) -> Any:
-        seed = self._seed(override)
+        seed = self.seed(override)
         for path, factory, entry, takes_seed in self._layers:
             # Read again, so that no two stacks share an argument.
             kwargs = _kwargs(self.document, path, entry)

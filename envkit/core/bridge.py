@@ -31,7 +31,10 @@ class Bridge(EpisodeWrapper):
         self._read_discount = Reader(discounts, self, "discount", copy=True, loose=True).read
 
     def _how_built(self) -> Build:
-        return build_of(self, self._specs, unsaved_names(self), self._source_name())
+        return build_of(self, self._specs, unsaved_names(self), self._source_name(), self._task)
+
+    def _task(self) -> Any:
+        """The source's own account of how it was made, as data, if it keeps one."""
 
     def _source_name(self) -> str:
         return type(getattr(self._environment, "unwrapped", self._environment)).__name__

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from dm_env.specs import Array
 
 from envkit._types import SpecTree
-from envkit.core.record import Opaque, is_number_type, record_of, settings_of
+from envkit.core.record import Opaque, is_number_type, kept, record_of, settings_of
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.printing import describe
 from envkit.specs.structure import Path, leaves_with_paths, path_name
@@ -49,14 +49,20 @@ _OBJECT = "an object"
 
 
 def build_of(
-    layer: Any, spec: EnvironmentSpec | None, ignored: Collection[str], source: str = ""
+    layer: Any,
+    spec: EnvironmentSpec | None,
+    ignored: Collection[str],
+    source: str = "",
+    task: Callable[[], Any] | None = None,
 ) -> Build:
     """A wrapper's build. Its seed does not count, since a snapshot holds the generators."""
     record = record_of(layer)
     if record.build is None:
         settings = {k: v for k, v in settings_of(layer).items() if k not in {"seed", *ignored}}
-        if record.origin is not None:
-            settings[_TASK] = [record.origin.name, record.origin.arguments]
+        settings[_TASK] = kept(task()) if task else None
+        if record.origin is not None and settings[_TASK] is None:
+            arguments = {k: v for k, v in record.origin.arguments.items() if k != "render_mode"}
+            settings[_TASK] = [record.origin.name, arguments]
         record.build = Build.of(type(layer).__name__, spec, **settings)._replace(source=source)
     return record.build
 

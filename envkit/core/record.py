@@ -67,8 +67,20 @@ def _copied(value: Any, keep: Callable[[Any], Any]) -> Any:
 def _opaque(value: Any) -> Opaque:
     if isinstance(value, enum.Enum):
         return Opaque(type(value).__name__, value.name)
+    if inspect.isfunction(value):
+        return Opaque("function", value.__name__ + _numbers_in(value))
     is_named = isinstance(value, (type, np.ufunc)) or inspect.isroutine(value)
     return Opaque(type(value).__name__, getattr(value, "__name__", None) if is_named else None)
+
+
+def _numbers_in(function: Any) -> str:
+    """Tells lambdas apart by the numbers that they were written with, or close over."""
+    found = [*function.__code__.co_consts, *(function.__defaults__ or ())]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # The variable is not set yet.
+            found.append(cell.cell_contents)
+    numbers = [item for item in found if isinstance(item, (int, float))]
+    return f" with {numbers}" if numbers else ""
 
 
 def is_number_type(value: Any) -> bool:

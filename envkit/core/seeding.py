@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from envkit.core.bridge import Bridge
@@ -9,15 +10,21 @@ from envkit.core.episode import EpisodeWrapper
 from envkit.core.record import Origin, arguments_of, record_of, settings_of
 from envkit.core.walking import walk
 from envkit.core.wrapper import EnvironmentWrapper
+from envkit.errors import UnsupportedError
 
 
 def seed_layers(environment: Any, above: Any, seed: int) -> None:
-    """Restarts the generator of every wrapper outside `above`, and of no source."""
+    """Restarts the generator of every wrapper outside `above`."""
     for layer in walk(environment):
         if layer is above:
             return
-        if isinstance(layer, EpisodeWrapper) and not isinstance(layer, Bridge):
-            layer._on_reseed(seed)
+        if isinstance(layer, EpisodeWrapper):
+            if not isinstance(layer, Bridge):
+                layer._on_reseed(seed)
+        elif getattr(type(layer), "reseed", None) not in (None, EnvironmentWrapper.reseed):
+            # Its own `reseed` is the only way in. The source has had this seed already.
+            with contextlib.suppress(UnsupportedError):
+                layer.reseed(seed)
 
 
 def is_unseeded(environment: Any) -> bool:

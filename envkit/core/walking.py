@@ -28,6 +28,11 @@ def walk(environment: Any, through: Sequence[str] = _HOLDERS) -> Iterator[Any]:
         environment = _inside(environment, through)
 
 
+def walk_by_convention(environment: Any) -> Iterator[Any]:
+    """`walk`, without taking an environment's one helper environment for what it wraps."""
+    return walk(environment, list(_HOLDERS))
+
+
 def reachable(environment: Any) -> Iterator[Any]:
     """The part of `walk` whose attributes are forwarded out to `environment`."""
     for layer in walk(environment):
@@ -53,8 +58,8 @@ def _inside(layer: Any, through: Sequence[str]) -> Any:
             and hasattr(kind, "reset")
         ):
             return attributes[name]
-    if through is _HOLDERS and _forwards(layer):
-        # It forwards to something, under a name of its own.
+    if through is _HOLDERS and (_forwards(layer) or dm_env.Environment in type(layer).__mro__):
+        # A wrapper may keep its environment under a name of its own.
         held = [item for item in attributes.values() if isinstance(item, dm_env.Environment)]
         return held[0] if len(held) == 1 else None
     return None

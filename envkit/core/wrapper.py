@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -17,7 +18,7 @@ from envkit.core.snapshots import (
     require_snapshot_of,
     unsaved_names,
 )
-from envkit.core.walking import walk
+from envkit.core.walking import reachable, walk
 from envkit.errors import UnsupportedError, cannot_copy
 from envkit.specs.structure import copy_spec
 
@@ -177,6 +178,21 @@ class EnvironmentWrapper(dm_env.Environment):
         return f"{type(self).__name__}({type(inner).__name__ if plain else repr(inner)})"
 
 
+def why_not_restored(environment: Any, snapshot: object) -> str | None:
+    """The difference of build that `restore` would refuse, if any. Nothing is changed."""
+    for layer in reachable(environment):
+        # A layer with a `restore` of its own may keep anything in its snapshots.
+        if getattr(type(layer), "restore", None) is not EnvironmentWrapper.restore:
+            break
+        try:
+            require_snapshot_of(layer._how_built(), snapshot)
+        except ValueError as error:
+            return str(error)
+        if not isinstance(snapshot := getattr(snapshot, "inner", None), Snapshot):
+            break
+    return None
+
+
 def reseeder(environment: Any) -> Callable[[int], None]:
     """The first `reseed` from `environment` inwards, past other libraries' wrappers that lack it.
 
@@ -186,13 +202,26 @@ def reseeder(environment: Any) -> Callable[[int], None]:
     for layer in walk(environment):
         if (reseed := getattr(layer, "reseed", None)) is not None:
             return reseed
-        held = getattr(layer, "__dict__", {}).values()
-        if any(type(value).__name__ in _GENERATORS for value in held):
+        if _holds_generator(layer):
             break
     else:
         layer = environment
     raise UnsupportedError(
-        f"{type(layer).__name__} cannot reseed. Give it reseed(seed), or load it with envkit.load."
+        f"{type(layer).__name__} cannot reseed. Give it reseed(seed), load it with "
+        "envkit.load, or leave the seed out."
+    )
+
+
+def _holds_generator(item: Any, depth: int = 3) -> bool:
+    """Looks in its attributes and containers, and in no environment inside it."""
+    if type(item).__name__ in _GENERATORS:
+        return True
+    if isinstance(item, (dict, list, tuple)):
+        parts = item.values() if isinstance(item, dict) else item
+    else:
+        parts = () if inspect.ismodule(item) else getattr(item, "__dict__", {}).values()
+    return depth > 0 and any(
+        _holds_generator(part, depth - 1) for part in parts if not hasattr(type(part), "step")
     )
 
 

@@ -35,6 +35,10 @@ class Name(abc.ABC):
     def task(self) -> str | None:
         """The `SUITE:TASK` at the bottom of the stack, where that may be any suite's."""
 
+    def own_seed(self) -> int | None:
+        """The seed that the name itself gives, as a config may."""
+        return None
+
     def build_agent_ready(
         self, seed: int | None, arguments: Mapping[str, Any], concat: bool | None = None
     ) -> Any:
@@ -86,6 +90,10 @@ class _Configured(Name):
 
     def task(self) -> str | None:
         return self.inner.task()
+
+    def own_seed(self) -> int | None:
+        seed = self.config.seed(None)
+        return self.inner.own_seed() if seed is None else seed
 
 
 def is_name(value: object) -> bool:

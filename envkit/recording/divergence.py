@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import pathlib
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from envkit.bridges.adopting import from_factory
 from envkit.core.stack import value_specs
 from envkit.errors import SpecError, UnsupportedError
 from envkit.names.loading import from_config
+from envkit.names.resolver import is_name, resolve
 from envkit.recording import npz
 from envkit.recording.episode import Episode, values_by_row
 from envkit.recording.episodes import Episodes, as_episodes
@@ -124,9 +126,9 @@ def find_divergence(
 
     Args:
         episodes: A folder that `EpisodeRecorder` wrote, or what `load_episodes` returned.
-        environment: A new environment, seeded as the recorded one was; or a function that makes
-            one, which gets each run's seed if it has a `seed` parameter. By default, each run's
-            stack is rebuilt from its config.
+        environment: A new environment, seeded as the recorded one was; or a name or a function
+            that makes one, which gets each run's seed. By default, each run's stack is rebuilt
+            from its config.
         tolerance: How far a float may be from the recorded one.
     """
     tolerance = real_number("find_divergence", "tolerance", tolerance, 0)
@@ -139,6 +141,8 @@ def find_divergence(
     for index, path in enumerate(opened.paths):
         note = npz.inspect(path, opened._max_bytes).note
         runs.setdefault(str(note.get("run")), []).append(index)
+    if is_name(environment):
+        environment = functools.partial(resolve(environment).build, arguments={})
     is_instance = hasattr(environment, "step") and not isinstance(environment, type)
     if is_instance and len(runs) > 1:
         raise ValueError(

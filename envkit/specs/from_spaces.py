@@ -11,6 +11,7 @@ from dm_env.specs import Array, BoundedArray, DiscreteArray
 from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import default_value
+from envkit.specs.images import AXES_OF_SPACE, ImageAxes, with_axes
 from envkit.specs.kinds import OneOf, SpaceArray, TextArray
 from envkit.specs.structure import Constant, Path, Structure
 
@@ -130,7 +131,9 @@ def _box(space: Any, name: str | None, path: Path) -> Codec:
     arguments = (space.shape, space.dtype, space.low, space.high, name)
     # `to_space` takes a plain integer scalar for a Discrete.
     ambiguous = not space.shape and space.dtype.kind in "iu"
-    return Codec(SpaceArray(*arguments, "Box") if ambiguous else BoundedArray(*arguments))
+    leaf = SpaceArray(*arguments, "Box") if ambiguous else BoundedArray(*arguments)
+    axes = ImageAxes(getattr(space, AXES_OF_SPACE, ()))
+    return Codec(with_axes(leaf, axes) if axes.groups and axes.shape == leaf.shape else leaf)
 
 
 def _discrete(space: Any, name: str | None, path: Path) -> Codec:

@@ -1,7 +1,7 @@
 """What the axes of an image mean.
 
-A layer that moves or adds axes marks its spec with them. `image_axes` is the only reader of that
-mark, and holds the only rule for a leaf that has none.
+A layer that moves or adds axes marks its spec with them. `image_axes` answers from that mark,
+and holds the only rule for a leaf that has none.
 """
 
 from __future__ import annotations
@@ -18,11 +18,12 @@ from envkit.specs.structure import Path, Shape
 # "colour" is RGB, "frame" is time with the newest last, and "channel" is planes of unknown meaning.
 # "trail" is planes of older frames, followed by the newest frame's RGB.
 ROLES = ("height", "width", "colour", "frame", "channel", "trail")
+# The attribute in which a Box carries the mark, for a stack that goes out and comes back.
+AXES_OF_SPACE = "envkit_axes"
 Part = tuple[str, int]
 
 _MOST_CHANNELS = 48
 _FEW_CHANNELS = 4
-_SMALLEST_PICTURE = 16
 
 
 class ImageAxes(NamedTuple):
@@ -158,10 +159,13 @@ def _by_shape(shape: Shape) -> ImageAxes | None:
         frame = _by_shape(shape[:3] if last else shape[1:])
         return frame and frame.stacked(shape[3 if last else 0], last, flatten=False)
     count, short, long = shape[0], min(shape[1:]), max(shape[1:])
-    if shape[2] <= _FEW_CHANNELS or count >= short or count > _MOST_CHANNELS:
+    could_be_channels = count < short and count <= max(
+        _FEW_CHANNELS, min(short / 2, _MOST_CHANNELS)
+    )
+    if shape[2] <= _FEW_CHANNELS or not could_be_channels:
         return channels_last(shape)
-    is_picture = count <= _FEW_CHANNELS or short >= _SMALLEST_PICTURE or short == long
-    if is_picture and long <= 4 * short:
+    is_clear = count in (1, 3) or short >= (2 if short == long else 4) * count
+    if is_clear and long <= 4 * short:
         return ImageAxes.of(_planes(count), ("height", shape[1]), ("width", shape[2]))
     return None
 

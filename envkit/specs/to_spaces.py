@@ -12,6 +12,7 @@ from dm_env.specs import Array, BoundedArray, StringArray
 from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, is_integer, is_numeric
+from envkit.specs.images import AXES_OF_SPACE, mark_of
 from envkit.specs.kinds import OneHotArray, OneOf, TextArray
 from envkit.specs.structure import Path, Structure
 
@@ -47,7 +48,10 @@ def _leaf_space(leaf: Array, path: Path) -> Any:
             typed = "dtype" in inspect.signature(spaces.Discrete.__init__).parameters
             extra = {"dtype": leaf.dtype} if typed else {}
             return spaces.Discrete(int(counts), start=int(low), **extra)
-    return spaces.Box(low, high, leaf.shape, leaf.dtype)
+    box = spaces.Box(low, high, leaf.shape, leaf.dtype)
+    if (axes := mark_of(leaf)) is not None:
+        setattr(box, AXES_OF_SPACE, axes.groups)
+    return box
 
 
 def _space(node: Any, path: Path) -> Any:

@@ -13,7 +13,7 @@ from dm_env import StepType
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
 from envkit.core.stack import layer_name, value_specs
-from envkit.core.walking import walk
+from envkit.core.walking import walk_by_convention
 from envkit.errors import SpecError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS
@@ -30,7 +30,7 @@ _MAX_INNER_CALLS = 100_000
 def all_layers(environment: Any) -> list[Any]:
     """As `wrappers.layers`, and through other libraries' wrappers too."""
     found: list[Any] = []
-    for layer in walk(environment):
+    for layer in walk_by_convention(environment):
         if found and (isinstance(found[-1], Bridge) or not isinstance(layer, dm_env.Environment)):
             break
         found.append(layer)

@@ -11,6 +11,7 @@ from dm_env.specs import Array, StringArray
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_float, is_numeric
+from envkit.specs.images import keeping_axes
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
 from envkit.specs.structure import Shape, Structure, is_namedtuple, mapping_like
@@ -72,7 +73,10 @@ def _infer(function: _Function, source_spec: SpecTree) -> SpecTree:
             typed = [source_spec.dtype] if not source_spec.shape else []
         is_mixed = typed and is_numeric(leaf)
         leaves.append(Array(leaf.shape, np.result_type(*set(typed))) if is_mixed else leaf)
-    return structure.unflatten(leaves)
+    # A function that keeps an image's place and shape is taken to keep its axes.
+    before = dict(Structure(source_spec).items())
+    pairs = zip(structure.paths, leaves, strict=True)
+    return structure.unflatten([keeping_axes(before.get(path, leaf), leaf) for path, leaf in pairs])
 
 
 class _Rowwise:

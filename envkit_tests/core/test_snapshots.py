@@ -4,6 +4,7 @@ import json
 import pickle
 import threading
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -59,6 +60,13 @@ def simulated(num_frames):
     return env
 
 
+def odd_member(limit):
+    def member(index):
+        return wrappers.StepLimitWrapper(pendulum(), limit if index else 20)
+
+    return envkit.batch.make(member, 2, seed=limit)
+
+
 def limited_batch(limit):
     return envkit.batch.make("gym:Pendulum-v1", 2, seed=0).wrap(wrappers.StepLimitWrapper, limit)
 
@@ -75,6 +83,9 @@ def limited_batch(limit):
         (lambda n: fakes.ContinuousEnvironment(observation_dim=n), 2, 3, "observation spec"),
         (lambda n: wrappers.StepLimitWrapper(fakes.CountingEnvironment(n)), 5, 9, "episode_length"),
         (lambda n: probes.MemoryProbe(n), 2, 3, "length"),
+        (lambda k: wrappers.MapRewardWrapper(pendulum(), lambda r: r * k), 1, 9, "function"),
+        (lambda g: wrappers.GymWrapper(gymnasium.make("Pendulum-v1", g=g), seed=0), 3, 9, "task"),
+        (odd_member, 5, 9, "step_limit"),
         (limited_batch, 5, 9, "step_limit"),
         (simulated, 2, 3, "num_frames"),
     ],
@@ -110,3 +121,11 @@ def test_a_frozen_normaliser_takes_a_snapshot_of_the_one_that_learns():
     twin.restore(env.snapshot())
     assert twin.frozen
     assert twin.unwrapped.state.tolist() == env.unwrapped.state.tolist()
+
+
+def test_the_same_task_under_another_spelling_takes_the_snapshot():
+    env = pendulum()
+    rollout(env, 3)
+    for twin in (pendulum(g=10.0, render_mode=None), envkit.load("gym:Pendulum")):
+        twin.restore(env.snapshot())
+        assert twin.unwrapped.state.tolist() == env.unwrapped.state.tolist()

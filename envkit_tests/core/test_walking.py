@@ -19,8 +19,15 @@ def through_gymnasium(env):
     return wrappers.GymWrapper(envkit.to_gymnasium(env))
 
 
+class OwnName(Foreign):
+    _env = property(lambda self: self.inner)
+
+    def __init__(self, env):
+        self.inner = env
+
+
 middles = pytest.mark.parametrize(
-    "middle", [Foreign, Forwarding, wrappers.DmEnvWrapper, through_gymnasium]
+    "middle", [Foreign, Forwarding, OwnName, wrappers.DmEnvWrapper, through_gymnasium]
 )
 
 
@@ -74,3 +81,20 @@ def test_layers_still_end_at_a_bridge_or_another_librarys_wrapper():
     for middle in (Forwarding(zeros()), wrappers.DmEnvWrapper(NOISE(zeros()))):
         env = NOISE(middle)
         assert wrappers.layers(env) == [env, middle]
+
+
+def test_a_generator_is_found_in_a_wrappers_containers():
+    middle = Foreign(envkit.load("gym:CartPole-v1"))
+    middle.parts = {"noise": [np.random.default_rng()]}
+    with pytest.raises(envkit.UnsupportedError, match="Foreign cannot reseed"):
+        wrappers.StepLimitWrapper(middle).reseed(0)
+
+
+def test_a_batchs_seed_reaches_a_wrapper_with_a_reseed_of_its_own():
+    class Own(wrappers.EnvironmentWrapper):
+        def reseed(self, seed):
+            self.seed = seed
+            super().reseed(seed)
+
+    with envkit.batch.make(zeros, 1, seed=0, wrappers=[Own, Foreign]) as batch:
+        assert batch.get("_env.seed") == [envkit.batch.member_seed(0, 0)]

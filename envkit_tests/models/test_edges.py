@@ -95,10 +95,10 @@ def test_overflow_and_probabilities_of_ending_are_refused(output, message):
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_an_image_with_channels_first_is_drawn_whole(channels):
-    image = np.zeros((channels, 6, 8), np.uint8)
+    image = np.zeros((channels, 16, 18), np.uint8)
     image[:, 2, 5] = 255
     picture = Panels(specs.BoundedArray(image.shape, np.uint8, 0, 255)).one(image)
-    assert picture.shape == (6, 8, 3)
+    assert picture.shape == (16, 18, 3)
     assert np.argwhere(picture.all(-1)).tolist() == [[2, 5]]
 
 

@@ -153,3 +153,12 @@ def test_a_worker_never_uses_a_built_in_for_a_replacement_that_cannot_travel():
     config = {"environment": TASK, "wrappers": ["sign_reward"]}
     with pytest.raises(envkit.batch.MemberError, match="'sign_reward' cannot be sent"):
         envkit.batch.make(lambda: envkit.from_config(config), 1, "process")
+
+
+def test_a_configs_seed_is_a_batchs_and_a_replay_takes_a_name(tmp_path):
+    name = written(tmp_path / "stack.json", TASK, seed=5)
+    with envkit.batch.make(name, 2) as batch, envkit.batch.make(TASK, 2, seed=5) as twin:
+        assert_same(batch.reset().observation, twin.reset().observation)
+    with envkit.recording.EpisodeRecorder(envkit.load(TASK, 8), tmp_path / "episodes") as env:
+        env.reset(), env.step([0])
+    assert envkit.recording.find_divergence(tmp_path / "episodes", TASK) is None

@@ -13,6 +13,7 @@ from envkit import SpecError, recording, specs, transforms
 from envkit import wrappers as w
 from envkit.media.panels import Panels
 from envkit.media.pictures import ObservationPicture
+from envkit.specs.images import image_axes
 from envkit.testing import fakes
 from envkit_tests.trajectories import assert_same, rollout
 
@@ -39,6 +40,11 @@ LAYOUTS = {
     **{f"{name}, then first": [*rest, w.ChannelsFirstWrapper] for name, rest in STACKS.items()},
     **{f"first, then {name}": [w.ChannelsFirstWrapper, *rest] for name, rest in STACKS.items()},
     "a stack of stacks": [stack(2, -1, True), stack(3, 0, False)],
+    "mapped, out and back": [
+        stack(3, 0, True),
+        lambda env: w.MapObservationWrapper(env, np.copy),
+        lambda env: w.GymWrapper(envkit.to_gymnasium(env)),
+    ],
     "other values": [
         stack(3, 0, True),
         w.MaxPoolWrapper,
@@ -65,7 +71,7 @@ def test_resizing_a_stack_equals_stacking_resized_frames(layout, shape, size):
     after = w.ResizeWrapper(w.wrap_all(source(*shape), LAYOUTS[layout]), size)
     before = w.wrap_all(w.ResizeWrapper(source(*shape), size), LAYOUTS[layout])
     assert_same(last_observation(after), last_observation(before))
-    assert specs.to_json(after.observation_spec()) == specs.to_json(before.observation_spec())
+    assert image_axes(after.observation_spec()) == image_axes(before.observation_spec())
 
 
 @extras
@@ -108,8 +114,8 @@ def test_a_normalised_or_noisy_stack_keeps_its_axes():
     [
         (lambda: w.GrayscaleWrapper(stack(3, -1, False)(source(8, 8))), "expected RGB"),
         (lambda: w.PartialFrameStackingWrapper(w.ChannelsFirstWrapper(source(8, 8, 3))), "last"),
-        (lambda: w.ResizeWrapper(source(5, 9, 26), 4), "channels first or last"),
-        (lambda: ObservationPicture(source(5, 9, 26).observation_spec()), "first or last"),
+        (lambda: w.ResizeWrapper(source(8, 20, 32), 4), "channels first or last"),
+        (lambda: ObservationPicture(source(8, 20, 32).observation_spec()), "first or last"),
     ],
 )
 def test_what_would_be_wrong_or_a_guess_is_refused(wrap, message):
@@ -125,7 +131,9 @@ def test_what_would_be_wrong_or_a_guess_is_refused(wrap, message):
         ((30, 40, 4), (8, 9, 4)),
         ((30, 40, 12), (8, 9, 12)),
         ((4, 30, 40), (4, 8, 9)),
-        ((12, 30, 40), (12, 8, 9)),
+        ((12, 60, 80), (12, 8, 9)),
+        ((20, 40, 32), (8, 9, 32)),
+        ((6, 7, 7), (8, 9, 7)),
         ((4, 30, 40, 3), (4, 8, 9, 3)),
         ((4, 3, 30, 40), (4, 3, 8, 9)),
         ((30, 40, 3, 4), (8, 9, 3, 4)),
@@ -135,9 +143,10 @@ def test_the_rule_for_an_unmarked_image(shape, resized):
     assert transforms.Resize(specs.Array(shape, np.uint8), (8, 9)).spec.shape == resized
 
 
-def test_channels_first_moves_an_open_case_and_leaves_a_done_one():
-    once = transforms.ChannelsFirst(specs.Array((5, 9, 26), np.uint8))
-    assert once.spec.shape == transforms.ChannelsFirst(once.spec).spec.shape == (26, 5, 9)
+@pytest.mark.parametrize("grid", [(5, 9, 26), (17, 21, 26), (4, 5, 16), (6, 7, 7), (8, 20, 32)])
+def test_channels_first_moves_a_grids_many_planes_once(grid):
+    once = transforms.ChannelsFirst(specs.Array(grid, np.uint8))
+    assert once.spec.shape == transforms.ChannelsFirst(once.spec).spec.shape == (grid[2], *grid[:2])
 
 
 def test_the_mark_survives_copies_and_counts_in_no_comparison():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -28,15 +29,16 @@ class Blueprint:
     def build(self, index: int, seed: int) -> Any:
         """Member `index` of the batch with this seed."""
         seed = member_seed(seed, index)
-        member = inner = self._source(index, seed)
-        with closed_on_failure(inner):
+        stack = [self._source(index, seed)]
+        with closed_on_failure(stack[0]):
             for wrapper in self.wrappers:
-                member = wrapper(member)
+                stack.append(member := wrapper(stack[-1]))
                 if not isinstance(member, dm_env.Environment):
                     raise TypeError(f"{wrapper!r} must return a dm_env, got {member!r:.60}.")
-            if self.reseeds:
-                seed_layers(member, inner, seed)
-        return member
+            # From each wrapper in turn, since one may hide what it wraps.
+            for outer, inner in itertools.pairwise(reversed(stack)) if self.reseeds else ():
+                seed_layers(outer, inner, seed)
+        return stack[-1]
 
     def _source(self, index: int, seed: int) -> Any:
         if isinstance(self.source, Name):

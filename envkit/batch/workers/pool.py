@@ -20,6 +20,7 @@ from envkit.batch.seeds import member_seed
 from envkit.batch.step_types import LAST
 from envkit.batch.workers import group
 from envkit.batch.workers.links import Backend, Link, end_all
+from envkit.core.wrapper import why_not_restored
 from envkit.errors import UnsupportedError, cannot_copy
 from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec
@@ -293,6 +294,11 @@ class Pool(SplitBatch, BatchEnvironment):
 
     def _set_state(self, state: Any) -> None:
         snapshots, latest, lost, truncated = state
+        # Every member is asked before any is changed.
+        reasons = self._apply(why_not_restored, np.arange(self._size), lambda i: (snapshots[i],))
+        for index, reason in enumerate(reasons):
+            if reason is not None:
+                raise ValueError(f"Member {index}: {reason}")
         self._call_each("restore", snapshots.__getitem__)
         if self._restarts:
             self._lost, self._truncated = dict(lost), dict(truncated)
