@@ -81,3 +81,9 @@ def suggestion(name: object, known: Iterable[object]) -> str:
         return "There is nothing to choose from."
     shown = ", ".join(map(repr, list(names.values())[:12]))
     return f"Choose from {shown}{', ...' if len(names) > 12 else '.'}"
+
+
+def leading_shape(owner: object, value: Any) -> tuple[int, ...]:
+    """Reads `batch_shape`: sizes, or one size for one axis."""
+    sizes = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return tuple(whole_number(owner, "batch_shape", size, 0) for size in sizes)

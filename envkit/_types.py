@@ -52,6 +52,9 @@ DType: TypeAlias = DTypeLike
 # (height, width), or one number for both.
 ImageSize: TypeAlias = int | Sequence[int]
 
+# Leading batch and time axes: their sizes, or one size for one axis.
+BatchShape: TypeAlias = int | Sequence[int]
+
 # Members of a batch as a caller names them: by indices or by a mask. Once read, they are `Indices`.
 Members: TypeAlias = ArrayLike
 Indices: TypeAlias = np.ndarray[Any, Any]

@@ -69,7 +69,7 @@ class AtariDopamineWrapper(_GymAtari):
         self, environment: Any, max_episode_len: int = 108_000, *, seed: int | None = None
     ) -> None:
         super().__init__(environment, seed=seed)
-        self._counter = StepCounter(whole_number(self, "max_episode_len", max_episode_len))
+        self._limit = whole_number(self, "max_episode_len", max_episode_len)
         spec = self._specs.observations
         if not isinstance(spec, Array) or len(spec.shape) < 2 or spec.shape[2:] not in ((), (1,)):
             raise SpecError(
@@ -82,6 +82,7 @@ class AtariDopamineWrapper(_GymAtari):
         return self._on_step(timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        step_type = StepType.LAST if self._counter.step(timestep.first()) else timestep.step_type
+        self._steps: int = 0 if timestep.first() else self._steps + 1
+        step_type = StepType.LAST if self._steps >= self._limit else timestep.step_type
         frame = timestep.observation.reshape(self._specs.observations.shape)
         return timestep._replace(step_type=step_type, observation=frame)

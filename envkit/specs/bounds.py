@@ -140,8 +140,10 @@ def nearest(spec: SpecTree, number: float = 0) -> ValueTree:
     return map_leaves(of, spec)
 
 
-def default_value(spec: SpecTree) -> ValueTree:
+def default_value(spec: SpecTree, batch_shape: BatchShape = ()) -> ValueTree:
     """Each leaf's `generate_value()`, with the valid number nearest 0 where that is infinite.
+
+    Every leaf gets the leading axes `batch_shape`.
 
     >>> default_value(BoundedArray((2,), float, [-np.inf, 1], np.inf)).tolist()
     [0.0, 1.0]
@@ -153,4 +155,5 @@ def default_value(spec: SpecTree) -> ValueTree:
             return value
         return np.where(np.isfinite(value), value, nearest(leaf)).astype(leaf.dtype)[()]
 
-    return map_leaves(default, spec)
+    value, lead = map_leaves(default, spec), leading_shape("default_value", batch_shape)
+    return map_leaves(lambda _, x: np.broadcast_to(x, lead + x.shape).copy(), value) if lead else value

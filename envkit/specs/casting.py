@@ -29,14 +29,15 @@ class Caster(Constant):
         self._owner, self._field = name_of_owner(owner), field
         numeric = self.dtype.kind in "biuf"
         self._safe = frozenset(d for d in DTYPES if numeric and _needs_no_check(d, self.dtype))
+        self._takes_all = len(self._safe) == len(DTYPES)
 
-    def cast(self, array: LeafValue) -> LeafValue:
+    def cast(self, array: LeafValue, xp: Library = NUMPY) -> LeafValue:
         """`array` in the dtype; itself, if it has that already."""
         if array.dtype is self.dtype:
             return array
-        if array.dtype not in self._safe:
-            self.check_fit(np.asarray(array))
-        return array.astype(self.dtype)
+        if not self._takes_all and (known := xp.peek(array)) is not None and known.dtype not in self._safe:
+            self.check_fit(np.asarray(known))
+        return xp.astype(array, self.dtype)
 
     def check_fit(self, array: LeafValue) -> None:
         """Refuses numbers that the dtype would change by more than rounding a float."""

@@ -91,16 +91,31 @@ class LeafReader(Caster):
             return value if kind is self._own else self._scalar(value)
         return self.in_range(self.read(value, lead))
 
-    def in_range(self, array: LeafValue) -> LeafValue:
+    def in_range(self, array: LeafValue, xp: Library = NUMPY) -> LeafValue:
         """`array`, unless the leaf is an integer one and `array` is outside its bounds."""
-        if self._limits is not None:
+        if self._limits is not None and (known := xp.peek(array)) is not None:
             low, high = self._limits
-            if ((array < low) | (array > high)).any():
+            if ((known < low) | (known > high)).any():
                 raise self.error(
-                    f"expected integers from {brief(low)} to {brief(high)}, got {brief(array)}",
+                    f"expected integers from {brief(low)} to {brief(high)}, got {brief(known)}",
                     "Choose an action within the spec's bounds.",
                 )
         return array
+
+    def read_in(self, xp: Library, value: LeafValue, lead: Shape, action: bool = False) -> LeafValue:
+        """As `read` or `read_action`, into JAX or PyTorch. Values that it cannot see pass."""
+        if not is_foreign(value):
+            return xp.constant((self.read_action if action else self.read)(value, lead))
+        self._require_shape(tuple(value.shape), lead)
+        array = self.cast(xp.constant(value), xp)
+        return self.in_range(array, xp) if action else array
+
+    def _require_shape(self, shape: Shape, lead: Shape) -> None:
+        if shape != lead + self.shape:
+            raise self.error(
+                f"expected shape {lead + self.shape}, got {shape}",
+                "Reshape the value or correct the spec; nothing is broadcast.",
+            )
 
     def read_reward(self, value: LeafValue, lead: Shape = ()) -> LeafValue:
         """As `read`, and an array of size 1 may stand for a scalar."""
@@ -125,11 +140,7 @@ class LeafReader(Caster):
         array = self.as_array(value)
         if is_numeric(self._leaf) and array.dtype.kind not in "biuf":
             array = self._as_numbers(array, value)
-        if array.shape != lead + self.shape:
-            raise self.error(
-                f"expected shape {lead + self.shape}, got {array.shape}",
-                "Reshape the value or correct the spec; nothing is broadcast.",
-            )
+        self._require_shape(array.shape, lead)
         if isinstance(self._leaf, StringArray):
             if not all(isinstance(item, self._leaf.string_type) for item in array.flat):
                 raise self.error(
@@ -180,6 +191,7 @@ class Reader(Constant):
         loose: bool = False,
     ) -> None:
         self.structure = structure = Structure(spec, owner=owner, field=field)
+        self._is_action = field == "action"
         self.leaf_readers = [
             LeafReader(leaf, path, None, copy, owner, field) for path, leaf in structure.items()
         ]
@@ -188,7 +200,7 @@ class Reader(Constant):
             for item in self.leaf_readers
         ]
         # An array of this shape and dtype has nothing to be read into.
-        passes = not copy and field != "action"
+        passes = not copy and not self._is_action
         self._expected = [
             (index, leaf.shape, leaf.dtype if passes and is_numeric(leaf) else None)
             for index, leaf in enumerate(structure.leaves)
@@ -203,6 +215,13 @@ class Reader(Constant):
             if lead or type(leaf) is not _ndarray or leaf.dtype is not dtype or leaf.shape != shape:
                 leaves[index] = self.functions[index](leaf, lead)
         return leaves
+
+    def read_in(self, xp: Library, value: ValueTree, lead: Shape) -> ValueTree:
+        """`read`, into any library."""
+        if xp is NUMPY:
+            return self.read(value, lead)
+        pairs = zip(self.leaf_readers, self.structure.flatten(value), strict=True)
+        return self.structure.unflatten([r.read_in(xp, v, lead, self._is_action) for r, v in pairs])
 
     def _read_tree(self, value: ValueTree, lead: Shape = ()) -> ValueTree:
         return self.structure.unflatten(self.leaves(value, lead))

@@ -15,11 +15,11 @@ from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Constant, ValueFunction, map_leaves
 
 
-def batched(spec: SpecTree, size: int, holding: int | None = None) -> SpecTree:
+def batched(spec: SpecTree, size: int | Shape, holding: int | None = None) -> SpecTree:
     """The spec of `size` values of `spec`, with bounds widened to hold the number `holding`."""
 
     def convert(_: object, leaf: Any) -> Any:
-        shape = (size, *leaf.shape)
+        shape = (size, *leaf.shape) if isinstance(size, int) else size + leaf.shape
         if isinstance(leaf, StringArray):
             return StringArray(shape, leaf.string_type, leaf.name)
         if not isinstance(leaf, BoundedArray):
@@ -120,7 +120,8 @@ class Rows(Constant):
 
     def spread(self, value: ValueTree, mask: Mask) -> ValueTree:
         """A batch with the rows of `value` where `mask` is true, and blanks elsewhere."""
-        result = self.blank(len(mask))
+        rows = (row.repeat(mask.size, 0) for row in self._blank_rows)
+        result = self.unflatten([row.reshape(mask.shape + row.shape[1:]) for row in rows])
         self.put(result, mask, value)
         return result
 

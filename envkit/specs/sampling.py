@@ -113,24 +113,34 @@ def _leaf_sampler(path: Path, leaf: Array) -> Any:
 
 
 class Sampler(Constant):
-    """`sample` for one spec, with everything but the drawing done once."""
+    """`sample` for one spec and one shape of leading axes, with all but the drawing done once."""
 
-    def __init__(self, spec: SpecTree) -> None:
-        self._structure = Structure(spec)
-        self._leaves = [_leaf_sampler(path, leaf) for path, leaf in self._structure.items()]
+    def __init__(self, spec: SpecTree, lead: Shape = ()) -> None:
+        self._structure, self._lead = Structure(spec), lead
+        # A batched spec cannot say that its rows are one-hot, or text of some alphabet.
+        kinds = (OneHotArray, TextArray)
+        self._by_row = bool(lead) and any(isinstance(x, kinds) for x in self._structure.leaves)
+        drawn = Structure(batched(spec, lead)) if lead and not self._by_row else self._structure
+        self._leaves = [_leaf_sampler(path, leaf) for path, leaf in drawn.items()]
 
     def __call__(self, rng: np.random.Generator) -> ValueTree:
-        return self._structure.unflatten([draw(rng) for draw in self._leaves])
+        if not self._by_row:
+            return self._structure.unflatten([draw(rng) for draw in self._leaves])
+        leaves = [np.empty(self._lead + x.shape, x.dtype) for x in self._structure.leaves]
+        for index in np.ndindex(self._lead):
+            for leaf, draw in zip(leaves, self._leaves, strict=True):
+                leaf[(*index, ...)] = draw(rng)
+        return self._structure.unflatten(leaves)
 
 
 def sample(
-    spec: SpecTree, rng: np.random.Generator | np.random.RandomState | int | None = None
+    spec: SpecTree, rng: np.random.Generator | np.random.RandomState | int | None = None, batch_shape: BatchShape = ()
 ) -> ValueTree:
     """Draws a valid, finite value for `spec`, from a generator or a seed.
 
     Bounded elements are uniform. Unbounded floats are standard normal, folded at their bound
     if they have one, and unbounded integers stay within 100 of the valid number nearest 0. A
-    bound of magnitude 1e10 or more counts as none.
+    bound of magnitude 1e10 or more counts as none. Every leaf gets the leading axes `batch_shape`.
 
     >>> from envkit import specs
     >>> int(sample(specs.DiscreteArray(3), 0)) in (0, 1, 2)
@@ -138,4 +148,4 @@ def sample(
     """
     if isinstance(rng, np.random.RandomState):
         rng = int(rng.randint(2**31))
-    return Sampler(spec)(np.random.default_rng(rng))
+    return Sampler(spec, leading_shape("sample", batch_shape))(np.random.default_rng(rng))

@@ -56,10 +56,11 @@ def validate_with(structure: Structure, value: ValueTree) -> None:
         validate_leaf(path, leaf, item)
 
 
-def validate(spec: SpecTree, value: ValueTree) -> ValueTree:
+def validate(spec: SpecTree, value: ValueTree, batch_shape: BatchShape = ()) -> ValueTree:
     """Returns `value` if it fits `spec` in structure, shape, dtype and bounds.
 
-    Nothing is cast. NaN passes, as it does in dm_env; `envkit.check` reports it.
+    Nothing is cast. NaN passes, as it does in dm_env; `envkit.check` reports it. Every leaf must
+    have the leading axes `batch_shape`.
 
     >>> validate({"arm": Array((2,), np.float32)}, {"arm": np.zeros(2)})
     Traceback (most recent call last):
@@ -68,7 +69,11 @@ def validate(spec: SpecTree, value: ValueTree) -> ValueTree:
     Raises:
         SpecError: A `ValueError` that names the first leaf that does not fit.
     """
-    validate_with(Structure(spec), value)
+    structure, lead = Structure(spec), leading_shape("validate", batch_shape)
+    validate_with(Structure(batched(spec, lead)) if lead else structure, value)
+    for (path, leaf), item in zip(structure.items(), structure.flatten(value), strict=True):
+        if lead and isinstance(leaf, OneHotArray) and not is_one_hot(np.asarray(item)):
+            raise SpecError("expected one-hot vectors", "Correct the value or the spec.", path)
     return value
 
 

@@ -9,6 +9,7 @@ from envkit.transforms.images import ChannelsFirst, Downsample, Grayscale, Image
 from envkit.transforms.rescaling import Canonical, ClipToBounds, Tanh, UnitScale
 from envkit.transforms.selection import Filter, Rename, Select
 from envkit.transforms.shapes import Concat, ExpandScalars, Flatten
+from envkit.transforms.stateful import Stateful
 
 __all__ = [
     "Canonical",
@@ -35,6 +36,7 @@ __all__ = [
     "Select",
     "Sign",
     "SinglePrecision",
+    "Stateful",
     "Tanh",
     "Transform",
     "UnitScale",

@@ -17,7 +17,7 @@ from envkit.specs.casting import Caster
 from envkit.specs.structure import Path, Shape
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, read_as_float64
 
-_Function = Callable[[Any], Any]
+_Function = Callable[[Library, LeafValue], LeafValue]
 
 
 class _Elementwise:
@@ -28,9 +28,9 @@ class _Elementwise:
         self._cast = Caster(target.dtype, path).cast
         self._rounds = not is_float(target)
 
-    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
-        result = self._function(value)
-        return self._cast(np.rint(result) if self._rounds else result)
+    def compute(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        result = self._function(xp, value)
+        return self._cast(xp.round(result) if self._rounds else result, xp)
 
 
 def _map(function: _Function, source: Array, target: Array, path: Path) -> LeafMap:
@@ -45,7 +45,7 @@ def _plan(
         raise SpecError(f"expected numbers, got dtype {leaf.dtype}", "Drop the leaf.", path)
     dtype = leaf.dtype if is_float(leaf) or whole else np.dtype(np.float64)
     with np.errstate(over="ignore"):
-        ends = [function(bound) for bound in bounds(leaf, np.float64)]
+        ends = [function(NUMPY, bound) for bound in bounds(leaf, np.float64)]
     low, high = np.minimum(*ends), np.maximum(*ends)
     spec = bounded(leaf.shape, dtype, low, high, leaf.name)
     if not isinstance(leaf, BoundedArray) and np.isinf(low).all() and np.isinf(high).all():
@@ -57,12 +57,20 @@ def _plan(
     )
 
 
-def _divide(scale: float, value: LeafValue) -> LeafValue:
+def _multiply(scale: float, xp: Library, value: LeafValue) -> LeafValue:
+    return scale * value
+
+
+def _divide(scale: float, xp: Library, value: LeafValue) -> LeafValue:
     return value / scale
 
 
-def _clip(low: float, high: float, value: LeafValue) -> LeafValue:
-    return np.minimum(np.maximum(value, low), high)
+def _sign(xp: Library, value: LeafValue) -> LeafValue:
+    return xp.sign(value)
+
+
+def _clip(low: float, high: float, xp: Library, value: LeafValue) -> LeafValue:
+    return xp.minimum(xp.maximum(value, np.float64(low)), np.float64(high))
 
 
 class Scale(Leafwise):
@@ -72,7 +80,7 @@ class Scale(Leafwise):
         scale = real_number(self, "scale", scale)
         if scale == 0:
             raise ValueError("Scale: scale must not be 0; to silence a value, clip it to [0, 0].")
-        multiply, divide = functools.partial(np.multiply, scale), functools.partial(_divide, scale)
+        multiply, divide = functools.partial(_multiply, scale), functools.partial(_divide, scale)
         super().__init__(spec, functools.partial(_plan, multiply, divide, False))
 
 
@@ -90,4 +98,4 @@ class Sign(Leafwise):
     """Keeps only the sign: -1, 0 or 1, in the same dtype."""
 
     def __init__(self, spec: SpecTree) -> None:
-        super().__init__(spec, functools.partial(_plan, np.sign, None, True))
+        super().__init__(spec, functools.partial(_plan, _sign, None, True))

@@ -30,12 +30,36 @@ class Transform(Constant):
         self._target = Structure(spec)
 
     def __call__(self, value: ValueTree) -> ValueTree:
-        """Transforms one value, or many along leading batch and time axes."""
-        return self.apply(value, _leading_axes(self._source, value))
+        """Transforms one value, or many along leading batch and time axes.
+
+        envkit's own transforms give JAX arrays for JAX arrays, and tensors for PyTorch tensors.
+        """
+        return self._either_way("apply", self._source, value)
 
     def inverse(self, value: ValueTree) -> ValueTree:
         """Takes one value, or many along leading axes, back to `source_spec`."""
-        return self.invert(value, _leading_axes(self._target, value))
+        return self._either_way("invert", self._target, value)
+
+    def _either_way(self, way: str, structure: Structure, value: ValueTree) -> ValueTree:
+        lead, xp = leading_axes(structure, value), NUMPY
+        if _is_ours(self, way):
+            try:
+                xp = library_among(structure.flatten(value))
+            except MissingExtraError as error:
+                warnings.warn(f"The result is NumPy's. {error}", stacklevel=3)
+        return run_in(xp, self, way, value, lead)
+
+    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+        """`apply` or `invert` in JAX or PyTorch. By default they work in NumPy, where they can."""
+        function, name = getattr(self, way), type(self).__name__
+        if (known := to_numpy(value)) is not None:
+            return xp.from_numpy(function(known, lead))
+        try:
+            return xp.from_numpy(function(value, lead))
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            raise untraceable(name, f"its {way} raised {type(error).__name__}") from error
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         """The function itself. Every leaf must have the leading axes `lead`."""
@@ -49,15 +73,35 @@ class Transform(Constant):
         return f"<{type(self).__name__}>"
 
 
-def _leading_axes(structure: Structure, value: ValueTree) -> Shape:
+def leading_axes(structure: Structure, value: ValueTree) -> Shape:
     leaves = structure.flatten(value)
     if not leaves:
         return ()
-    shape = np.shape(leaves[0])
+    shape = leaves[0].shape if is_foreign(leaves[0]) else np.shape(leaves[0])
     return tuple(shape[: max(len(shape) - len(structure.leaves[0].shape), 0)])
 
 
-class Identity(Transform):
+def _is_ours(transform: Transform, way: str) -> bool:
+    """Whether the method is envkit's own, which a subclass may have replaced."""
+    return getattr(type(transform), way).__module__.startswith("envkit.")
+
+
+def run_in(xp: Library, transform: Transform, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+    """The transform's "apply" or "invert", on the arrays of any library."""
+    if xp is NUMPY:
+        return getattr(transform, way)(value, lead)
+    portable = type(transform)._in if _is_ours(transform, way) else Transform._in
+    return portable(transform, xp, way, value, lead)
+
+
+class Rearranging(Transform):
+    """Base of transforms that only move leaves about, and so suit every library as they are."""
+
+    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+        return getattr(self, way)(value, lead)
+
+
+class Identity(Rearranging):
     """Changes nothing."""
 
     def __init__(self, spec: SpecTree) -> None:
@@ -96,6 +140,11 @@ class Chain(Transform):
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         for part in reversed(self.parts):
             value = part.invert(value, lead)
+        return value
+
+    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+        for part in self.parts if way == "apply" else reversed(self.parts):
+            value = run_in(xp, part, way, value, lead)
         return value
 
     def __repr__(self) -> str:

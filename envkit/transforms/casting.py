@@ -27,12 +27,13 @@ class _ClampedReturn:
         # Stands in for the clamped elements, whose own values may not fit the dtype.
         self._inside = np.asarray(nearest(source), np.float64)
 
-    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
-        below = (value <= self._low) & (value >= self._outer_low)
-        above = (value >= self._high) & (value <= self._outer_high)
-        rest = self._source.cast(np.where(below | above, self._inside, value))
-        rest = self._source.in_range(rest)
-        return np.where(below, self._exact[0], np.where(above, self._exact[1], rest))[()]
+    def compute(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        low, high = map(xp.constant, xp.inward(self._low, self._high))
+        below = (value <= low) & (value >= xp.constant(self._outer_low))
+        above = (value >= high) & (value <= xp.constant(self._outer_high))
+        rest = self._source.cast(xp.where(below | above, self._inside, value), xp)
+        least, most = xp.inward(*self._exact)
+        return xp.where(below, least, xp.where(above, most, self._source.in_range(rest, xp)))[()]
 
 
 def _way_back(path: Path, source: Array, target: Array) -> LeafMap:

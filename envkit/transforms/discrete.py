@@ -51,18 +51,19 @@ class _OneHot:
             LeafMap(self._vector.read, self._to_index),
         )
 
-    def _to_vector(self, index: LeafValue, lead: Shape) -> LeafValue:
-        return (index[..., None] == self._values).astype(np.float32)
+    def _to_vector(self, index: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        return xp.astype(index[..., None] == xp.constant(self._values), np.float32)
 
-    def _to_index(self, vector: LeafValue, lead: Shape) -> LeafValue:
-        if self._strict and not is_one_hot(vector):
+    def _to_index(self, vector: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        known = xp.peek(vector)
+        if known is not None and self._strict and not is_one_hot(known):
             raise self._vector.error(
-                f"expected a one-hot vector, got {brief(vector)}",
+                f"expected a one-hot vector, got {brief(known)}",
                 "Set one element to 1 and the rest to 0, or pass strict=False for the argmax.",
             )
-        if np.isnan(vector).any():
+        if known is not None and np.isnan(known).any():
             raise self._vector.error("NaN has no argmax", "Find where the agent makes it.")
-        return self._values[vector.argmax(axis=-1)]
+        return xp.constant(self._values)[xp.argmax(vector, axis=-1)]
 
 
 def _is_index(leaf: Array) -> bool:
@@ -117,22 +118,23 @@ class _Grid:
             LeafMap(self._index.read_action, self._to_point),
         )
 
-    def _to_index(self, point: LeafValue, lead: Shape) -> LeafValue:
+    def _to_index(self, point: LeafValue, lead: Shape, xp: Library) -> LeafValue:
         span = np.where(self._high > self._low, self._high - self._low, 1.0)
-        steps = np.rint((point - self._low) / span * (self._bins - 1))
-        steps = np.clip(steps, 0, self._bins - 1)
+        steps = xp.round((point - xp.constant(self._low)) / xp.constant(span) * (self._bins - 1))
+        steps = self._index.cast(xp.clip(steps, 0, self._bins - 1), xp)
         if self._joint:
-            steps = np.reshape(steps, (*lead, self._weights.size)) @ self._weights
-        return self._index.cast(steps)
+            digits = steps.reshape((*lead, self._weights.size))
+            steps = self._index.cast(xp.sum(digits * xp.constant(self._weights), axis=-1), xp)
+        return steps
 
-    def _to_point(self, steps: LeafValue, lead: Shape) -> LeafValue:
+    def _to_point(self, steps: LeafValue, lead: Shape, xp: Library) -> LeafValue:
         if self._joint:
-            steps = (steps[..., None] // self._weights % self._bins).reshape(
+            steps = (steps[..., None] // xp.constant(self._weights) % self._bins).reshape(
                 lead + self._leaf.shape
             )
-        share = steps / (self._bins - 1)
-        point = np.clip(self._low * (1 - share) + self._high * share, self._low, self._high)
-        return point.astype(self._leaf.dtype)
+        share = xp.astype(steps, np.float64) / (self._bins - 1)
+        point = xp.constant(self._low) * (1 - share) + xp.constant(self._high) * share
+        return xp.astype(xp.clip(point, *xp.inward(self._low, self._high)), self._leaf.dtype)
 
 
 class Discretize(Leafwise):
@@ -179,7 +181,12 @@ class Buttons(Transform):
             raise SpecError("no combinations were given", "Give some, such as ['LEFT', 'DOWN+B'].")
         super().__init__(spec, DiscreteArray(len(rows), name=spec.name))
         self._table = np.array(rows, spec.dtype)
-        self._read = LeafReader(self.spec).read_action
+        self._index = Reader(self.spec, field="action")
 
-    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
-        return self._table.take(self._read(value, lead), 0)
+    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
+        return self._in(NUMPY, "invert", value, lead)
+
+    def _in(self, xp: Library, way: str, value: LeafValue, lead: Shape) -> LeafValue:
+        if way == "apply":
+            return self.apply(value, lead)
+        return xp.copy(xp.constant(self._table)[self._index.read_in(xp, value, lead)])

@@ -14,7 +14,7 @@ from envkit.specs.structure import Constant, copy_spec, mapping_like
 class Extension(Constant):
     """Adds the keys of `extra` to an observation. One that is not a dict moves under `under`.
 
-    Its errors name `owner`.
+    Its errors name `owner`, if that is not "".
     """
 
     def __init__(
@@ -27,11 +27,15 @@ class Extension(Constant):
             if key in self._model:
                 raise SpecError(
                     f"already has the key {key!r}", "Move it with RenameObservationWrapper first."
-                ).within(owner, "observation")
+                ).within(self._owner, "observation")
         self.spec = mapping_like(self._model, {**self._model, **extra})
         self._read = Reader(dict(extra), owner, "observation", copy=True, loose=True).read
 
     def __call__(self, timestep: TimeStep, extra: Mapping[str, Any]) -> TimeStep:
+        return self.adding(timestep, self._read(extra, ()))
+
+    def adding(self, timestep: TimeStep, extra: Mapping[str, Any]) -> TimeStep:
+        """The same, for values that need no reading."""
         observation = timestep.observation
         if self._under is not None:
             observation = {self._under: observation}
@@ -39,5 +43,5 @@ class Extension(Constant):
             raise SpecError(
                 f"expected a mapping, got {type(observation).__name__}", "Correct the spec."
             ).within(self._owner, "observation")
-        extended = mapping_like(self._model, {**observation, **self._read(extra, ())})
+        extended = mapping_like(self._model, {**observation, **extra})
         return timestep._replace(observation=extended)

@@ -1,81 +1,49 @@
-"""Keeps the last few frames of a leaf, for one environment or a batch."""
+"""Stacks the last few frames of each leaf."""
 
 from __future__ import annotations
 
-import copy
-import math
-from typing import Any
-
-import numpy as np
-from dm_env.specs import Array, BoundedArray, StringArray
-
-from envkit._arguments import one_of, whole_number
-from envkit._types import LeafValue, Mask, Padding, StackAxis
-from envkit.errors import SpecError
-from envkit.specs.bounds import bounded, bounds, with_zero
-from envkit.specs.images import image_axes, with_axes
-from envkit.specs.structure import Path, Shape
 
 MAX_FRAMES = 100_000
-_MAX_BYTES = 2**31
+MAX_BYTES = 2**31
 
 
-class FrameBuffer:
-    """Stacks the frames of one leaf, oldest first. It trusts them to be arrays of one shape.
+class Frames(Constant):
+    """How frames are stacked, oldest first. Arguments are as for `FrameStackingWrapper`.
 
-    The arguments are those of `FrameStackingWrapper`, and `owner` is named if one is wrong.
-
-    Attributes:
-        frames: The stack itself, not flattened; None before the first frame.
+    `owner` is named if one is wrong.
     """
 
-    def __init__(
-        self, owner: object, num_frames: int, flatten: bool, padding: Padding, axis: StackAxis
-    ) -> None:
+    def __init__(self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int) -> None:
         self.num_frames = whole_number(owner, "num_frames", num_frames, 1, MAX_FRAMES)
         self._flatten = bool(flatten)
         self._repeats = one_of(owner, "padding", padding, ("zero", "repeat")) == "repeat"
         self._last = one_of(owner, "axis", axis, (-1, 0)) == -1
-        self.frames: Any = None
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> FrameBuffer:
-        # Only the frames change, and a planner copies them for every rollout.
-        twin = object.__new__(FrameBuffer)
-        vars(twin).update(vars(self), frames=copy.copy(self.frames))
-        return twin
+    def empty(self, leaf: Array, lead: Shape) -> LeafValue:
+        """The frames before an episode's start, not flattened."""
+        axis = len(lead) + len(leaf.shape) * self._last
+        return np.expand_dims(blank(leaf, lead), axis).repeat(self.num_frames, axis)
 
-    def clear(self) -> None:
-        self.frames = None
+    def advanced(self, xp: Library, frames: LeafValue, frame: LeafValue, first: Any, rank: int) -> LeafValue:
+        """`frames`, which it may write to, with one more. A frame has `rank` axes."""
+        after = 0 if self._last else rank
+        if self._repeats and xp.may_hold(first):
+            frames = xp.put_rows(frames, first, xp.expand_dims(frame, axis=-1 - after))
+        return xp.shifted(frames, frame, after)
 
-    def push(self, frame: LeafValue, first: Mask | None = None) -> LeafValue:
-        """Adds a frame, and returns the stack as a new array.
-
-        For a batch, `frame` has a leading axis, and the mask `first` marks the rows whose episode
-        begins with it.
-        """
-        frames = self.frames
-        if frames is None:
-            frames = self._begin(frame, 0 if first is None else 1)
-        elif self._shift:
-            # One flat move ages every frame; what it smears lands in the newest slot.
-            flat = frames.reshape(-1)
-            flat[self._older] = flat[self._newer]
-            if first is not None and first.any():
-                frames[first] = self._padding(frame[first])
-        frames[self._newest] = frame
-        return frames.reshape(self._shape).copy() if self._flatten else frames.copy()
-
-    def restart(self, rows: Any, frame: LeafValue) -> LeafValue:
-        """Begins an episode in these rows of a batch, and returns their stacks. No other ages."""
-        frames = self._padding(frame)
-        frames[self._newest] = frame
-        self.frames[rows] = frames
-        return frames.reshape(len(frame), *self._shape[1:])
+    def push(self, xp: Library, frames: LeafValue, frame: LeafValue, first: Any, rank: int) -> tuple[LeafValue, LeafValue]:
+        """`advanced`, and a copy of the result as the stack."""
+        frames = self.advanced(xp, frames, frame, first, rank)
+        if not (self._flatten and rank):
+            return frames, xp.copy(frames)
+        lead = frame.ndim - rank
+        shape = (*frame.shape[:lead], *self._stacked_shape(tuple(frame.shape[lead:])))
+        return frames, xp.copy(frames.reshape(shape))
 
     def spec(self, leaf: Array, path: Path = ()) -> Array:
         """The spec of the stacks of frames of `leaf`."""
         count, shape = self.num_frames, self._stacked_shape(leaf.shape)
-        if math.prod(shape) * leaf.dtype.itemsize > _MAX_BYTES:
+        if math.prod(shape) * leaf.dtype.itemsize > MAX_BYTES:
             raise SpecError(
                 f"{count} frames of shape {leaf.shape} take over 2 GiB",
                 "Stack fewer or smaller frames.",
@@ -109,19 +77,51 @@ class FrameBuffer:
             )
         return (*shape, count) if self._last else (count, *shape)
 
-    def _begin(self, frame: LeafValue, batch_axes: int) -> LeafValue:
-        self._axis = axis = frame.ndim if self._last else batch_axes
-        self._shift: int = math.prod(frame.shape[axis:])
-        self._older, self._newer = slice(-self._shift), slice(self._shift, None)
-        self._newest = (*[slice(None)] * axis, -1, ...)
-        self._shape = frame.shape[:batch_axes] + self._stacked_shape(frame.shape[batch_axes:])
-        self.frames = self._padding(frame)
-        return self.frames
 
-    def _padding(self, frame: LeafValue) -> LeafValue:
-        if not self._repeats:
-            is_text = frame.dtype == object and frame.size
-            blank = type(frame.flat[0])() if is_text else 0
-            shape = (*frame.shape[: self._axis], self.num_frames, *frame.shape[self._axis :])
-            return np.full(shape, blank, frame.dtype)
-        return np.expand_dims(frame, self._axis).repeat(self.num_frames, self._axis)
+class FrameStack(OnField):
+    """Stacks every leaf of the observation."""
+
+    def __init__(self, spec: EnvironmentSpec, frames: Frames) -> None:
+        structure = Structure(spec.observations)
+        stacks = [frames.spec(leaf, path) for path, leaf in structure.items()]
+        super().__init__(spec, "observation", structure.unflatten(stacks))
+        self._frames = frames
+        self._ranks = [(index, len(leaf.shape)) for index, leaf in enumerate(structure.leaves)]
+
+    def init(self, batch_shape: Shape) -> dict[str, Any]:
+        return {"frames": [self._frames.empty(leaf, batch_shape) for leaf in self.structure.leaves]}
+
+    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
+        held, first = state["frames"], step_type == FIRST
+        for index, rank in self._ranks:
+            held[index], leaves[index] = self._frames.push(xp, held[index], leaves[index], first, rank)
+
+
+class FrameBuffer:
+    """`Frames` with its own state, for code that is handed NumPy frames one by one, and no spec.
+
+    Attributes:
+        frames: The frames, not flattened; None before the first.
+    """
+
+    def __init__(self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int) -> None:
+        self.stacking = Frames(owner, num_frames, flatten, padding, axis)
+        self.frames: Any = None
+
+    def clear(self) -> None:
+        self.frames = None
+
+    def push(self, frame: LeafValue, first: Any = None) -> LeafValue:
+        """Adds a frame, and returns the stack. For a batch, `first` marks the rows that begin."""
+        rank = frame.ndim - (first is not None)
+        if self.frames is None or (first is not None and first.any()):
+            shape, is_text = frame.shape[frame.ndim - rank :], frame.dtype == object and frame.size
+            leaf = StringArray(shape, type(frame.flat[0])) if is_text else Array(shape, frame.dtype)
+            if self.frames is None:
+                self.frames = self.stacking.empty(leaf, frame.shape[: frame.ndim - rank])
+                first = True
+            else:
+                self.frames[first] = self.stacking.empty(leaf, ())
+        first = False if first is None else first
+        self.frames, stack = self.stacking.push(NUMPY, self.frames, frame, first, rank)
+        return stack

@@ -131,3 +131,9 @@ class Map(Transform):
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return (self._backward or super().invert)(value, lead)
+
+
+    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+        if to_numpy(value) is None:
+            raise untraceable("Map", "its function is NumPy's")
+        return super()._in(xp, way, value, lead)

@@ -106,10 +106,14 @@ class _Blend:
     def _ordered(self, axes: ImageAxes) -> list[int]:
         return sorted(range(len(axes.roles)), key=lambda i: self.rank.get(axes.roles[i], 0))
 
-    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
+    def compute(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        if xp is not NUMPY:
+            if (known := xp.peek(value)) is None:
+                raise untraceable(type(self).__name__.strip("_"), "it needs OpenCV or Pillow")
+            return xp.constant(self.compute(known.astype(self._spec.dtype), lead, NUMPY))
         if lead:
             images = value.reshape(math.prod(lead), *value.shape[len(lead) :])
-            results = np.array([self.compute(image, ()) for image in images], self._spec.dtype)
+            results = np.array([self.compute(image, (), xp) for image in images], self._spec.dtype)
             return results.reshape(lead + self._spec.shape)
         result = self.blend(np.ascontiguousarray(value.reshape(self._sizes).transpose(self._order)))
         result = np.ascontiguousarray(result.reshape(self._blended).transpose(self._back))
@@ -189,7 +193,7 @@ class Downsample(_Images):
         super().__init__(spec, keys, plan)
 
 
-class _Grey(_Blend):
+class _Grayscale(_Blend):
     rank = {"colour": 1}
 
     def blend(self, image: LeafValue) -> LeafValue:
@@ -217,7 +221,7 @@ class Grayscale(_Images):
                     path,
                 )
             dtypes = ("uint8", "uint16", "float32", "float64")
-            grey = _Grey(path, leaf, axes.greyed(bool(keep_channel)), dtypes)
+            grey = _Grayscale(path, leaf, axes.greyed(bool(keep_channel)), dtypes)
             require("cv2", "images")
             return grey.plan
 
@@ -233,7 +237,7 @@ class _MoveChannels:
             groups, is_side = [*groups, (("channel", 1),)], [*is_side, False]
         self._order = sorted(range(len(groups)), key=is_side.__getitem__)
         self._shape, self._full = leaf.shape, ImageAxes(tuple(groups)).shape
-        low, high = (self._apply(bound, ()) for bound in bounds(leaf))
+        low, high = (self._apply(bound, (), NUMPY) for bound in bounds(leaf))
         axes = ImageAxes(tuple(groups[index] for index in self._order))
         spec = with_axes(rebuilt(leaf, axes.shape, leaf.dtype, low, high), axes)
         self.plan = LeafPlan(
@@ -242,16 +246,16 @@ class _MoveChannels:
             LeafMap(LeafReader(spec, path).read, self._invert),
         )
 
-    def _apply(self, value: LeafValue, lead: Shape) -> LeafValue:
-        return _transposed(value.reshape(lead + self._full), self._order, len(lead))
+    def _apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        return _transposed(xp, value.reshape(lead + self._full), self._order, len(lead))
 
-    def _invert(self, value: LeafValue, lead: Shape) -> LeafValue:
+    def _invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
         back = np.argsort(self._order).tolist()
-        return _transposed(value, back, len(lead)).reshape(lead + self._shape)
+        return _transposed(xp, value, back, len(lead)).reshape(lead + self._shape)
 
 
-def _transposed(value: LeafValue, order: list[int], skipped: int) -> LeafValue:
-    return np.ascontiguousarray(value.transpose([*range(skipped), *(skipped + i for i in order)]))
+def _transposed(xp: Library, value: LeafValue, order: list[int], skipped: int) -> LeafValue:
+    return xp.permute_dims(value, (*range(skipped), *(skipped + axis for axis in order)))
 
 
 class ChannelsFirst(_Images):
@@ -274,7 +278,7 @@ class _Fraction:
             raise SpecError(problem, "Use ScaleObservationWrapper for other dtypes.", path)
         self._full = dtype.type(255)
         self._source = LeafReader(leaf, path)
-        low, high = (self._apply(bound, ()) for bound in bounds(leaf))
+        low, high = (self._apply(bound, (), NUMPY) for bound in bounds(leaf))
         spec = bounded(leaf.shape, dtype, low, high, leaf.name)
         self.plan = LeafPlan(
             spec,
@@ -282,11 +286,11 @@ class _Fraction:
             LeafMap(LeafReader(spec, path).read, self._invert),
         )
 
-    def _apply(self, value: LeafValue, lead: Shape) -> LeafValue:
-        return np.divide(value, self._full, dtype=self._full.dtype)
+    def _apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        return xp.astype(value, self._full.dtype) / xp.constant(self._full)
 
-    def _invert(self, value: LeafValue, lead: Shape) -> LeafValue:
-        return self._source.cast(np.rint(value * self._full))
+    def _invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        return self._source.cast(xp.round(value * xp.constant(self._full)), xp)
 
 
 class ImageToFloat(Leafwise):

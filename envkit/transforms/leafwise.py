@@ -19,25 +19,32 @@ class LeafMap(NamedTuple):
     """One leaf's way through a transform. Both functions must pickle.
 
     Attributes:
-        read: Checks a loose value, and gives it in the dtype that the arithmetic works in.
-        compute: The arithmetic, which trusts its input. None where the cast is all there is.
+        read: A `LeafReader`'s. It checks a loose value, and gives it in the dtype that the arithmetic works in.
+        compute: The arithmetic, a function of (value, lead, library) that trusts its input. None
+            where the cast is all there is.
     """
 
     read: ValueFunction
-    compute: ValueFunction | None = None
+    compute: Callable[..., LeafValue] | None = None
 
     def function(self) -> ValueFunction:
         """Both, one after the other."""
         return self.read if self.compute is None else _InTurn(self.read, self.compute).call
 
+    def run_in(self, xp: Library, value: LeafValue, lead: Shape) -> LeafValue:
+        """Both, in JAX or PyTorch."""
+        read: Any = self.read
+        array = read.__self__.read_in(xp, value, lead, read.__func__ is LeafReader.read_action)
+        return array if self.compute is None else self.compute(array, lead, xp)
+
 
 class _InTurn:
-    def __init__(self, read: ValueFunction, compute: ValueFunction) -> None:
+    def __init__(self, read: ValueFunction, compute: Callable[..., LeafValue]) -> None:
         self._read, self._compute = read, compute
 
     def call(self, value: LeafValue, lead: Shape) -> LeafValue:
         read, compute = self._read, self._compute
-        return compute(read(value, lead), lead)
+        return compute(read(value, lead), lead, NUMPY)
 
 
 class LeafPlan(NamedTuple):
@@ -89,6 +96,7 @@ class Leafwise(Transform):
                 if item.invert is not None:
                     backward[index] = item.invert
         super().__init__(spec, structure.unflatten(leaves))
+        self._maps = {"apply": forward, "invert": backward}
         self._forward = _joined(structure, forward)
         self._backward = _joined(structure, backward) if len(backward) == len(forward) else None
         # Unless a subclass has its own methods, a step is spared the call that they would cost.
@@ -102,3 +110,12 @@ class Leafwise(Transform):
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return (self._backward or super().invert)(value, lead)
+
+
+    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+        if way == "invert" and self._backward is None:
+            return super().invert(value, lead)
+        leaves = self._source.flatten(value)
+        for index, item in self._maps[way].items():
+            leaves[index] = item.run_in(xp, leaves[index], lead)
+        return self._source.unflatten(leaves)

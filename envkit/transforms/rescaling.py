@@ -22,17 +22,13 @@ from envkit.specs.structure import Path, Shape
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64
 from envkit.transforms.selection import chosen_paths
 
-# The ufunc behind `np.clip`, which on a few elements takes a sixth of that function's time.
-_UFUNCS = sys.modules.get("numpy._core.umath") or sys.modules.get("numpy.core.umath")
-_clip = getattr(_UFUNCS, "clip", np.clip)
-_add, _multiply = np.add, np.multiply
 
 
 class _Rescale:
     """Maps a leaf's bounded elements to [start, 1], in float64. The others pass through."""
 
     def __init__(self, path: Path, leaf: Array, start: float, clip: bool) -> None:
-        low, high = self._low, self._high = bounds(leaf, np.float64)
+        low, high = self._bounds = bounds(leaf, np.float64)
         self._mask = mask = bounded_elements(leaf)
         self._clip = clip
         self._cast = Caster(leaf.dtype, path).cast
@@ -58,20 +54,25 @@ class _Rescale:
         read = read_as_float64(path, leaf)
         self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
 
-    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
-        scaled = (value - self._origin) / self._span * self._width + self._start
-        return np.where(self._mask, scaled, value).astype(self.spec.dtype)[()]
+    def apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        origin, span, low, high = map(xp.constant, (self._origin, self._span, *self._bounds))
+        scaled = (value - origin) / span * self._width + self._start
+        if not xp.is_wide:  # In float32, a value on its bound may land just past the new one.
+            scaled = xp.where((value >= low) & (value <= high), xp.clip(scaled, *self._outer), scaled)
+        return xp.astype(xp.where(self._mask, scaled, value), self.spec.dtype)[()]
 
-    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
-        result = _add(_multiply(value, self._scale), self._offset)
+    def invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        result = xp.add(xp.multiply(value, self._scale), self._offset)
+        low, high = self._bounds if xp.is_wide else xp.inward(*self._bounds)
         if self._clip:
-            result = _clip(result, self._low, self._high)
-        elif not self._exact:
-            valid = (value >= self._outer[0]) & (value <= self._outer[1])
-            result = np.where(valid, _clip(result, self._low, self._high), result)
+            result = xp.clip(result, low, high)
+        elif not (self._exact and xp.is_wide):
+            least, most = map(xp.constant, self._outer)
+            valid = (value >= least) & (value <= most)
+            result = xp.where(valid, xp.clip(result, low, high), result)
         if self._is_wide:
             return result
-        return self._cast(result if self._is_float else np.rint(result))
+        return self._cast(result if self._is_float else xp.round(result), xp)
 
 
 class _Tanh:
@@ -86,13 +87,13 @@ class _Tanh:
         read = read_as_float64(path, leaf)
         self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
 
-    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
-        value = self._rescale.apply(value, lead)
+    def apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        value = self._rescale.apply(value, lead, xp)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self._mask, np.arctanh(value), value)[()]
+            return xp.where(self._mask, xp.atanh(value), value)[()]
 
-    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
-        return self._rescale.invert(np.where(self._mask, np.tanh(value), value), lead)
+    def invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        return self._rescale.invert(xp.where(self._mask, xp.tanh(value), value), lead, xp)
 
 
 def _has_range(leaf: Array) -> bool:
@@ -135,8 +136,9 @@ class _Clamp:
         self._cast = Caster(leaf.dtype, path).cast
         self._low, self._high = bounds(leaf, np.float64)
 
-    def compute(self, value: LeafValue, lead: Shape) -> LeafValue:
-        return self._cast(np.minimum(np.maximum(value, self._low), self._high))
+    def compute(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        low, high = xp.inward(self._low, self._high)
+        return self._cast(xp.minimum(xp.maximum(value, low), high), xp)
 
 
 class ClipToBounds(Leafwise):

@@ -61,7 +61,7 @@ def _prune(node: Any, path: Path, chosen: set[Path]) -> Any:
     return mapping_like(node, kept) if isinstance(node, Mapping) else kept
 
 
-class Filter(Transform):
+class Filter(Rearranging):
     """Keeps the leaves under `keys`: top-level keys, or paths such as `arm/angle`."""
 
     def __init__(self, spec: SpecTree, keys: Iterable[Any]) -> None:
@@ -84,7 +84,7 @@ def _require_keys(spec: SpecTree, keys: Iterable[Any]) -> None:
             raise SpecError(f"there is no key {key!r}", suggestion(key, spec))
 
 
-class Rename(Transform):
+class Rename(Rearranging):
     """Renames top-level keys by a mapping from old to new."""
 
     def __init__(self, spec: SpecTree, names: Mapping[Any, Any]) -> None:
@@ -125,11 +125,16 @@ class Select(Transform):
         validate(spec, self._defaults)
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
-        return self._reader.read(value, lead)[self._key]
+        return self._in(NUMPY, "apply", value, lead)
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
+        return self._in(NUMPY, "invert", value, lead)
+
+    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+        if way == "apply":
+            return self._reader.read_in(xp, value, lead)[self._key]
         fills = [
             np.array(np.broadcast_to(leaf, lead + np.shape(leaf)))
             for leaf in self._source.flatten(self._defaults)
         ]
-        return self._reader.read({**self._source.unflatten(fills), self._key: value}, lead)
+        return self._reader.read_in(xp, {**self._source.unflatten(fills), self._key: value}, lead)

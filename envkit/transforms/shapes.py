@@ -70,20 +70,28 @@ class Concat(Transform):
         return _concatenate(parts, None, dtype=self._dtype)
 
     def invert(self, value: LeafValue, lead: Shape) -> ValueTree:
-        return self._source.unflatten(self._split(self._vector.read(value, lead), lead))
+        return self._source.unflatten(self._split(NUMPY, self._vector.read(value, lead), lead))
 
     def _as_rows(self, parts: list[Any], lead: Shape) -> list[Any]:
         pairs = zip(parts, self.slices.values(), strict=True)
         return [part.reshape((*lead, where.stop - where.start)) for part, where in pairs]
 
-    def _split(self, vector: LeafValue, lead: Shape) -> list[Any]:
+    def _split(self, xp: Library, vector: LeafValue, lead: Shape) -> list[Any]:
         return [
-            part.in_range(part.cast(vector[..., where].reshape(lead + part.shape).copy()[()]))
+            part.in_range(part.cast(xp.copy(vector[..., where].reshape(lead + part.shape))[()], xp), xp)
             for part, where in zip(self._parts.leaf_readers, self.slices.values(), strict=True)
         ]
 
+    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
+        if way == "invert":
+            vector = self._vector.read_in(xp, value, lead)
+            return self._source.unflatten(self._split(xp, vector, lead))
+        parts = self._source.flatten(self._parts.read_in(xp, value, lead))
+        rows = self._as_rows([xp.astype(part, self._dtype) for part in parts], lead)
+        return xp.concat(rows, axis=-1)
 
-def _reshape(shape: Shape, value: LeafValue, lead: Shape) -> LeafValue:
+
+def _reshape(shape: Shape, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
     return value.reshape(lead + shape)
 
 

@@ -1,4 +1,4 @@
-"""Step types as a batch holds them."""
+"""Step types as arrays hold them."""
 
 from __future__ import annotations
 

@@ -1,0 +1,58 @@
+"""Stateful transforms that hand a value on later than it came."""
+
+from __future__ import annotations
+
+
+
+class Delay(OnField):
+    """Hands one field on `delay` values late. Until then, the episode's first stands in."""
+
+    # The slots that an episode reads are those that it has written.
+    keeps = ("ring",)
+
+    def __init__(self, spec: EnvironmentSpec, field: str, delay: int) -> None:
+        pads = field == "reward" and delay > 0
+        super().__init__(spec, field, map_leaves(lambda _, r: with_zero(r), spec.rewards) if pads else None)
+        self._delay = delay
+        size = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in self.structure.leaves)
+        if size * (delay + 1) > MAX_BYTES:
+            raise SpecError(f"{delay} steps of it take over 2 GiB", "Give a shorter delay.")
+
+    def init(self, batch_shape: Shape) -> dict[str, Any]:
+        lead = (*batch_shape, self._delay + 1)
+        ring = [blank(leaf, lead) for leaf in self.structure.leaves]
+        return {"count": np.zeros(batch_shape, np.int64), "ring": ring}
+
+    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
+        count, ring, size = state["count"], state["ring"], self._delay + 1
+        due = (count - self._delay) * (count > self._delay) % size
+        for index, leaf in enumerate(leaves):
+            ring[index] = xp.put_slot(ring[index], count % size, leaf)
+            leaves[index] = xp.get_slot(ring[index], due)
+        state["count"] = count + 1
+
+
+class LumpSum(OnField):
+    """Pays the sum of rewards every `period` steps and at LAST. With None, at LAST only."""
+
+    def __init__(self, spec: EnvironmentSpec, period: int | None) -> None:
+        sums = RewardSum("", spec.rewards, period, empty=True).spec
+        super().__init__(spec, "reward", None if period == 1 else sums)
+        self._period = period
+        self._casts = [Caster(leaf.dtype, path, "", "reward") for path, leaf in Structure(sums).items()]
+
+    def init(self, batch_shape: Shape) -> dict[str, Any]:
+        totals = [np.zeros(batch_shape + leaf.shape) for leaf in self.structure.leaves]
+        return {"totals": totals, "waited": np.zeros(batch_shape, np.int64)}
+
+    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
+        if self._period == 1:
+            return
+        waited, totals = state["waited"] + (step_type != FIRST), state["totals"]
+        pays = (waited == (self._period or -1)) | (step_type == LAST)
+        for index, leaf in enumerate(leaves):
+            total = totals[index] + xp.astype(leaf, np.float64)
+            zero = xp.constant(np.zeros(total.shape))
+            leaves[index] = self._casts[index].cast(xp.select(pays, total, zero)[()], xp)
+            totals[index] = xp.select(pays, zero, total)
+        state["waited"] = waited * ~pays

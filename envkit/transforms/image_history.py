@@ -1,0 +1,68 @@
+"""Stateful transforms that combine an image with those before it."""
+
+from __future__ import annotations
+
+
+
+def _images(spec: SpecTree, keys: Keys) -> dict[int, tuple[Path, Array]]:
+    chosen = image_paths(spec, keys)
+    return {i: item for i, item in enumerate(Structure(spec).items()) if item[0] in chosen}
+
+
+class MaxPool(OnField):
+    """Makes each image the maximum of the episode's last `count`."""
+
+    def __init__(self, spec: EnvironmentSpec, count: int, keys: Keys) -> None:
+        super().__init__(spec, "observation")
+        self._images = {index: leaf for index, (_, leaf) in _images(spec.observations, keys).items()}
+        self._frames = Frames(self, count, False, "repeat", 0)
+
+    def init(self, batch_shape: Shape) -> dict[str, Any]:
+        return {"frames": [self._frames.empty(leaf, batch_shape) for leaf in self._images.values()]}
+
+    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
+        held = state["frames"]
+        for place, (index, leaf) in enumerate(self._images.items()):
+            rank = len(leaf.shape)
+            held[place] = self._frames.advanced(xp, held[place], leaves[index], step_type == FIRST, rank)
+            leaves[index] = xp.max(held[place], axis=-1 - rank)
+
+
+class PartialStack(OnField):
+    """Keeps the newest image whole, after one `channel` of each of the `count - 1` before."""
+
+    def __init__(self, spec: EnvironmentSpec, count: int, channel: int, keys: Keys) -> None:
+        self._channel, self._count = slice(channel, channel + 1), count - 1
+        structure, images = Structure(spec.observations), _images(spec.observations, keys)
+        leaves = list(structure.leaves)
+        for index, (path, leaf) in images.items():
+            leaves[index] = self._stacked(path, leaf, channel)
+        super().__init__(spec, "observation", structure.unflatten(leaves))
+        self._images = {index: leaf for index, (_, leaf) in images.items()}
+
+    def _stacked(self, path: Path, leaf: Array, channel: int) -> Array:
+        axes = image_axes(leaf) or channels_last(leaf.shape)
+        if len(leaf.shape) != 3 or not axes.has_sides_first or channel >= leaf.shape[2]:
+            problem = f"shape {leaf.shape} has no channel {channel} on its last axis"
+            if len(leaf.shape) == 3 and not axes.has_sides_first:
+                problem = f"shape {leaf.shape} has its frames or channels first"
+            raise SpecError(problem, "Choose a channel of an image with channels last.", path)
+        low, high = (
+            np.concatenate([padded[..., self._channel]] * self._count + [bound], 2)
+            for padded, bound in zip(bounds(with_zero(leaf)), bounds(leaf), strict=True)
+        )
+        if self._count:
+            role = "trail" if axes.roles[2:] == ["colour"] else "frame"
+            axes = ImageAxes((*axes.groups[:2], ((role, low.shape[2]),)))
+        return with_axes(rebuilt(leaf, low.shape, leaf.dtype, low, high), axes)
+
+    def init(self, batch_shape: Shape) -> dict[str, Any]:
+        shapes = ((leaf.shape[:2], leaf.dtype) for leaf in self._images.values())
+        return {"earlier": [np.zeros((*batch_shape, *s, self._count), d) for s, d in shapes]}
+
+    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
+        earlier = state["earlier"]
+        for place, index in enumerate(self._images):
+            image = leaves[index]
+            leaves[index] = xp.concat([earlier[place], image], axis=-1)
+            earlier[place] = xp.concat([earlier[place], image[..., self._channel]], axis=-1)[..., 1:]
