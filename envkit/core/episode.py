@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection
 from typing import ClassVar
 
@@ -93,8 +94,11 @@ class EpisodeWrapper(EnvironmentWrapper):
             raise ValueError(f"{type(self).__name__}: reseed needs a whole number, got None.")
         optional_seed(self, seed)
         self._reseed_inside(seed)
+        record = self._layer_record
+        if record.stream is not None:  # Now all have one seed, so those beneath a bridge count.
+            record.stream = sum(record_of(layer).stream is not None for layer in walk(self))
         self._on_reseed(int(seed))
-        self._layer_record.reseeded, self._layer_record.used = int(seed), False
+        record.reseeded, record.used = int(seed), False
 
     def _reseed_inside(self, seed: int) -> None:
         super().reseed(seed)
@@ -142,11 +146,14 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     def _generator(self, seed: int | None) -> np.random.Generator:
         """A generator for this layer. Layers given the same seed draw different numbers."""
-        record = self._layer_record
+        seed, record = optional_seed(self, seed), self._layer_record
         if record.stream is None:
-            record.stream = 1 + sum(record_of(layer).stream is not None for layer in walk(self))
-        sequence = np.random.SeedSequence(optional_seed(self, seed), spawn_key=(record.stream,))
-        return np.random.default_rng(sequence)
+            record.stream = 1 + self._random_layers()
+        # Places count from the nearest bridge, so a layer beneath that may have this one already.
+        taken = {record_of(layer).draws for layer in walk(self._environment)}
+        stream = next(n for n in itertools.count(record.stream) if (seed, n) not in taken)
+        record.draws = seed, stream
+        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream,)))
 
 
 class KeepsValues:

@@ -104,7 +104,9 @@ class Record:
         origin: Set on the layer that a suite's task was loaded as.
         value_specs: The specs that its timesteps fit, where it declares others, as Acme's
             OpenSpielWrapper does.
-        stream: Its place among the stack's random layers, from 1, once it has made a generator.
+        stream: Its place among the random layers above the nearest bridge, from 1, once it has
+            made a generator. After a `reseed`, its place among all of them.
+        draws: The seed and the stream of that generator.
         reseeded: The seed of its last `reseed`.
         used: Whether an episode has begun since it was built or reseeded.
         build: What its snapshots say of it, once one has been taken.
@@ -113,6 +115,7 @@ class Record:
     origin: Origin | None = None
     value_specs: EnvironmentSpec | None = None
     stream: int | None = None
+    draws: tuple[int | None, int] | None = None
     reseeded: int | None = None
     used: bool = False
     build: Any = None

@@ -10,7 +10,7 @@ import dm_env
 
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.builds import Build, build_of
-from envkit.core.record import RECORD, Record, kept
+from envkit.core.record import RECORD, Record, kept, record_of
 from envkit.core.snapshots import (
     Snapshot,
     copy_state,
@@ -153,6 +153,12 @@ class EnvironmentWrapper(dm_env.Environment):
         for name in own_state(self).keys() - state.keys():
             del attributes[name]
         attributes.update(copy_state(state, self))
+
+    def _random_layers(self) -> int:
+        """How many layers have made a generator, from this one down to the nearest bridge."""
+        inner = self._environment
+        below = inner._random_layers() if isinstance(inner, EnvironmentWrapper) else 0
+        return below + (record_of(self).stream is not None)
 
     def _inner_method(self, name: str) -> Any:
         method = getattr(self._environment, name, None)
