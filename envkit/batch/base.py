@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 from envkit._types import RenderMode
 from envkit.batch.autoreset import AutoresetMode
 from envkit.batch.layer import BatchLayer
+from envkit.batch.monitoring import BatchStatistics
 from envkit.batch.protocol import BatchProtocol
 from envkit.batch.single import as_environment
 from envkit.batch.wrapping import models_of
 from envkit.core.wrapper import EnvironmentWrapper
+from envkit.wrappers.monitoring import EpisodeStatisticsWrapper
 
 _P = ParamSpec("_P")
 
@@ -58,12 +60,15 @@ class BatchEnvironment(BatchProtocol):
     ) -> BatchEnvironment:
         """This batch under `wrapper(environment, *args, **kwargs)`, applied to all rows at once.
 
-        The result equals wrapping each member. Stateless wrappers, frame stacking and step
-        limits can be applied so; any other is an `UnsupportedError`.
+        The result equals wrapping each member, but that a normaliser keeps one set of statistics
+        for them all. It takes every wrapper that is made of transforms, `EpisodeStatisticsWrapper`,
+        and a subclass of `transforms.Stateful`. Any other is an `UnsupportedError`.
         """
         batch = self
         for model in models_of(self, wrapper, args, kwargs):
-            batch = _Wrapped(batch, model)
+            batch = (_Counted if type(model) is EpisodeStatisticsWrapper else _Wrapped)(
+                batch, model
+            )
         return batch
 
     def as_environment(self) -> EnvironmentWrapper:
@@ -81,3 +86,7 @@ class BatchEnvironment(BatchProtocol):
 
 class _Wrapped(BatchLayer, BatchEnvironment):
     """What `wrap` returns, which can be wrapped in its turn."""
+
+
+class _Counted(BatchStatistics, BatchEnvironment):
+    """The same, for `EpisodeStatisticsWrapper`."""

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
+from envkit._seeds import member_seed
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.autoreset import DISABLED, NEXT_STEP, SAME_STEP, mode_name
 from envkit.batch.base import BatchEnvironment
-from envkit.batch.seeds import member_seed
-from envkit.batch.step_types import LAST, MID
 from envkit.errors import UnsupportedError, blaming
 from envkit.specs.environment import with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
+from envkit.specs.step_types import LAST, MID
 
 
 def _is_array(converter: Codec) -> bool:

@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import copy
+import operator
 from typing import Any
 
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol, SplitBatch
-from envkit.batch.stages import stage_for
-from envkit.core.builds import build_of
+from envkit.core.batch import Batch
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.stateful import StageWrapper
+from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
+from envkit.specs.libraries import NUMPY
+from envkit.specs.structure import leaves_with_paths, map_leaves
+from envkit.transforms.stages import ActingRows, Fieldwise
 
 
-class BatchLayer(SplitBatch):
+class ModelledBatch(SplitBatch):
     """Forwards to the batch inside. `model` is the ordinary wrapper, built on specs alone."""
 
     def __init__(self, inner: BatchProtocol, model: EpisodeWrapper) -> None:
-        self._inner, self._model = inner, model
+        self._inner, self._model, self._given_seed = inner, model, inner._given_seed
         super().__init__(make_environment_spec(model), inner.size)
-        self._stage = stage_for(type(model))(model, inner._field_rows, self._field_rows, self._size)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self._inner, name)
+        return getattr(self._model if self._is_models(name) else self._inner, name)
+
+    def _is_models(self, name: str) -> bool:
+        """Whether the attribute is the wrapper's own, and not one that every wrapper has."""
+        kind = type(self._model)
+        is_own = getattr(kind, name, None) is not getattr(EpisodeWrapper, name, None)
+        return not name.startswith("_") and (name in vars(self._model) or is_own)
 
     def __repr__(self) -> str:
         return f"{self._label()}({self._inner!r})"
@@ -33,25 +43,38 @@ class BatchLayer(SplitBatch):
         return type(self._model).__name__
 
     def _build_settings(self) -> dict[str, Any]:
-        return build_of(self._model, None, ()).settings
+        return self._model._how_built().settings
 
-    def _reset(self, members: Indices) -> ValueTree:
-        return self._stage.start(self._inner.reset(members).observation, members)
+    def _as_layer(self) -> tuple[Any, Batch]:
+        return self._model, self._inner
+
+    def _freeze(self, frozen: bool) -> bool:
+        return self._inner._freeze(frozen) | self._model._freeze(frozen)
 
     def _send(self, actions: ValueTree, restart: Mask) -> None:
         self._inner._require_idle("send")
         restart = restart | self._inner._ended
-        self._inner._submit(self._stage.act(actions, restart), restart)
+        self._inner._submit(self._sent_on(actions, restart), restart)
 
-    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        return self._stage.observe(self._inner.receive())
+    def _sent_on(self, actions: ValueTree, restart: Mask) -> ValueTree:
+        return actions
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
         return self._inner.get_info(members)
 
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         self._inner._require_idle("call")
-        return self._inner._access(members, name, arguments)
+        if not self._is_models(name.partition(".")[0]):
+            return self._inner._access(members, name, arguments)
+        found = operator.attrgetter(name)(self._model)
+        if arguments is None:
+            return [found] * len(members)
+        if len(members) != self._size:
+            raise UnsupportedError(
+                f"call: all members share one {self._label()}, so {name} cannot be called on some "
+                "of them. Leave members out, or put the wrapper on the members."
+            )
+        return [found(*arguments[0], **arguments[1])] * len(members)
 
     def _render(self, members: Indices) -> list[Any]:
         return self._inner.render(members)
@@ -62,12 +85,52 @@ class BatchLayer(SplitBatch):
     def _reseed(self, seed: int) -> None:
         self._inner.reseed(seed)
 
+    def _close(self) -> None:
+        self._inner.close()
+
+
+class BatchLayer(ModelledBatch):
+    """Runs the stage of a wrapper that is made of transforms."""
+
+    def __init__(self, inner: BatchProtocol, model: Any) -> None:
+        super().__init__(inner, model)
+        is_stateful = isinstance(model, StageWrapper)
+        self._stage = model._stage if is_stateful else Fieldwise(self._label(), model.transforms)
+        self._state = self._stage.init((self._size,), otherwise=self._given_seed)
+
+    def _reset(self, members: Indices) -> ValueTree:
+        timestep = self._inner.reset(members)
+        rows = map_leaves(lambda _, column: column[members], self._state)
+        rows, timestep = self._stage.observe(rows, timestep)
+        pairs = zip(leaves_with_paths(self._state), leaves_with_paths(rows), strict=True)
+        for (_, column), (_, part) in pairs:
+            column[members] = part
+        return timestep.observation
+
+    def _sent_on(self, actions: ValueTree, restart: Mask) -> ValueTree:
+        rows = ActingRows(NUMPY, (self._size,), ~restart, skips=True)
+        self._state, actions = self._stage.act(self._state, actions, rows)
+        return actions
+
+    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
+        self._state, timestep = self._stage.observe(self._state, self._inner.receive())
+        return timestep
+
+    def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
+        results = super()._access(members, name, arguments)
+        if name == "reseed" and arguments is not None:
+            (seed,) = (*arguments[0], *arguments[1].values())
+            self._stage.reseed(self._state, seed, members)
+        return results
+
+    def _reseed(self, seed: int) -> None:
+        super()._reseed(seed)
+        self._stage.reseed(self._state, seed)
+
     def _get_state(self) -> Any:
-        return self._inner.snapshot(), copy.deepcopy(self._stage.state)
+        return self._inner.snapshot(), copy.deepcopy(self._state), self._stage.save_shared()
 
     def _set_state(self, state: Any) -> None:
         self._inner.restore(state[0])
-        self._stage.state = copy.deepcopy(state[1])
-
-    def _close(self) -> None:
-        self._inner.close()
+        self._state = copy.deepcopy(state[1])
+        self._stage.load_shared(state[2])

@@ -11,16 +11,17 @@ import numpy as np
 
 from envkit._arguments import whole_number
 from envkit._types import BatchTimeStep, Indices, Mask, Members, SpecTree, TimeStep, ValueTree
-from envkit.batch.step_types import FIRST, LAST, STEP_TYPE
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
 from envkit.core.snapshots import Snapshot, require_snapshot_of
+from envkit.core.wrapper import own_frozen
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.kinds import OneHotArray, TextArray
 from envkit.specs.reading import LeafReader
 from envkit.specs.rows import FieldRows, Rows, batched
 from envkit.specs.sampling import Sampler
+from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import copy_spec
 
 if TYPE_CHECKING:
@@ -31,6 +32,9 @@ MAX_SIZE = 1_000_000
 
 class BatchProtocol(Batch):
     """Steps all members together. `BatchEnvironment` adds the ways to wrap and to view one."""
+
+    # How many generators each member's own layers have.
+    _member_streams = 0
 
     def __init__(self, spec: EnvironmentSpec, size: int) -> None:
         self._size = whole_number(self, "size", size, 1, MAX_SIZE)
@@ -46,6 +50,16 @@ class BatchProtocol(Batch):
     def size(self) -> int:
         """The number of members."""
         return self._size
+
+    @property
+    def frozen(self) -> bool:
+        """Set it to stop, or to resume, the updates of every normaliser, the members' included."""
+        return own_frozen(self)
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        if not self._freeze(frozen):
+            vars(self)["frozen"] = frozen
 
     def __len__(self) -> int:
         return self._size
@@ -144,7 +158,9 @@ class BatchProtocol(Batch):
     def reseed(self, seed: int) -> None:
         """Restarts every generator from `seed`. Nothing is reset: call `reset` next."""
         self._require_idle("reseed")
-        self._reseed(whole_number(self, "seed", seed, 0, 2**32 - 1))
+        seed = whole_number(self, "seed", seed, 0, 2**32 - 1)
+        self._reseed(seed)
+        self._given_seed = seed
 
     def snapshot(self) -> Snapshot:
         """Saves every member, mid-episode, for any number of calls of `restore`."""

@@ -11,13 +11,13 @@ from gymnasium import spaces, vector
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from envkit._arguments import one_of
+from envkit._seeds import member_seed
 from envkit._types import Indices, RenderMode, ValueTree
 from envkit.batch.autoreset import DISABLED, SAME_STEP, AutoresetMode, mode_name
 from envkit.batch.protocol import BatchProtocol
-from envkit.batch.seeds import member_seed
-from envkit.batch.step_types import LAST
 from envkit.bridges.to_gymnasium import SpaceView, require_scalars
 from envkit.errors import UnsupportedError
+from envkit.specs.step_types import LAST
 
 _OWNER = "to_gymnasium"
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)

@@ -2,55 +2,52 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
-import dm_env
-
-from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol
-from envkit.batch.stages import stage_for
+from envkit.core.specs_only import SpecsOnly
 from envkit.core.stack import layers
+from envkit.core.stateful import as_wrapper
+from envkit.core.taking import has_only_transforms
 from envkit.errors import UnsupportedError
-from envkit.specs.environment import EnvironmentSpec, make_environment_spec
+from envkit.specs.environment import make_environment_spec
+from envkit.wrappers.monitoring import EpisodeStatisticsWrapper
 
-
-class _SpecsOnly(dm_env.Environment):
-    """What a wrapper is built on, so that it works out its specs and checks its arguments."""
-
-    def __init__(self, spec: EnvironmentSpec) -> None:
-        self._spec = spec
-
-    def observation_spec(self) -> SpecTree:
-        return self._spec.observations
-
-    def action_spec(self) -> SpecTree:
-        return self._spec.actions
-
-    def reward_spec(self) -> SpecTree:
-        return self._spec.rewards
-
-    def discount_spec(self) -> SpecTree:
-        return self._spec.discounts
-
-    def reset(self) -> TimeStep:
-        raise UnsupportedError("A wrapper of a batch cannot step by itself. Put it on the members.")
-
-    def step(self, action: ValueTree) -> TimeStep:
-        return self.reset()
+# On a batch these are the members' own, so a wrapper's versions of them would be lost.
+_MEMBERS_OWN = ("get_info", "render", "close", "reseed", "snapshot", "restore", "_on_reseed")
 
 
 def models_of(
     batch: BatchProtocol, wrapper: Callable[..., Any], args: Any, kwargs: Any
 ) -> list[Any]:
     """The layers that `wrapper` adds, innermost first."""
+    wrapper = as_wrapper(wrapper)
     if isinstance(wrapper, type):
-        stage_for(wrapper)  # Before it is built, which might open files.
-    bottom = _SpecsOnly(make_environment_spec(batch))
-    *models, found = layers(wrapper(bottom, *args, **kwargs))
-    if found is not bottom:
+        _require_batchable(wrapper)  # Before it is built, which might open files.
+    layer = batch._as_layer()
+    bottom = layer[0] if layer else SpecsOnly(make_environment_spec(batch), batch._member_streams)
+    stack = layers(wrapper(bottom, *args, **kwargs))
+    models = list(itertools.takewhile(lambda item: item is not bottom, stack))
+    if len(models) == len(stack):
         raise TypeError(
             f"wrap: {wrapper!r} must return wrappers around the environment that it is given, "
-            f"got {type(found).__name__}."
+            f"got {type(stack[-1]).__name__}."
         )
+    for model in models:
+        _require_batchable(type(model))
     return models[::-1]
+
+
+def _require_batchable(kind: type) -> None:
+    fix = f"Put it on the members: batch.make(..., wrappers=[{kind.__name__}])."
+    if not (kind is EpisodeStatisticsWrapper or has_only_transforms(kind)):
+        raise UnsupportedError(
+            f"{kind.__name__} cannot wrap a whole batch, since it is not made of transforms. {fix}"
+        )
+    for name in _MEMBERS_OWN:
+        if not getattr(getattr(kind, name, None), "__module__", "envkit.").startswith("envkit."):
+            raise UnsupportedError(
+                f"{kind.__name__} cannot wrap a whole batch, which would lose its {name}. {fix}"
+            )

@@ -14,7 +14,6 @@ from envkit.bridges.gym import GymWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import reshaped
 from envkit.specs.structure import Structure
-from envkit.transforms.counting import StepCounter
 
 
 class _GymAtari(GymWrapper):

@@ -12,7 +12,12 @@ from envkit.core.bridge import Bridge
 from envkit.core.registries import WRAPPERS
 
 _Factory = TypeVar("_Factory", bound=Callable[..., Any])
-_BASES = (wrappers.EnvironmentWrapper, wrappers.EpisodeWrapper, wrappers.TransformWrapper)
+_BASES = (
+    wrappers.EnvironmentWrapper,
+    wrappers.EpisodeWrapper,
+    wrappers.TransformWrapper,
+    wrappers.StatefulWrapper,
+)
 
 
 def _key(name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Callable
 from typing import Any
 
 import dm_env
@@ -10,6 +11,9 @@ import dm_env
 
 class Batch(abc.ABC):
     """What the layers below `envkit.batch` know of a batch."""
+
+    # The seed that it was built or last reseeded with, if that is known.
+    _given_seed: int | None = None
 
     @property
     @abc.abstractmethod
@@ -23,6 +27,18 @@ class Batch(abc.ABC):
     @abc.abstractmethod
     def _can_render(self) -> bool:
         """For `renders`."""
+
+    def _as_layer(self) -> tuple[Any, Batch] | None:
+        """For a wrapped batch: the ordinary wrapper whose logic it applies, and the batch inside."""
+        return None
+
+    def _on_members(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`function(member, *arguments)` for each member that is an environment of its own."""
+        return []
+
+    def _freeze(self, frozen: bool) -> bool:
+        """Freezes or thaws every normaliser in it, and says whether it has any."""
+        return False
 
 
 def one_environment(environment: Any, owner: str) -> Any:

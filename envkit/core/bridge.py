@@ -31,7 +31,7 @@ class Bridge(EpisodeWrapper):
         self._read_discount = Reader(discounts, self, "discount", copy=True, loose=True).read
 
     def _random_layers(self) -> int:
-        return int(self._layer_record.stream is not None)
+        return self._layer_record.streams
 
     def _how_built(self) -> Build:
         return build_of(self, self._specs, unsaved_names(self), self._source_name(), self._task)

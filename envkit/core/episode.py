@@ -21,6 +21,7 @@ from envkit.core.wrapper import EnvironmentWrapper
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.structure import copy_spec
+from envkit.transforms.draws import generator
 
 _FIRST, _MID = StepType.FIRST, StepType.MID
 
@@ -96,7 +97,7 @@ class EpisodeWrapper(EnvironmentWrapper):
         self._reseed_inside(seed)
         record = self._layer_record
         if record.stream is not None:  # Now all have one seed, so those beneath a bridge count.
-            record.stream = sum(record_of(layer).stream is not None for layer in walk(self))
+            record.stream = sum(record_of(layer).streams for layer in walk(self))
         self._on_reseed(int(seed))
         record.reseeded, record.used = int(seed), False
 
@@ -146,14 +147,18 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     def _generator(self, seed: int | None) -> np.random.Generator:
         """A generator for this layer. Layers given the same seed draw different numbers."""
-        seed, record = optional_seed(self, seed), self._layer_record
+        seed = optional_seed(self, seed)
+        return generator(seed, self._stream_for(seed))
+
+    def _stream_for(self, seed: int | None) -> int:
+        record = self._layer_record
         if record.stream is None:
-            record.stream = 1 + self._random_layers()
+            record.stream, record.streams = 1 + self._random_layers(), 1
         # Places count from the nearest bridge, so a layer beneath that may have this one already.
         taken = {record_of(layer).draws for layer in walk(self._environment)}
         stream = next(n for n in itertools.count(record.stream) if (seed, n) not in taken)
         record.draws = seed, stream
-        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream,)))
+        return stream
 
 
 class KeepsValues:

@@ -1,4 +1,4 @@
-"""The generic layer, which puts transforms on an environment, and the way to take them out."""
+"""The generic layer, which puts stateless transforms on an environment."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import ClassVar
 import dm_env
 
 from envkit._types import SpecTree, TimeStep, ValueTree
-from envkit.core.episode import EpisodeWrapper, KeepsValues
-from envkit.core.stack import layers, undeclared_specs
-from envkit.errors import SpecError, UnsupportedError, blaming, name_of_owner
-from envkit.specs.environment import FIELDS, EnvironmentSpec, make_environment_spec
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.stack import undeclared_specs
+from envkit.errors import SpecError, blaming, name_of_owner
+from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.structure import Constant, copy_spec
-from envkit.transforms.base import Chain, EnvironmentTransform, Identity, Transform, build
+from envkit.transforms.base import EnvironmentTransform, Identity, Transform, build
 
 _Part = Transform | Callable[[SpecTree], Transform] | None
 _MID = dm_env.StepType.MID
@@ -132,35 +132,3 @@ def has_stock_hooks(kind: type, base: type, *more: str) -> bool:
     """Whether `kind` is a subclass of `base` that overrides no hook, and no method in `more`."""
     names = ("_reset_source", "_step_source", "_on_first", "_on_step", *more)
     return issubclass(kind, base) and all(getattr(kind, n) is getattr(base, n) for n in names)
-
-
-def stack_transforms(
-    environment: dm_env.Environment, above: dm_env.Environment | None = None
-) -> EnvironmentTransform:
-    """The transforms of a stack, chained, for use on stored or batched values.
-
-    They lead from the values of the layer `above`, or of the bottom layer, to those of
-    `environment`. Layers that change no value, such as a step limit, are passed over.
-
-    Raises:
-        UnsupportedError: A layer in between keeps state that changes values.
-    """
-    stack = layers(environment)
-    if above is not None:
-        depths = [depth for depth, layer in enumerate(stack) if layer is above]
-        if not depths:
-            raise ValueError("stack_transforms: `above` is not a layer of this environment.")
-        stack = stack[: depths[0] + 1]
-    found: list[EnvironmentTransform] = []
-    for layer in stack[:-1]:
-        if has_stock_hooks(type(layer), TransformWrapper, "reset", "step"):
-            found.insert(0, layer.transforms)
-        elif not isinstance(layer, KeepsValues):
-            raise UnsupportedError(
-                f"{type(layer).__name__} is not a stateless transform. Pass that layer as "
-                "`above` to take only the transforms outside it."
-            )
-    source = make_environment_spec(stack[-1])
-    return EnvironmentTransform(
-        *(Chain(spec, *(item[index] for item in found)) for index, spec in enumerate(source))
-    )

@@ -106,7 +106,8 @@ class Record:
             OpenSpielWrapper does.
         stream: Its place among the random layers above the nearest bridge, from 1, once it has
             made a generator. After a `reseed`, its place among all of them.
-        draws: The seed and the stream of that generator.
+        streams: How many generators it has made.
+        draws: The seed and the stream of its generator.
         reseeded: The seed of its last `reseed`.
         used: Whether an episode has begun since it was built or reseeded.
         build: What its snapshots say of it, once one has been taken.
@@ -115,6 +116,7 @@ class Record:
     origin: Origin | None = None
     value_specs: EnvironmentSpec | None = None
     stream: int | None = None
+    streams: int = 0
     draws: tuple[int | None, int] | None = None
     reseeded: int | None = None
     used: bool = False

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import dm_env
 
 from envkit._types import SpecTree, TimeStep, ValueTree
+from envkit.core.batch import Batch
 from envkit.core.builds import Build, build_of
 from envkit.core.record import RECORD, Record, kept, record_of
 from envkit.core.snapshots import (
@@ -87,6 +88,16 @@ class EnvironmentWrapper(dm_env.Environment):
         """The next environment in."""
         return self._environment
 
+    @property
+    def frozen(self) -> bool:
+        """Set it to stop, or to resume, the updates of every normaliser from this layer inwards."""
+        return own_frozen(self)
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        if _sets_frozen(type(self)) or not freeze(self, frozen):
+            vars(self)["frozen"] = frozen
+
     def reset(self) -> TimeStep:
         """Starts an episode, and returns its FIRST timestep, whose reward and discount are None."""
         return self._environment.reset()
@@ -155,10 +166,13 @@ class EnvironmentWrapper(dm_env.Environment):
         attributes.update(copy_state(state, self))
 
     def _random_layers(self) -> int:
-        """How many layers have made a generator, from this one down to the nearest bridge."""
-        inner = self._environment
-        below = inner._random_layers() if isinstance(inner, EnvironmentWrapper) else 0
-        return below + (record_of(self).stream is not None)
+        """How many generators there are, from this layer down to the nearest bridge."""
+        below = getattr(type(self._environment), "_random_layers", None)
+        return record_of(self).streams + (below(self._environment) if below else 0)
+
+    def _freeze(self, frozen: bool) -> bool:
+        """Freezes or thaws this layer's own statistics, and says whether it has any."""
+        return False
 
     def _inner_method(self, name: str) -> Any:
         method = getattr(self._environment, name, None)
@@ -238,3 +252,27 @@ def wrap_all(
     for wrapper in wrappers:
         environment = wrapper(environment)
     return environment
+
+
+def own_frozen(layer: Any) -> Any:
+    """The layer's own attribute `frozen`. Without one, `__getattr__` is asked next."""
+    if "frozen" not in vars(layer):
+        raise AttributeError(f"{type(layer).__name__!r} object has no attribute 'frozen'")
+    return vars(layer)["frozen"]
+
+
+def _sets_frozen(kind: type) -> bool:
+    """Whether a user's class has a `frozen` of its own, which means nothing to a normaliser."""
+    inits = (vars(base).get("__init__") for base in kind.__mro__)
+    return any(
+        inspect.isfunction(init)
+        and not init.__module__.startswith("envkit.")
+        and "frozen" in init.__code__.co_names
+        for init in inits
+    )
+
+
+def freeze(environment: Any, frozen: bool) -> bool:
+    """Freezes or thaws every normaliser in a stack, and says whether it has any."""
+    ours = [layer for layer in walk(environment) if isinstance(layer, (EnvironmentWrapper, Batch))]
+    return sum(layer._freeze(frozen) for layer in ours) > 0

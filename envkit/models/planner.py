@@ -13,7 +13,6 @@ from dm_env import StepType
 from envkit._arguments import optional_seed, real_number, whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import MAX_SIZE
-from envkit.batch.step_types import LAST
 from envkit.core.batch import one_dm_env
 from envkit.errors import SpecError, UnsupportedError
 from envkit.models.choices import Choices
@@ -21,6 +20,7 @@ from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.simulator import Simulator, has_snapshots
 from envkit.models.starts import padded
 from envkit.specs.rows import Rows
+from envkit.specs.step_types import LAST
 from envkit.specs.structure import Structure
 
 

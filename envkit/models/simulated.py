@@ -15,7 +15,6 @@ from dm_env.specs import Array
 from envkit._arguments import one_of, optional_seed, whole_number
 from envkit._types import Indices, Mask, TimeStep, ValueTree, Windows
 from envkit.batch.base import BatchEnvironment
-from envkit.batch.step_types import LAST, MID
 from envkit.bridges.adopting import takes
 from envkit.core.batch import one_environment
 from envkit.errors import SpecError, UnsupportedError, blaming
@@ -26,6 +25,7 @@ from envkit.recording.episodes import Episodes
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.images import ImageAxes
 from envkit.specs.rows import FieldRows, Rows, batched
+from envkit.specs.step_types import LAST, MID
 from envkit.transforms.frames import FrameBuffer
 
 _OWNER = "SimulatedEnvironment"
@@ -95,7 +95,9 @@ class SimulatedEnvironment(BatchEnvironment):
         self._buffers = [FrameBuffer(self, num_frames, False, "zero", 0) for _ in rows.blanks]
         with blaming(self, "observation"):
             for buffer, (path, leaf) in zip(self._buffers, rows.structure.items(), strict=True):
-                buffer.spec(batched(leaf, self.size), path)  # Refuses a history too large to hold.
+                buffer.stacking.spec(
+                    batched(leaf, self.size), path
+                )  # Refuses a history too large to hold.
         self._push(rows.blank(self.size))
         self._read_observation = OutputReader("observation", spec.observations, rows.blanks, clip)
         blanks = Rows(spec.rewards).blanks

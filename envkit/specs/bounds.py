@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
-from envkit._types import DType, SpecTree, ValueTree
+from envkit._arguments import leading_shape
+from envkit._types import BatchShape, DType, SpecTree, ValueTree
 from envkit.specs.kinds import OneHotArray, SpaceArray
 from envkit.specs.structure import Shape, map_leaves
 
@@ -156,4 +157,6 @@ def default_value(spec: SpecTree, batch_shape: BatchShape = ()) -> ValueTree:
         return np.where(np.isfinite(value), value, nearest(leaf)).astype(leaf.dtype)[()]
 
     value, lead = map_leaves(default, spec), leading_shape("default_value", batch_shape)
-    return map_leaves(lambda _, x: np.broadcast_to(x, lead + x.shape).copy(), value) if lead else value
+    return (
+        map_leaves(lambda _, x: np.broadcast_to(x, lead + x.shape).copy(), value) if lead else value
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from envkit._types import DType, LeafValue
 from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import dtype_range
+from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.printing import brief
 from envkit.specs.structure import Constant, Path
 
@@ -35,7 +36,11 @@ class Caster(Constant):
         """`array` in the dtype; itself, if it has that already."""
         if array.dtype is self.dtype:
             return array
-        if not self._takes_all and (known := xp.peek(array)) is not None and known.dtype not in self._safe:
+        if (
+            not self._takes_all
+            and (known := xp.peek(array)) is not None
+            and known.dtype not in self._safe
+        ):
             self.check_fit(np.asarray(known))
         return xp.astype(array, self.dtype)
 

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from envkit._extras import require
+from envkit._types import DType, LeafValue
+from envkit.errors import UnsupportedError
 from envkit.specs import on_numpy
+from envkit.specs.bounds import saturate
+from envkit.specs.structure import leaves_with_paths, map_leaves
 
 # The module `on_numpy`, or a `Foreign`.
 Library: TypeAlias = Any
@@ -83,7 +91,11 @@ class Foreign:
 
     def constant(self, array: LeafValue) -> LeafValue:
         if is_foreign(array):
-            return self._xp.asarray(array, device=self._device) if self._device is not None and array.device != self._device else array
+            return (
+                self._xp.asarray(array, device=self._device)
+                if self._device is not None and array.device != self._device
+                else array
+            )
         array = np.asarray(array)
         if array.dtype.hasobject:  # Text stays NumPy's.
             return array

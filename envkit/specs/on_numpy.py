@@ -5,14 +5,26 @@
 
 from __future__ import annotations
 
-
 import math
 import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from envkit._types import DType, LeafValue
 
 is_wide = True
 
 add, multiply, minimum, maximum, where = np.add, np.multiply, np.minimum, np.maximum, np.where
-round, tanh, atanh, sign, sqrt, isfinite = np.rint, np.tanh, np.arctanh, np.sign, np.sqrt, np.isfinite
+round, tanh, atanh, sign, sqrt, isfinite = (
+    np.rint,
+    np.tanh,
+    np.arctanh,
+    np.sign,
+    np.sqrt,
+    np.isfinite,
+)
 argmax, sum, max, take = np.argmax, np.sum, np.max, np.take
 concat, expand_dims, broadcast_to = np.concatenate, np.expand_dims, np.broadcast_to
 # The ufunc behind `np.clip`, which on a few elements takes a sixth of that function's time.
@@ -87,7 +99,8 @@ def put_slot(ring: LeafValue, slot: LeafValue, value: LeafValue) -> LeafValue:
 
 def get_slot(ring: LeafValue, slot: LeafValue) -> LeafValue:
     """A copy of each row's `slot`."""
-    return np.array(ring[(*_rows(slot), slot, ...)])
+    value = np.array(ring[(*_rows(slot), slot, ...)])
+    return value if value.dtype.hasobject else value[()]
 
 
 def _rows(slot: LeafValue) -> tuple[Any, ...]:

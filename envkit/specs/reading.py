@@ -13,6 +13,7 @@ from dm_env.specs import Array, BoundedArray, StringArray
 from envkit._types import DType, LeafValue, SpecTree, ValueTree
 from envkit.specs.bounds import bounds, dtype_range, is_integer, is_numeric
 from envkit.specs.casting import DTYPES, Caster
+from envkit.specs.libraries import NUMPY, Library, is_foreign
 from envkit.specs.printing import brief
 from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
 
@@ -102,7 +103,9 @@ class LeafReader(Caster):
                 )
         return array
 
-    def read_in(self, xp: Library, value: LeafValue, lead: Shape, action: bool = False) -> LeafValue:
+    def read_in(
+        self, xp: Library, value: LeafValue, lead: Shape, action: bool = False
+    ) -> LeafValue:
         """As `read` or `read_action`, into JAX or PyTorch. Values that it cannot see pass."""
         if not is_foreign(value):
             return xp.constant((self.read_action if action else self.read)(value, lead))

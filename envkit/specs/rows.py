@@ -12,7 +12,7 @@ from envkit._types import LeafValue, Mask, SpecTree, ValueTree
 from envkit.specs.bounds import bounded, bounds, default_value
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.reading import LeafReader, Reader
-from envkit.specs.structure import Constant, ValueFunction, map_leaves
+from envkit.specs.structure import Constant, Shape, ValueFunction, map_leaves
 
 
 def batched(spec: SpecTree, size: int | Shape, holding: int | None = None) -> SpecTree:

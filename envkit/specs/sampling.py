@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, StringArray
 
-from envkit._types import LeafValue, SpecTree, ValueTree
+from envkit._arguments import leading_shape
+from envkit._types import BatchShape, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import NO_BOUND, bounds, is_float, is_numeric
 from envkit.specs.kinds import OneHotArray, TextArray
-from envkit.specs.structure import Constant, Path, Structure
+from envkit.specs.rows import batched
+from envkit.specs.structure import Constant, Path, Shape, Structure
 
 # How far unbounded integers stray from 0, or from their one bound.
 _INTEGER_REACH = 100
@@ -134,7 +136,9 @@ class Sampler(Constant):
 
 
 def sample(
-    spec: SpecTree, rng: np.random.Generator | np.random.RandomState | int | None = None, batch_shape: BatchShape = ()
+    spec: SpecTree,
+    rng: np.random.Generator | np.random.RandomState | int | None = None,
+    batch_shape: BatchShape = (),
 ) -> ValueTree:
     """Draws a valid, finite value for `spec`, from a generator or a seed.
 

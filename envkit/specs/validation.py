@@ -5,10 +5,13 @@ from __future__ import annotations
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import LeafValue, SpecTree, ValueTree
+from envkit._arguments import leading_shape
+from envkit._types import BatchShape, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds
+from envkit.specs.kinds import OneHotArray, is_one_hot
 from envkit.specs.reading import Reader
+from envkit.specs.rows import batched
 from envkit.specs.structure import Constant, Path, Structure
 
 

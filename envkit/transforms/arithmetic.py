@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray
@@ -14,6 +13,7 @@ from envkit._types import LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
 from envkit.specs.casting import Caster
+from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.structure import Path, Shape
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, read_as_float64
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from envkit._types import SpecTree, ValueTree
-from envkit.errors import SpecError, UnsupportedError
+from envkit.errors import MissingExtraError, SpecError, UnsupportedError
 from envkit.specs.comparison import diff
+from envkit.specs.libraries import NUMPY, Library, is_foreign, library_among, to_numpy, untraceable
 from envkit.specs.structure import Constant, Shape, Structure, copy_spec
 
 

@@ -11,6 +11,7 @@ from dm_env.specs import Array, BoundedArray
 from envkit._types import DType, LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, dtype_range, is_float, is_numeric, nearest, rebuilt
+from envkit.specs.libraries import Library
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, read_as_float64

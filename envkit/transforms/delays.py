@@ -2,6 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
+import numpy as np
+
+from envkit.errors import SpecError
+from envkit.specs.bounds import with_zero
+from envkit.specs.casting import Caster
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.libraries import Library
+from envkit.specs.step_types import FIRST, LAST
+from envkit.specs.structure import Shape, Structure, map_leaves
+from envkit.transforms.frames import MAX_BYTES
+from envkit.transforms.stateful import OnField, blank
+from envkit.transforms.sums import RewardSum
 
 
 class Delay(OnField):
@@ -12,7 +27,9 @@ class Delay(OnField):
 
     def __init__(self, spec: EnvironmentSpec, field: str, delay: int) -> None:
         pads = field == "reward" and delay > 0
-        super().__init__(spec, field, map_leaves(lambda _, r: with_zero(r), spec.rewards) if pads else None)
+        super().__init__(
+            spec, field, map_leaves(lambda _, r: with_zero(r), spec.rewards) if pads else None
+        )
         self._delay = delay
         size = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in self.structure.leaves)
         if size * (delay + 1) > MAX_BYTES:
@@ -39,7 +56,9 @@ class LumpSum(OnField):
         sums = RewardSum("", spec.rewards, period, empty=True).spec
         super().__init__(spec, "reward", None if period == 1 else sums)
         self._period = period
-        self._casts = [Caster(leaf.dtype, path, "", "reward") for path, leaf in Structure(sums).items()]
+        self._casts = [
+            Caster(leaf.dtype, path, "", "reward") for path, leaf in Structure(sums).items()
+        ]
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
         totals = [np.zeros(batch_shape + leaf.shape) for leaf in self.structure.leaves]

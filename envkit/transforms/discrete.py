@@ -10,7 +10,7 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import suggestion, whole_number
-from envkit._types import LeafValue, SpecTree, ValueTree
+from envkit._types import LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import (
     bounded,
@@ -21,8 +21,9 @@ from envkit.specs.bounds import (
     is_numeric,
 )
 from envkit.specs.kinds import OneHotArray, SpaceArray, is_one_hot
+from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.printing import brief
-from envkit.specs.reading import LeafReader
+from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.base import Transform
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
+from envkit._seeds import member_seed
+from envkit._types import LeafValue
+from envkit.specs.structure import Shape
 
 # PCG64's state and increment, and the half of a draw that it may be holding.
 _BYTES = 37
 
 
-def _generator(seed: int | None, stream: int) -> np.random.Generator:
+def generator(seed: int | None, stream: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream,)))
 
 
@@ -28,7 +35,7 @@ class Draws:
         generators = np.empty(lead, object)
         for row in range(generators.size):
             own = member_seed(seed, row) if lead and seed is not None else seed
-            generators.flat[row] = _generator(own, stream)
+            generators.flat[row] = generator(own, stream)
         return cls(generators)
 
     @property
@@ -55,14 +62,14 @@ class Draws:
         values = np.full(generators.shape + shape, otherwise)
         mask = np.broadcast_to(mask, generators.shape)
         if mask.any():
-            values[mask] = [draw(generator, shape) for generator in generators[mask]]
+            values[mask] = [draw(own, shape) for own in generators[mask]]
         return values
 
     def to_array(self) -> LeafValue:
         """The generators' states as bytes, which a tree of any library's arrays can hold."""
         data = b""
-        for generator in self._generators.flat:
-            saved = generator.bit_generator.state
+        for own in self._generators.flat:
+            saved = own.bit_generator.state
             words = (saved["state"]["state"], saved["state"]["inc"], saved["uinteger"])
             data += b"".join(w.to_bytes(n, "big") for w, n in zip(words, (16, 16, 4), strict=True))
             data += bytes([saved["has_uint32"]])
@@ -72,7 +79,9 @@ class Draws:
     def from_array(cls, array: LeafValue) -> Draws:
         generators = np.empty(array.shape[:-1], object)
         for row, data in enumerate(map(bytes, array.reshape(-1, _BYTES))):
-            state, inc, half = (int.from_bytes(data[a:b], "big") for a, b in ((0, 16), (16, 32), (32, 36)))
+            state, inc, half = (
+                int.from_bytes(data[a:b], "big") for a, b in ((0, 16), (16, 32), (32, 36))
+            )
             bits = np.random.PCG64(0)
             bits.state = {
                 "bit_generator": "PCG64",

@@ -2,6 +2,22 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, StringArray
+
+from envkit._arguments import one_of, whole_number
+from envkit._types import LeafValue
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounded, bounds, with_zero
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.images import image_axes, with_axes
+from envkit.specs.libraries import NUMPY, Library
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Constant, Path, Shape, Structure
+from envkit.transforms.stateful import OnField, blank
 
 MAX_FRAMES = 100_000
 MAX_BYTES = 2**31
@@ -13,7 +29,9 @@ class Frames(Constant):
     `owner` is named if one is wrong.
     """
 
-    def __init__(self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int) -> None:
+    def __init__(
+        self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int
+    ) -> None:
         self.num_frames = whole_number(owner, "num_frames", num_frames, 1, MAX_FRAMES)
         self._flatten = bool(flatten)
         self._repeats = one_of(owner, "padding", padding, ("zero", "repeat")) == "repeat"
@@ -24,14 +42,18 @@ class Frames(Constant):
         axis = len(lead) + len(leaf.shape) * self._last
         return np.expand_dims(blank(leaf, lead), axis).repeat(self.num_frames, axis)
 
-    def advanced(self, xp: Library, frames: LeafValue, frame: LeafValue, first: Any, rank: int) -> LeafValue:
+    def advanced(
+        self, xp: Library, frames: LeafValue, frame: LeafValue, first: Any, rank: int
+    ) -> LeafValue:
         """`frames`, which it may write to, with one more. A frame has `rank` axes."""
         after = 0 if self._last else rank
         if self._repeats and xp.may_hold(first):
             frames = xp.put_rows(frames, first, xp.expand_dims(frame, axis=-1 - after))
         return xp.shifted(frames, frame, after)
 
-    def push(self, xp: Library, frames: LeafValue, frame: LeafValue, first: Any, rank: int) -> tuple[LeafValue, LeafValue]:
+    def push(
+        self, xp: Library, frames: LeafValue, frame: LeafValue, first: Any, rank: int
+    ) -> tuple[LeafValue, LeafValue]:
         """`advanced`, and a copy of the result as the stack."""
         frames = self.advanced(xp, frames, frame, first, rank)
         if not (self._flatten and rank):
@@ -94,7 +116,9 @@ class FrameStack(OnField):
     def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
         held, first = state["frames"], step_type == FIRST
         for index, rank in self._ranks:
-            held[index], leaves[index] = self._frames.push(xp, held[index], leaves[index], first, rank)
+            held[index], leaves[index] = self._frames.push(
+                xp, held[index], leaves[index], first, rank
+            )
 
 
 class FrameBuffer:
@@ -104,7 +128,9 @@ class FrameBuffer:
         frames: The frames, not flattened; None before the first.
     """
 
-    def __init__(self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int) -> None:
+    def __init__(
+        self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int
+    ) -> None:
         self.stacking = Frames(owner, num_frames, flatten, padding, axis)
         self.frames: Any = None
 

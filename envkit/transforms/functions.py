@@ -12,6 +12,7 @@ from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_float, is_numeric
 from envkit.specs.images import keeping_axes
+from envkit.specs.libraries import Library, to_numpy, untraceable
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
 from envkit.specs.structure import Shape, Structure, is_namedtuple, mapping_like
@@ -131,7 +132,6 @@ class Map(Transform):
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return (self._backward or super().invert)(value, lead)
-
 
     def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
         if to_numpy(value) is None:

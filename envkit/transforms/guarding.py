@@ -2,6 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dm_env import StepType
+
+from envkit._types import TimeStep, ValueTree
+from envkit.errors import SpecError, blaming
+from envkit.specs.environment import FIELDS
+from envkit.specs.libraries import NUMPY, Library, library_of, to_numpy, untraceable
+from envkit.specs.reading import Reader
+from envkit.specs.step_types import FIRST, STEP_TYPE
+from envkit.specs.structure import Shape
+from envkit.transforms.functions import spec_of
+from envkit.transforms.stateful import Stateful, Trusted
 
 
 class Guarded(Trusted):
@@ -13,7 +28,9 @@ class Guarded(Trusted):
         super().__init__(inner.source_spec, inner.spec)
         self.inner, self._name = inner, type(inner).__name__
         self._given = [Reader(part, copy=True) for part in self.source_spec]
-        self._made = [Reader(s, self._name, f, copy=True) for f, s in zip(FIELDS, self.spec, strict=True)]
+        self._made = [
+            Reader(s, self._name, f, copy=True) for f, s in zip(FIELDS, self.spec, strict=True)
+        ]
         self._sent = Reader(self.source_spec.actions, self._name, "action", copy=True)
         self._step_type = Reader(STEP_TYPE, self._name, "step_type")
         with blaming(self._name, "state"):
@@ -47,9 +64,16 @@ class Guarded(Trusted):
             raise untraceable(self._name, f"it raised {type(error).__name__}") from error
 
     def _observe(self, xp: Library, lead: Shape, state: Any, timestep: TimeStep) -> Any:
-        own, result = self._pair(self.inner.observe(state["own"], _read(xp, self._given, timestep, lead)))
+        own, result = self._pair(
+            self.inner.observe(state["own"], _read(xp, self._given, timestep, lead))
+        )
         step_type = self._step_type.read_in(xp, result.step_type, lead)
-        if xp.may_hold(((step_type == FIRST) != (timestep[0] == FIRST)) | (step_type < timestep[0])) and xp.peek(step_type) is not None:
+        if (
+            xp.may_hold(
+                ((step_type == FIRST) != (timestep[0] == FIRST)) | (step_type < timestep[0])
+            )
+            and xp.peek(step_type) is not None
+        ):
             raise SpecError(
                 "only MID may change, and only to LAST", "Leave FIRST and LAST as they are."
             ).within(self._name, "step_type")
@@ -59,8 +83,12 @@ class Guarded(Trusted):
         return {**state, "own": self._state.read_in(xp, own, lead)}, result
 
     def _act(self, xp: Library, lead: Shape, state: Any, action: ValueTree) -> Any:
-        own, sent = self._pair(self.inner.act(state["own"], self._made[1].read_in(xp, action, lead)))
-        return {**state, "own": self._state.read_in(xp, own, lead)}, self._sent.read_in(xp, sent, lead)
+        own, sent = self._pair(
+            self.inner.act(state["own"], self._made[1].read_in(xp, action, lead))
+        )
+        return {**state, "own": self._state.read_in(xp, own, lead)}, self._sent.read_in(
+            xp, sent, lead
+        )
 
     def _pair(self, result: Any) -> Any:
         if type(result) is not tuple or len(result) != 2:

@@ -2,6 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array
+
+from envkit._types import Keys, SpecTree
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounds, rebuilt, with_zero
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.images import ImageAxes, channels_last, image_axes, with_axes
+from envkit.specs.libraries import Library
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Path, Shape, Structure
+from envkit.transforms.frames import Frames
+from envkit.transforms.images import image_paths
+from envkit.transforms.stateful import OnField
 
 
 def _images(spec: SpecTree, keys: Keys) -> dict[int, tuple[Path, Array]]:
@@ -14,7 +30,9 @@ class MaxPool(OnField):
 
     def __init__(self, spec: EnvironmentSpec, count: int, keys: Keys) -> None:
         super().__init__(spec, "observation")
-        self._images = {index: leaf for index, (_, leaf) in _images(spec.observations, keys).items()}
+        self._images = {
+            index: leaf for index, (_, leaf) in _images(spec.observations, keys).items()
+        }
         self._frames = Frames(self, count, False, "repeat", 0)
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
@@ -24,7 +42,9 @@ class MaxPool(OnField):
         held = state["frames"]
         for place, (index, leaf) in enumerate(self._images.items()):
             rank = len(leaf.shape)
-            held[place] = self._frames.advanced(xp, held[place], leaves[index], step_type == FIRST, rank)
+            held[place] = self._frames.advanced(
+                xp, held[place], leaves[index], step_type == FIRST, rank
+            )
             leaves[index] = xp.max(held[place], axis=-1 - rank)
 
 
@@ -65,4 +85,6 @@ class PartialStack(OnField):
         for place, index in enumerate(self._images):
             image = leaves[index]
             leaves[index] = xp.concat([earlier[place], image], axis=-1)
-            earlier[place] = xp.concat([earlier[place], image[..., self._channel]], axis=-1)[..., 1:]
+            earlier[place] = xp.concat([earlier[place], image[..., self._channel]], axis=-1)[
+                ..., 1:
+            ]

@@ -22,6 +22,7 @@ from envkit.specs.images import (
     require_axes,
     with_axes,
 )
+from envkit.specs.libraries import NUMPY, Library, untraceable
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise

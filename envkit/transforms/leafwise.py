@@ -10,6 +10,7 @@ from dm_env.specs import Array
 
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.specs.images import keeping_axes
+from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure, ValueFunction
 from envkit.transforms.base import Transform
@@ -110,7 +111,6 @@ class Leafwise(Transform):
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return (self._backward or super().invert)(value, lead)
-
 
     def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
         if way == "invert" and self._backward is None:

@@ -2,9 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array
+
+from envkit._types import Keys, SpecTree, TimeStep
+from envkit.errors import SpecError
+from envkit.specs.bounds import bounds, is_continuous, is_numeric, nearest, with_zero
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.images import keeping_axes
+from envkit.specs.kinds import OneHotArray
+from envkit.specs.libraries import Library
+from envkit.specs.structure import Shape, Structure
+from envkit.transforms.extension import Extension
+from envkit.transforms.selection import chosen_paths
+from envkit.transforms.stateful import OnField, Trusted, blank
 
 
-def _suitable(spec: SpecTree, keys: Keys, suits: Callable[[Array], bool], kind: str) -> dict[int, Array]:
+def _suitable(
+    spec: SpecTree, keys: Keys, suits: Callable[[Array], bool], kind: str
+) -> dict[int, Array]:
     chosen = chosen_paths(spec, keys)
     found = {path for path, leaf in Structure(spec).items() if path in chosen and suits(leaf)}
     if keys is not None and found != chosen:
@@ -29,7 +48,9 @@ class Gaussian(OnField):
         inner = getattr(spec, f"{field}s")
         self._std, self._leaves = std, _suitable(inner, keys, is_continuous, "continuous")
         opened = {i: Array(x.shape, x.dtype, x.name) for i, x in self._leaves.items()}
-        super().__init__(spec, field, _replaced(inner, opened) if field != "action" and std else None)
+        super().__init__(
+            spec, field, _replaced(inner, opened) if field != "action" and std else None
+        )
         self._bounds = {i: bounds(leaf) for i, leaf in self._leaves.items() if field == "action"}
 
     def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
@@ -56,7 +77,13 @@ class Outage(OnField):
     draws = True
 
     def __init__(
-        self, spec: EnvironmentSpec, field: str, probability: float, steps: int, holds: bool, keys: Keys
+        self,
+        spec: EnvironmentSpec,
+        field: str,
+        probability: float,
+        steps: int,
+        holds: bool,
+        keys: Keys,
     ) -> None:
         inner = getattr(spec, f"{field}s")
         self._leaves = _suitable(inner, keys, _has_free_elements, "made of independent numbers")
@@ -76,7 +103,10 @@ class Outage(OnField):
 
     def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
         for place, (index, leaf) in enumerate(self._leaves.items()):
-            drawn, left = state["random"].uniform(leaf.shape, state["can_fail"]), state["left"][place]
+            drawn, left = (
+                state["random"].uniform(leaf.shape, state["can_fail"]),
+                state["left"][place],
+            )
             left = np.where((left == 0) & (drawn < self._probability), self._steps, left)
             leaves[index] = np.where(left > 0, state["stand_in"][place], leaves[index])[()]
             state["left"][place] = np.maximum(left - 1, 0)

@@ -2,6 +2,24 @@
 
 from __future__ import annotations
 
+import copy
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray
+
+from envkit._types import LeafValue
+from envkit.errors import SpecError
+from envkit.specs.bounds import is_numeric
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.images import keeping_axes
+from envkit.specs.libraries import Library
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Path, Shape, Structure, path_name
+from envkit.transforms.stateful import OnField, Trusted
+from envkit.transforms.statistics import Moments, RunningStatistics, is_empty, prepare_statistics
 
 
 class Normalizer(OnField):
@@ -11,7 +29,10 @@ class Normalizer(OnField):
         statistics: The only part of it that changes, with `frozen`.
         frozen: Whether the statistics are only read.
         name: What a warning calls it.
+        is_shared: Whether the statistics were given to it, so that others may hold them too.
     """
+
+    is_shared = False
 
     def __init__(
         self,
@@ -29,7 +50,10 @@ class Normalizer(OnField):
         self._leaves = []
         for index, (path, leaf) in enumerate(structure.items()):
             if path in paths:
-                leaves[index], shapes[path] = keeping_axes(leaf, self._leaf_spec(path, leaf)), leaf.shape
+                leaves[index], shapes[path] = (
+                    keeping_axes(leaf, self._leaf_spec(path, leaf)),
+                    leaf.shape,
+                )
                 self._leaves.append((index, path_name(path), leaves[index].dtype))
         if not self._leaves:
             raise SpecError("no leaf is floating-point", "Name the leaves to normalise in `keys`.")

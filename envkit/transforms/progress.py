@@ -2,6 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+from dm_env.specs import BoundedArray
+
+from envkit.specs.bounds import bounds, is_float
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.libraries import Library
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Shape
+from envkit.transforms.stateful import OnField
 
 
 class Threshold(OnField):

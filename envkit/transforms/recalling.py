@@ -2,6 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
+from envkit._types import TimeStep, ValueTree
+from envkit.specs.bounds import default_value, with_zero
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.libraries import library_of
+from envkit.specs.serialization import register_namedtuple
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Shape, Structure, map_leaves
+from envkit.transforms.extension import Extension
+from envkit.transforms.stateful import Trusted, with_field
 
 
 class OAR(NamedTuple):

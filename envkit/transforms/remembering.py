@@ -2,6 +2,25 @@
 
 from __future__ import annotations
 
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+from dm_env import StepType
+from dm_env.specs import Array
+
+from envkit._types import Indices, TimeStep, ValueTree
+from envkit.errors import SpecError
+from envkit.specs.bounds import is_numeric
+from envkit.specs.libraries import NUMPY, Library, library_of, to_numpy, untraceable
+from envkit.specs.rows import Rows
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Shape, Structure, leaves_with_paths, map_leaves
+from envkit.transforms.draws import Draws
+from envkit.transforms.guarding import Guarded
+from envkit.transforms.stages import ActingRows, Stage, blanked, refusing_as
+from envkit.transforms.stateful import Stateful, Trusted
 
 _MID = StepType.MID
 
@@ -15,10 +34,13 @@ class Remembering(Stage):
         stream: Its place among the stack's random layers.
     """
 
-    def __init__(self, name: str, transform: Stateful, seed: int | None = None, stream: int = 0) -> None:
+    def __init__(
+        self, name: str, transform: Stateful, seed: int | None = None, stream: int = 0
+    ) -> None:
         self.transform = own = transform if isinstance(transform, Trusted) else Guarded(transform)
         super().__init__(name, own.source_spec, own.spec)
         self.seed, self.stream, self.streams, self.reads = seed, stream, int(own.draws), own.reads
+        self.obstacle = own.obstacle
         self._fresh = {key: part for key, part in own.init(()).items() if key not in own.keeps}
 
     @functools.cached_property
@@ -29,10 +51,11 @@ class Remembering(Stage):
             for spec in (self.source_spec, self.spec)
         ]
 
-    def init(self, lead: Shape, seed: int | None = None) -> Any:
+    def init(self, lead: Shape, seed: int | None = None, otherwise: int | None = None) -> Any:
         state = self.transform.init(lead)
         if self.streams:
-            state["random"] = Draws.seeded(lead, self.seed if seed is None else seed, self.stream)
+            seed = next((item for item in (seed, self.seed) if item is not None), otherwise)
+            state["random"] = Draws.seeded(lead, seed, self.stream)
         return state
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
@@ -121,16 +144,30 @@ class Remembering(Stage):
         pairs = zip(self._layout.flatten(arrays), self._layout.leaves, strict=True)
         # In the dtypes of `init`, whatever the arithmetic has promoted them to.
         leaves = [
-            np.asarray(x, leaf.dtype) if xp is NUMPY or not is_numeric(leaf) else xp.astype(xp.constant(x), leaf.dtype)
+            np.asarray(x, leaf.dtype)
+            if xp is NUMPY or not is_numeric(leaf)
+            else xp.astype(xp.constant(x), leaf.dtype)
             for x, leaf in pairs
         ]
         arrays = self._layout.unflatten(leaves)
-        return {**arrays, "random": xp.constant(state["random"].to_array())} if self.streams else arrays
+        return (
+            {**arrays, "random": xp.constant(state["random"].to_array())}
+            if self.streams
+            else arrays
+        )
 
     def frozen_copy(self) -> Stage:
         twin = copy.copy(self)
         twin.transform = self.transform.frozen_copy()
         return twin
+
+    def seeded(self, seed: int | None, shift: int = 0) -> Stage:
+        twin = copy.copy(self)
+        twin.seed, twin.stream = self.seed if seed is None else seed, self.stream + shift
+        return twin
+
+    def source(self) -> object:
+        return self.transform.inner if isinstance(self.transform, Guarded) else self.transform
 
     def save_shared(self) -> Any:
         return self.transform.save_shared()

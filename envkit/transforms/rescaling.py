@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
@@ -18,10 +16,10 @@ from envkit.specs.bounds import (
     is_numeric,
 )
 from envkit.specs.casting import Caster
+from envkit.specs.libraries import Library
 from envkit.specs.structure import Path, Shape
 from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64
 from envkit.transforms.selection import chosen_paths
-
 
 
 class _Rescale:
@@ -58,7 +56,9 @@ class _Rescale:
         origin, span, low, high = map(xp.constant, (self._origin, self._span, *self._bounds))
         scaled = (value - origin) / span * self._width + self._start
         if not xp.is_wide:  # In float32, a value on its bound may land just past the new one.
-            scaled = xp.where((value >= low) & (value <= high), xp.clip(scaled, *self._outer), scaled)
+            scaled = xp.where(
+                (value >= low) & (value <= high), xp.clip(scaled, *self._outer), scaled
+            )
         return xp.astype(xp.where(self._mask, scaled, value), self.spec.dtype)[()]
 
     def invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:

@@ -11,6 +11,7 @@ from envkit._arguments import suggestion
 from envkit._types import Keys, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import nearest
+from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.reading import Reader
 from envkit.specs.structure import (
     Path,
@@ -21,7 +22,7 @@ from envkit.specs.structure import (
     path_name,
 )
 from envkit.specs.validation import validate
-from envkit.transforms.base import Transform
+from envkit.transforms.base import Rearranging, Transform
 
 
 def chosen_paths(spec: SpecTree, keys: Keys) -> set[Path]:

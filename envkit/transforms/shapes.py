@@ -13,6 +13,7 @@ from dm_env.specs import Array, BoundedArray
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_numeric, reshaped
+from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.base import Transform
@@ -78,7 +79,9 @@ class Concat(Transform):
 
     def _split(self, xp: Library, vector: LeafValue, lead: Shape) -> list[Any]:
         return [
-            part.in_range(part.cast(xp.copy(vector[..., where].reshape(lead + part.shape))[()], xp), xp)
+            part.in_range(
+                part.cast(xp.copy(vector[..., where].reshape(lead + part.shape))[()], xp), xp
+            )
             for part, where in zip(self._parts.leaf_readers, self.slices.values(), strict=True)
         ]
 

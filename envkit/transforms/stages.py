@@ -6,7 +6,20 @@ other is an array, whose library and shape are those of all values.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from envkit._types import Indices, TimeStep, ValueTree
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.environment import FIELDS, EnvironmentSpec
+from envkit.specs.libraries import NUMPY, Library, library_of
+from envkit.specs.rows import FieldRows, Rows
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Shape, copy_spec
+from envkit.transforms.base import EnvironmentTransform, Identity, run_in
 
 
 class Stage:
@@ -16,16 +29,18 @@ class Stage:
         name: The layer's, for errors.
         reads: The fields that must be read before they come in.
         streams: How many generators a row has.
+        obstacle: Why it cannot leave its stack, if it cannot.
     """
 
     reads: Collection[str] = ()
     streams = 0
+    obstacle: str | None = None
 
     def __init__(self, name: str, source_spec: EnvironmentSpec, spec: EnvironmentSpec) -> None:
         self.name, self.source_spec, self.spec = name, source_spec, spec
 
-    def init(self, lead: Shape, seed: int | None = None) -> Any:
-        """A state, which later calls may write to. Without `seed`, it has the layer's own."""
+    def init(self, lead: Shape, seed: int | None = None, otherwise: int | None = None) -> Any:
+        """A state, which later calls may write to. Its seed is `seed`, the layer's, or `otherwise`."""
         return ()
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
@@ -46,7 +61,16 @@ class Stage:
         return state
 
     def frozen_copy(self) -> Stage:
+        """The same, with nothing in it that goes on changing."""
         return self
+
+    def seeded(self, seed: int | None, shift: int = 0) -> Stage:
+        """The same with another seed, unless that is None, and with `shift` added to its streams."""
+        return self
+
+    def source(self) -> object:
+        """The stateful transform that it was made of, if any."""
+        return None
 
     def save_shared(self) -> Any:
         """For a snapshot: what is kept outside the state, for all rows together."""
@@ -106,7 +130,9 @@ class Fieldwise(Stage):
             reward = self._on_rows(xp, 2, reward, lead, moved)
             discount = self._on_rows(xp, 3, discount, lead, moved)
         observation = self._applied(xp, 0, observation, lead)
-        return state, tuple.__new__(type(timestep), (step_type, reward, discount, observation, *timestep[4:]))
+        return state, tuple.__new__(
+            type(timestep), (step_type, reward, discount, observation, *timestep[4:])
+        )
 
     def act(self, state: Any, action: ValueTree, rows: ActingRows) -> tuple[Any, ValueTree]:
         if rows.skips:
@@ -126,7 +152,9 @@ class Fieldwise(Stage):
             error.within(self.name, FIELDS[place])
             raise
 
-    def _on_rows(self, xp: Library, place: int, value: ValueTree, lead: Shape, kept: Any) -> ValueTree:
+    def _on_rows(
+        self, xp: Library, place: int, value: ValueTree, lead: Shape, kept: Any
+    ) -> ValueTree:
         """Transforms the rows that hold a value, and leaves the others blank."""
         if not self._changes[place]:
             return value
@@ -138,7 +166,11 @@ class Fieldwise(Stage):
             return self._applied(xp, place, value, lead)
         kept = np.asarray(kept)
         count = int(np.count_nonzero(kept))
-        moved = self._applied(xp, place, source.take(value, kept), (count,)) if count else target.blank(0)
+        moved = (
+            self._applied(xp, place, source.take(value, kept), (count,))
+            if count
+            else target.blank(0)
+        )
         return target.spread(moved, kept)
 
 
@@ -146,12 +178,6 @@ def blanked(xp: Library, rows: Rows, value: ValueTree, first: Any) -> ValueTree:
     """Rewards or discounts, with what FIRST carries in the rows of `first`."""
     pairs = zip(rows.flatten(value), rows.blanks, strict=True)
     return rows.unflatten([xp.select(first, np.array(blank), leaf) for leaf, blank in pairs])
-
-
-
-
-
-
 
 
 class Series(Stage):
@@ -164,8 +190,8 @@ class Series(Stage):
         self.stages = list(stages)
         self.streams = sum(stage.streams for stage in stages)
 
-    def init(self, lead: Shape, seed: int | None = None) -> Any:
-        return [stage.init(lead, seed) for stage in self.stages]
+    def init(self, lead: Shape, seed: int | None = None, otherwise: int | None = None) -> Any:
+        return [stage.init(lead, seed, otherwise) for stage in self.stages]
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         for index, stage in enumerate(self.stages):

@@ -2,6 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, StringArray
+
+from envkit._types import LeafValue, SpecTree, TimeStep, ValueTree
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.libraries import Library, library_of
+from envkit.specs.structure import Shape, Structure, copy_spec
 
 
 class Stateful:

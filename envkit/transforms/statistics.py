@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import pathlib
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from envkit._arguments import real_number
 from envkit._files import atomic_write
-from envkit._types import FilePath, LeafValue
+from envkit._types import FilePath, LeafValue, ValueTree
 from envkit.errors import SpecError
-from envkit.specs.structure import Path, Shape, path_name
+from envkit.specs.libraries import NUMPY, Library
+from envkit.specs.structure import Path, Shape, leaves_with_paths, map_leaves, path_name
 
 _VERSION = 1
 # The weight of the starting guess, mean 0 and variance 1, as in Gymnasium.
@@ -27,11 +31,17 @@ class Moments(NamedTuple):
     def updated(self, values: LeafValue) -> Moments:
         """With one float64 value, or many along leading axes. One that is not finite is left out."""
         if values.ndim > np.ndim(self.mean):
-            rows = values.reshape(math.prod(values.shape[: values.ndim - self.mean.ndim]), *self.mean.shape)
+            rows = values.reshape(
+                math.prod(values.shape[: values.ndim - self.mean.ndim]), *self.mean.shape
+            )
             rows = rows[np.isfinite(rows).all(tuple(range(1, rows.ndim)))]
             if len(rows) != 1:
                 with np.errstate(all="ignore"):
-                    return self.merged(Moments(len(rows), rows.mean(0), rows.var(0))) if len(rows) else self
+                    return (
+                        self.merged(Moments(len(rows), rows.mean(0), rows.var(0)))
+                        if len(rows)
+                        else self
+                    )
             values = rows[0]
         # For one value, the general formula differs from this in the last bits.
         weight = self.weight + 1
@@ -48,9 +58,13 @@ class Moments(NamedTuple):
         squares = self.variance * self.weight + other.variance * other.weight
         variance = (squares + delta * delta * self.weight * other.weight / weight) / weight
         mean = self.mean + delta * other.weight / weight
-        return Moments(weight, mean, np.maximum(variance, 0)) if np.isfinite(variance).all() else self
+        return (
+            Moments(weight, mean, np.maximum(variance, 0)) if np.isfinite(variance).all() else self
+        )
 
-    def scaled(self, xp: Library, value: LeafValue, epsilon: float, clip: float | None) -> LeafValue:
+    def scaled(
+        self, xp: Library, value: LeafValue, epsilon: float, clip: float | None
+    ) -> LeafValue:
         """`value` divided by the deviation, and clipped."""
         value = value / xp.constant(np.sqrt(self.variance + epsilon))
         if clip is None:
@@ -81,7 +95,9 @@ class RunningStatistics:
         if not self.moments:
             chosen = {n: x for n, x in leaves.items() if x.dtype.kind == "f" or len(leaves) == 1}
             if not chosen or not all(array.ndim for array in chosen.values()):
-                raise ValueError("RunningStatistics: expected arrays of floats, with a row for each value.")
+                raise ValueError(
+                    "RunningStatistics: expected arrays of floats, with a row for each value."
+                )
             prepare_statistics(self, {(name,): array.shape[1:] for name, array in chosen.items()})
         self._require(leaves)
         self.moments = {n: m.updated(leaves[n].astype(np.float64)) for n, m in self.moments.items()}
@@ -96,7 +112,9 @@ class RunningStatistics:
         pairs = self.moments.items()
         self.moments = {name: own.merged(other.moments[name]).merged(guess) for name, own in pairs}
 
-    def normalize(self, values: ValueTree, *, clip: float | None = None, epsilon: float = 1e-8) -> ValueTree:
+    def normalize(
+        self, values: ValueTree, *, clip: float | None = None, epsilon: float = 1e-8
+    ) -> ValueTree:
         """(x - mean) / sqrt(variance + epsilon), as `NormalizeObservationWrapper` gives it.
 
         Nothing is updated. Leaves without statistics pass through.
@@ -126,7 +144,11 @@ class RunningStatistics:
     def _require(self, leaves: Mapping[str, Any]) -> None:
         for name, item in self.moments.items():
             shape, array = np.shape(item.mean), leaves.get(name)
-            if array is None or array.dtype.kind not in "biuf" or array.shape[array.ndim - len(shape) :] != shape:
+            if (
+                array is None
+                or array.dtype.kind not in "biuf"
+                or array.shape[array.ndim - len(shape) :] != shape
+            ):
                 found = "nothing" if array is None else f"{array.dtype} of shape {array.shape}"
                 raise SpecError(
                     f"expected numbers whose shape ends in {shape}, got {found}",

@@ -2,6 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dm_env import StepType
+from dm_env.specs import BoundedArray
+
+from envkit._types import LeafValue, TimeStep
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.libraries import library_of
+from envkit.specs.step_types import FIRST, LAST
+from envkit.specs.structure import Shape
+from envkit.transforms.extension import Extension
+from envkit.transforms.stateful import Trusted, with_field
 
 _TIMEOUT = "value_estimation_timeout"
 
@@ -33,7 +48,9 @@ class StepLimit(_Counting):
         reached, step_type = self._counted(state, timestep) >= self._steps, timestep[0]
         if not hasattr(step_type, "ndim"):
             return state, with_field(timestep, 0, StepType.LAST) if reached else timestep
-        return state, with_field(timestep, 0, library_of(step_type).where(reached, np.int8(LAST), step_type))
+        return state, with_field(
+            timestep, 0, library_of(step_type).where(reached, np.int8(LAST), step_type)
+        )
 
 
 class Timeout(_Counting):
@@ -42,7 +59,9 @@ class Timeout(_Counting):
     With `count`, the steps are those that it returns, and not this layer's own.
     """
 
-    def __init__(self, spec: EnvironmentSpec, limit: float, count: Callable[[], Any] | None) -> None:
+    def __init__(
+        self, spec: EnvironmentSpec, limit: float, count: Callable[[], Any] | None
+    ) -> None:
         extra = {_TIMEOUT: BoundedArray((1,), np.float32, 0, 1, _TIMEOUT)}
         self._extend = Extension("", spec.observations, extra, "original")
         super().__init__(spec, spec._replace(observations=self._extend.spec))
@@ -54,4 +73,6 @@ class Timeout(_Counting):
         steps = self._counted(state, timestep) if self._count is None else self._count()
         xp = library_of(timestep[0])
         left = xp.maximum(1 - xp.astype(steps, np.float64) / self._limit, np.float64(0))
-        return state, self._extend.adding(timestep, {_TIMEOUT: xp.astype(left, np.float32)[..., None]})
+        return state, self._extend.adding(
+            timestep, {_TIMEOUT: xp.astype(left, np.float32)[..., None]}
+        )

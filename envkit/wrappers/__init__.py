@@ -11,8 +11,10 @@ from envkit.bridges.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
 from envkit.bridges.open_spiel import OLT, OpenSpielWrapper
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.episode import EpisodeWrapper
-from envkit.core.layer import TransformWrapper, stack_transforms
+from envkit.core.layer import TransformWrapper
 from envkit.core.stack import layers
+from envkit.core.stateful import StatefulWrapper
+from envkit.core.taking import stack_transforms
 from envkit.core.wrapper import EnvironmentWrapper, wrap_all
 from envkit.transforms.statistics import RunningStatistics
 from envkit.wrappers.action_repeat import ActionRepeatWrapper
@@ -163,6 +165,7 @@ __all__ = [
     "SparseRewardWrapper",
     "SquashActionWrapper",
     "StartActionsWrapper",
+    "StatefulWrapper",
     "StepLimitWrapper",
     "StickyActionWrapper",
     "StuckActionWrapper",

@@ -93,7 +93,7 @@ class AtariWrapper(EpisodeWrapper):
         self._stacker = FrameBuffer(self, count, flatten_frame_stack, "zero", -1)
         dtype, high = (np.float64, 1) if to_float else (np.uint8, 255)
         name = "grayscale" if grayscaling else "RGB"
-        pixels = self._stacker.spec(bounded(self._resize.spec.shape, dtype, 0, high, name))
+        pixels = self._stacker.stacking.spec(bounded(self._resize.spec.shape, dtype, 0, high, name))
         reward = Array((), np.float64, require_scalar_reward(self).name)
         if math.isfinite(self._max_reward):
             reward = bounded((), np.float64, -self._max_reward, self._max_reward, reward.name)

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import dm_env
 import numpy as np
-from dm_env.specs import Array, BoundedArray
+from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
 from envkit._types import TimeStep
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import info_entry, layers
-from envkit.specs.bounds import default_value, nearest, with_zero
-from envkit.specs.structure import map_leaves
+from envkit.core.stateful import StageWrapper
+from envkit.core.taking import steps_in_time
+from envkit.errors import blaming
+from envkit.specs.bounds import default_value
 from envkit.transforms.extension import Extension
-from envkit.wrappers.step_limit import StepLimitWrapper, counter_of
+from envkit.transforms.noise import Dummy
+from envkit.transforms.recalling import RewardShown
+from envkit.transforms.timing import Timeout
+from envkit.wrappers.step_limit import StepLimitWrapper
 
 
-class RewardObservationWrapper(EpisodeWrapper):
+class RewardObservationWrapper(StageWrapper):
     """Adds the last reward to the observation as `key`; 0 at FIRST.
 
     An observation that is not a dict moves under `observation`.
@@ -27,17 +33,8 @@ class RewardObservationWrapper(EpisodeWrapper):
 
     def __init__(self, environment: dm_env.Environment, key: str = "reward") -> None:
         super().__init__(environment)
-        self._key = key
-        rewards = map_leaves(lambda _, leaf: with_zero(leaf), self._specs.rewards)
-        self._zero = nearest(rewards)
-        self._extend = Extension(self, self._specs.observations, {key: rewards})
-        self._set_specs(observations=self._extend.spec)
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        return self._extend(timestep, {self._key: self._zero})
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        return self._extend(timestep, {self._key: timestep.reward})
+        with blaming(self, "observation"):
+            self._use(RewardShown(self._specs, key))
 
 
 class InfoObservationWrapper(EpisodeWrapper):
@@ -72,49 +69,43 @@ class InfoObservationWrapper(EpisodeWrapper):
         return self._extend(timestep, extra)
 
 
-_TIMEOUT = "value_estimation_timeout"
-
-
-class TimeoutObservationWrapper(EpisodeWrapper):
+class TimeoutObservationWrapper(StageWrapper):
     """Adds `value_estimation_timeout`, which is `1 - steps / step_limit`, to the observation.
 
     By default the limit is that of the `StepLimitWrapper` inside, and so are the steps counted.
     An observation that is not a dict moves under `original`.
     """
 
-    _unsaved = {"_limiter"}
-
     def __init__(self, environment: dm_env.Environment, step_limit: float | None = None) -> None:
         super().__init__(environment)
-        self._limiter = None
+        count = None
         if step_limit is None:
-            found = [layer for layer in layers(environment) if isinstance(layer, StepLimitWrapper)]
-            if not found:
+            stack = layers(environment)
+            depths = [i for i, layer in enumerate(stack) if isinstance(layer, StepLimitWrapper)]
+            if not depths:
                 raise ValueError(
                     f"{type(self).__name__}: there is no StepLimitWrapper inside. Give step_limit."
                 )
-            self._limiter = found[0]
-            step_limit = counter_of(found[0]).limit
+            limiter = stack[depths[0]]
+            step_limit = limiter._stage.transform.limit
+            if not all(map(steps_in_time, stack[: depths[0] + 1])):
+                count = functools.partial(_steps_of, limiter)
         self._limit = real_number(self, "step_limit", step_limit, 1, finite=False)
-        extra = {_TIMEOUT: BoundedArray((1,), np.float32, 0, 1, _TIMEOUT)}
-        self._extend = Extension(self, self._specs.observations, extra, "original")
-        self._set_specs(observations=self._extend.spec)
+        with blaming(self, "observation"):
+            self._use(Timeout(self._specs, self._limit, count))
 
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._steps = -1
-        return self._on_step(timestep)
+    def _part_arguments(self) -> dict[str, Any]:
+        return {**super()._part_arguments(), "step_limit": self._limit}
 
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        limiter = self._limiter
-        self._steps = self._steps + 1 if limiter is None else counter_of(limiter).steps
-        extra = {_TIMEOUT: np.array([max(0.0, 1 - self._steps / self._limit)], np.float32)}
-        return self._extend(timestep, extra)
+
+def _steps_of(limiter: StepLimitWrapper) -> Any:
+    return limiter._stage_state["steps"]
 
 
 _MAX_DUMMIES = 1_000_000
 
 
-class DummyObservationWrapper(EpisodeWrapper):
+class DummyObservationWrapper(StageWrapper):
     """Adds `size` standard normal numbers, which mean nothing, to the observation as `key`.
 
     An observation that is not a dict moves under `observation`.
@@ -128,18 +119,6 @@ class DummyObservationWrapper(EpisodeWrapper):
         seed: int | None = None,
     ) -> None:
         super().__init__(environment)
-        self._size, self._key = whole_number(self, "size", size, 1, _MAX_DUMMIES), key
-        extra = {key: Array((self._size,), np.float64, key)}
-        self._extend = Extension(self, self._specs.observations, extra)
-        self._set_specs(observations=self._extend.spec)
-        self._random = self._generator(seed)
-
-    def _on_reseed(self, seed: int) -> None:
-        self._random = self._generator(seed)
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        return self._on_step(timestep)
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        extra = {self._key: self._random.standard_normal(self._size)}
-        return self._extend(timestep, extra)
+        count = whole_number(self, "size", size, 1, _MAX_DUMMIES)
+        with blaming(self, "observation"):
+            self._use(Dummy(self._specs, count, key), seed)

@@ -9,15 +9,12 @@ import dm_env
 import numpy as np
 from dm_env.specs import Array
 
-from envkit._types import LeafValue, Padding, StackAxis, TimeStep
-from envkit.core.episode import EpisodeWrapper
+from envkit._types import LeafValue, Padding, StackAxis
+from envkit.core.stateful import StageWrapper
 from envkit.errors import SpecError, blaming
-from envkit.specs.reading import Reader
-from envkit.transforms.frames import FrameBuffer
+from envkit.transforms.frames import FrameBuffer, Frames, FrameStack
 
 __all__ = ["FrameStacker", "FrameStackingWrapper"]
-
-_new_tuple = tuple.__new__
 
 
 class FrameStacker:
@@ -38,9 +35,14 @@ class FrameStacker:
     ) -> None:
         self._buffer = FrameBuffer(self, num_frames, flatten, padding, axis)
 
+    def __copy__(self) -> FrameStacker:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _buffer=copy.deepcopy(self._buffer))
+        return twin
+
     @property
     def num_frames(self) -> int:
-        return self._buffer.num_frames
+        return self._buffer.stacking.num_frames
 
     def reset(self) -> None:
         """Forgets every frame."""
@@ -64,10 +66,10 @@ class FrameStacker:
 
     def update_spec(self, spec: Array) -> Array:
         """The spec of the stacks of frames of `spec`."""
-        return self._buffer.spec(spec)
+        return self._buffer.stacking.spec(spec)
 
 
-class FrameStackingWrapper(EpisodeWrapper):
+class FrameStackingWrapper(StageWrapper):
     """Stacks the last `num_frames` observations on a new axis of every leaf, oldest first.
 
     >>> from envkit.testing import fakes
@@ -94,30 +96,6 @@ class FrameStackingWrapper(EpisodeWrapper):
         axis: StackAxis = -1,
     ) -> None:
         super().__init__(environment)
-        self._reader = Reader(self._specs.observations, self, "observation")
-        empty, structure = (
-            FrameBuffer(self, num_frames, flatten, padding, axis),
-            self._reader.structure,
-        )
-        self._buffers = [copy.copy(empty) for _ in structure.leaves]
+        frames = Frames(self, num_frames, flatten, padding, axis)
         with blaming(self, "observation"):
-            leaves = [empty.spec(leaf, path) for path, leaf in structure.items()]
-        self._set_specs(observations=structure.unflatten(leaves))
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        for buffer in self._buffers:
-            buffer.clear()
-        return self._on_step(timestep)
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        reader = self._reader
-        leaves = reader.leaves(timestep[3])
-        for index, buffer in enumerate(self._buffers):
-            leaves[index] = buffer.push(leaves[index])
-        stacks = reader.structure.unflatten(leaves)
-        return _new_tuple(TimeStep, (timestep[0], timestep[1], timestep[2], stacks))
-
-
-def buffers_of(wrapper: FrameStackingWrapper) -> list[FrameBuffer]:
-    """The objects that hold the wrapper's logic, one for each leaf. They also serve a batch."""
-    return wrapper._buffers
+            self._use(FrameStack(self._specs, frames))

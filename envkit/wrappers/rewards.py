@@ -15,10 +15,12 @@ from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.layer import TransformWrapper
 from envkit.core.stack import info_entry
+from envkit.core.stateful import StageWrapper
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, is_numeric
-from envkit.specs.reading import LeafReader, Reader
+from envkit.specs.bounds import is_numeric
+from envkit.specs.reading import LeafReader
 from envkit.transforms.functions import Map
+from envkit.transforms.progress import Backtracking, Threshold
 
 
 class ScaleRewardWrapper(TransformWrapper):
@@ -68,28 +70,14 @@ class SparseRewardWrapper(EpisodeWrapper):
         return timestep._replace(reward=self._specs.rewards.dtype.type(achieved))
 
 
-class ThresholdRewardWrapper(EpisodeWrapper):
+class ThresholdRewardWrapper(StageWrapper):
     """Pays 1 the first time in an episode that the reward reaches `threshold`, and 0 otherwise."""
 
     def __init__(self, environment: dm_env.Environment, threshold: float) -> None:
         super().__init__(environment)
-        self._threshold = real_number(self, "threshold", threshold)
-        inner = require_scalar_reward(self)
-        self._reader = LeafReader(inner, owner=self, field="reward")
-        self._set_specs(rewards=BoundedArray((), inner.dtype, 0, 1, inner.name))
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._paid = False
-        return timestep
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        reward = self._reader.read(timestep.reward)
-        # A float32 reward of 0.7 has reached the threshold 0.7, though it is a little below.
-        threshold = reward.dtype.type(self._threshold) if reward.dtype.kind == "f" else None
-        reached = reward >= (self._threshold if threshold is None else threshold)
-        pays = bool(reached) and not self._paid
-        self._paid |= pays
-        return timestep._replace(reward=self._specs.rewards.dtype.type(pays))
+        level = real_number(self, "threshold", threshold)
+        require_scalar_reward(self)
+        self._use(Threshold(self._specs, level))
 
 
 class MapRewardWrapper(TransformWrapper):
@@ -104,22 +92,10 @@ class MapRewardWrapper(TransformWrapper):
         super().__init__(environment, reward=lambda inner: Map(inner, function, spec))
 
 
-class AllowBacktrackingWrapper(EpisodeWrapper):
+class AllowBacktrackingWrapper(StageWrapper):
     """Pays only for raising the episode's best total reward, so that going back costs nothing."""
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)
-        inner = require_scalar_reward(self)
-        self._read = Reader(inner, self, "reward").read
-        high = np.maximum(bounds(inner)[1], inner.dtype.type(0))
-        self._set_specs(rewards=BoundedArray((), inner.dtype, 0, high, inner.name))
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        # How far the total is below its best. Unlike the two totals, it adds no rounding error.
-        self._behind = 0
-        return timestep
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        gain = self._read(timestep.reward, ()).item() - self._behind
-        self._behind = max(0, -gain)
-        return timestep._replace(reward=self._specs.rewards.dtype.type(max(gain, 0)))
+        require_scalar_reward(self)
+        self._use(Backtracking(self._specs))

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 
 import dm_env
-from dm_env import StepType
 
 from envkit._arguments import real_number
-from envkit._types import TimeStep
-from envkit.core.episode import EpisodeWrapper, KeepsValues
-from envkit.transforms.counting import StepCounter
+from envkit.core.episode import KeepsValues
+from envkit.core.stateful import StageWrapper
+from envkit.transforms.timing import StepLimit
 
 
-class StepLimitWrapper(KeepsValues, EpisodeWrapper):
+class StepLimitWrapper(KeepsValues, StageWrapper):
     """Truncates an episode once it has taken `step_limit` steps, keeping reward and discount.
 
     The limit may be fractional, as `time_limit / action_repeat` is. None is no limit.
@@ -28,18 +27,4 @@ class StepLimitWrapper(KeepsValues, EpisodeWrapper):
             raise ValueError(
                 f"{type(self).__name__}: step_limit must be above 0, or None, got {step_limit!r}."
             )
-        self._counter = StepCounter(limit)
-
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._counter.step(True)
-        return timestep
-
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        if self._counter.step(False):
-            return TimeStep(StepType.LAST, *timestep[1:])
-        return timestep
-
-
-def counter_of(wrapper: StepLimitWrapper) -> StepCounter:
-    """The object that holds the wrapper's logic, which also serves a batch."""
-    return wrapper._counter
+        self._use(StepLimit(self._specs, limit))

@@ -9,7 +9,7 @@ from typing import Any
 
 import dm_env
 
-from envkit.batch.seeds import member_seed
+from envkit._seeds import member_seed
 from envkit.bridges.adopting import closed_on_failure, from_factory
 from envkit.core.seeding import seed_layers
 from envkit.names.resolver import Name

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array
 
-from envkit.batch.step_types import STEP_TYPE
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.step_types import STEP_TYPE
 from envkit.specs.structure import Structure
 
 # A message's first byte. A bare STEP says that everything is in shared memory.

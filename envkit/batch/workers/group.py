@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 import operator
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 
 from envkit._types import ValueTree
 from envkit.batch.faults import blame
-from envkit.batch.step_types import FIRST, STEP_TYPE
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
+from envkit.core.record import record_of
 from envkit.core.stack import can_render
-from envkit.core.walking import reachable
+from envkit.core.stateful import StageWrapper
+from envkit.core.walking import reachable, walk
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.rows import FieldRows, Rows
+from envkit.specs.step_types import FIRST, STEP_TYPE
+from envkit.transforms.normalizing import Normalizer
+from envkit.transforms.statistics import is_empty
 
 
 def require_same(first: tuple[int, EnvironmentSpec], other: tuple[int, EnvironmentSpec]) -> None:
@@ -35,6 +40,34 @@ def require_same(first: tuple[int, EnvironmentSpec], other: tuple[int, Environme
         ).within("batch.make")
 
 
+class Built(NamedTuple):
+    """The members' specs, whether they render, the generators in each, and what to warn of."""
+
+    spec: EnvironmentSpec
+    renders: bool
+    streams: int
+    warning: str | None
+
+
+def _check_statistics(members: Sequence[Any]) -> str | None:
+    """In a worker, statistics that were given are a copy, which nobody else sees change."""
+    warning = None
+    for layer in itertools.chain.from_iterable(map(walk, members)):
+        held = layer._stage.source() if isinstance(layer, StageWrapper) else None
+        if isinstance(held, Normalizer) and held.is_shared and not held.frozen:
+            fix = f"For one set of statistics, use batch.wrap({held.name}, ...)."
+            if is_empty(held.statistics):
+                raise ValueError(
+                    f"batch.make: each worker would fill its own copy of the statistics given to "
+                    f"{held.name}, and yours would stay empty. {fix}"
+                )
+            warning = (
+                f"batch.make: each worker carries on alone from the statistics given to "
+                f"{held.name}, and yours will not change. {fix}"
+            )
+    return warning
+
+
 class Group:
     """Builds some members, and steps them. Batched values come and go as lists of leaves."""
 
@@ -42,8 +75,7 @@ class Group:
         self._members: list[Any] = []
         self._start = 0
 
-    def build(self, plan: Blueprint | bytes, indices: range, seed: int) -> tuple[Any, bool]:
-        """Returns the members' specs, and whether they render."""
+    def build(self, plan: Blueprint | bytes, indices: range, seed: int) -> Built:
         self._start = index = indices.start
         specs = []
         try:
@@ -62,7 +94,9 @@ class Group:
             require_same((indices.start, specs[0]), (index, spec))
         self._rows = rows = FieldRows.of(specs[0], "batch", loose=True)
         self._blanks = [item.unflatten(item.blanks) for item in (rows.rewards, rows.discounts)]
-        return specs[0], all(map(can_render, self._members))
+        streams = sum(record_of(layer).streams for layer in walk(self._members[0]))
+        warning = _check_statistics(self._members) if isinstance(plan, bytes) else None
+        return Built(specs[0], all(map(can_render, self._members)), streams, warning)
 
     def step(self, columns: Sequence[Any]) -> list[Any]:
         """Takes the restart mask and the action's leaves, and returns the timestep's leaves."""
@@ -156,9 +190,6 @@ def outcome(answer: Any) -> Any:
     if error is not None:
         raise error
     return result
-
-
-# What `apply` is given. They are functions of this module so that they pickle by name.
 
 
 # What `apply` is given. They are functions of this module so that they pickle by name.

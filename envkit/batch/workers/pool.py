@@ -12,18 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from envkit._seeds import member_seed
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.faults import WorkerError
 from envkit.batch.protocol import SplitBatch
-from envkit.batch.seeds import member_seed
-from envkit.batch.step_types import LAST
 from envkit.batch.workers import group
 from envkit.batch.workers.links import Backend, Link, end_all
-from envkit.core.wrapper import why_not_restored
+from envkit.core.wrapper import freeze, why_not_restored
 from envkit.errors import UnsupportedError, cannot_copy
 from envkit.specs.bounds import nearest
-from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.step_types import LAST
 
 
 class Pool(SplitBatch, BatchEnvironment):
@@ -41,7 +40,7 @@ class Pool(SplitBatch, BatchEnvironment):
         startup_timeout: float,
         restart: bool,
     ) -> None:
-        self._backend, self._plan, self._seed = backend, plan, seed
+        self._backend, self._plan, self._seed, self._given_seed = backend, plan, seed, seed
         self._timeout, self._startup_timeout, self._restarts = timeout, startup_timeout, restart
         self._replacements = 0
         self._unanswered = False
@@ -51,8 +50,11 @@ class Pool(SplitBatch, BatchEnvironment):
             edges = [size * number // workers for number in range(workers + 1)]
             for members in map(range, edges, edges[1:]):
                 self._links.append(backend.start(members))
-            spec, self._renders = self._build(self._links, seed)
-            super().__init__(spec, size)
+            built = self._build(self._links, seed)
+            self._renders, self._member_streams = built.renders, built.streams
+            super().__init__(built.spec, size)
+            if built.warning is not None:
+                warnings.warn(built.warning, stacklevel=3)
         except BaseException:
             self._end()
             raise
@@ -91,20 +93,20 @@ class Pool(SplitBatch, BatchEnvironment):
     def _label(self) -> str:
         return "Batch"
 
-    def _build(self, links: Sequence[Link], seed: int) -> tuple[EnvironmentSpec, bool]:
+    def _build(self, links: Sequence[Link], seed: int) -> group.Built:
         for link in links:
             link.send(link.encode("build", (self._plan, link.members, seed)))
         timeout = self._startup_timeout
         deadline = time.monotonic() + timeout
         try:
             answers = [link.receive(deadline, timeout) for link in links]
-            for link, (spec, _) in zip(links, answers, strict=True):
+            for link, (spec, *_) in zip(links, answers, strict=True):
                 group.require_same((links[0].members[0], answers[0][0]), (link.members[0], spec))
                 link.attach(spec, timeout)
         except WorkerError as error:
             fix = "It was still starting: see its output, or raise startup_timeout."
             raise WorkerError(error.members, error.problem, fix) from error.__cause__
-        return answers[0][0], all(renders for _, renders in answers)
+        return answers[0]._replace(renders=all(answer.renders for answer in answers))
 
     def _post(self, messages: Mapping[int, Any]) -> None:
         try:
@@ -160,7 +162,7 @@ class Pool(SplitBatch, BatchEnvironment):
         self._links[number] = link = self._backend.start(old.members)
         self._replacements += 1
         # A new seed, or the members would play their first episodes again.
-        spec, _ = self._build([link], member_seed(self._seed, 2**32 - self._replacements))
+        spec, *_ = self._build([link], member_seed(self._seed, 2**32 - self._replacements))
         group.require_same((0, self._specs), (link.members[0], spec))
         self._lost.update(dict.fromkeys(link.members, error.problem))
         note = "It has been replaced, and its episodes are truncated."
@@ -266,6 +268,15 @@ class Pool(SplitBatch, BatchEnvironment):
 
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         return self._apply(group.access, members, lambda _: (name, arguments), arguments is None)
+
+    def _on_members(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return self._apply(function, self._choose("call", None), lambda _: arguments)
+
+    def _freeze(self, frozen: bool) -> bool:
+        found = any(self._on_members(freeze, frozen))
+        if found:
+            vars(self)["frozen"] = bool(frozen)
+        return found
 
     def _call_each(self, name: str, argument: Callable[[int], Any]) -> None:
         everyone = np.arange(self._size)

@@ -1,0 +1,40 @@
+"""What a wrapper is built on when only its logic is wanted."""
+
+from __future__ import annotations
+
+import dm_env
+
+from envkit._types import SpecTree, TimeStep, ValueTree
+from envkit.errors import UnsupportedError
+from envkit.specs.environment import EnvironmentSpec
+
+
+class SpecsOnly(dm_env.Environment):
+    """Has specs, so that a wrapper works out its own and checks its arguments, and never steps.
+
+    `streams` is the number of generators in the environments that it stands for.
+    """
+
+    def __init__(self, spec: EnvironmentSpec, streams: int = 0) -> None:
+        self._spec, self._streams = spec, streams
+
+    def observation_spec(self) -> SpecTree:
+        return self._spec.observations
+
+    def action_spec(self) -> SpecTree:
+        return self._spec.actions
+
+    def reward_spec(self) -> SpecTree:
+        return self._spec.rewards
+
+    def discount_spec(self) -> SpecTree:
+        return self._spec.discounts
+
+    def reset(self) -> TimeStep:
+        raise UnsupportedError("A wrapper of a batch cannot step by itself. Put it on the members.")
+
+    def step(self, action: ValueTree) -> TimeStep:
+        return self.reset()
+
+    def _random_layers(self) -> int:
+        return self._streams
