@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from envkit import wrappers
 from envkit._arguments import suggestion
 from envkit.core.bridge import Bridge
-from envkit.core.registries import WRAPPERS
+from envkit.core.registries import WRAPPERS, claim_inherited
 
 _Factory = TypeVar("_Factory", bound=Callable[..., Any])
 _BASES = (wrappers.EnvironmentWrapper, wrappers.EpisodeWrapper, wrappers.TransformWrapper)
@@ -52,7 +52,7 @@ def register_wrapper(
         )
     for other, item in _known().items():
         if _key(other) == _key(name):
-            if item is not wrapper and not replace:
+            if not claim_inherited("wrapper", other) and item is not wrapper and not replace:
                 raise ValueError(
                     f"register_wrapper: {name!r} is taken by {other}. Give another name, or "
                     "pass replace=True."

@@ -11,3 +11,13 @@ SUITES: dict[str, Any] = {}
 WRAPPERS: dict[str, Callable[..., Any]] = {}
 
 REGISTRIES: dict[str, dict[Any, Any]] = {"space": SPACES, "suite": SUITES, "wrapper": WRAPPERS}
+
+# The registry and key of each entry that a worker was sent. Its own code may yet register that.
+INHERITED: set[tuple[str, Any]] = set()
+
+
+def claim_inherited(kind: str, key: Any) -> bool:
+    """Whether the entry came from the parent process. It is so only once."""
+    found = (kind, key) in INHERITED
+    INHERITED.discard((kind, key))
+    return found

@@ -9,7 +9,7 @@ from typing import Any
 from envkit._arguments import optional_seed, suggestion
 from envkit.bridges.adopting import from_factory
 from envkit.core.record import Origin, kept, record_of
-from envkit.core.registries import SUITES
+from envkit.core.registries import SUITES, claim_inherited
 from envkit.core.wrapper import EnvironmentWrapper
 from envkit.suites.suite import Suite, unknown_task
 
@@ -50,7 +50,7 @@ def register_suite(
         raise ValueError(
             f"register_suite: expected a name without ':' and a function, got {name!r}, {loader!r}."
         )
-    if name in list_suites() and not replace:
+    if not claim_inherited("suite", name) and name in list_suites() and not replace:
         raise ValueError(f"register_suite: {name!r} is taken. Pass replace=True to replace it.")
     listing = tasks if tasks is None or callable(tasks) else list(tasks).copy
     SUITES[name] = Suite(loader, listing, concat_observations)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 import cloudpickle
 
 from envkit.batch.workers.blueprint import Blueprint
-from envkit.core.registries import REGISTRIES, SUITES
+from envkit.core.registries import INHERITED, REGISTRIES, SUITES
 from envkit.errors import UnsupportedError
 from envkit.names.resolver import Name
 from envkit.suites.suite import Suite
@@ -95,4 +95,5 @@ def unpack(packed: bytes) -> Blueprint:
     for kind, key, value in entries:
         # Unpickling an id has imported Gymnasium.
         (_gym_ids() if kind == _GYM else REGISTRIES[kind])[key] = value
+        INHERITED.add((kind, key))
     return blueprint

@@ -125,3 +125,22 @@ def test_recorders_in_workers_flush_on_close(tmp_path):
         with np.load(path) as episode:
             rows.append(episode["reward"].tolist())
     assert rows == [[0, 1, 1]] * 3
+
+
+def test_a_worker_may_register_once_more_what_it_was_sent():
+    def register(limit):
+        envkit.register_suite("again", lambda task, seed: gymnasium.make(task))
+        envkit.config.register_wrapper(lambda env: wrappers.StepLimitWrapper(env, limit), "short")
+
+    def build():
+        register(2)
+        with pytest.raises(ValueError, match="'again' is taken"):
+            envkit.register_suite("again", print)
+        with pytest.raises(ValueError, match="'short' is taken"):
+            envkit.config.register_wrapper(print, "short")
+        return envkit.from_config({"environment": "again:CartPole-v1", "wrappers": ["short"]})
+
+    register(9)
+    with batch.make(build, 1, "process", seed=0) as env:
+        env.reset()
+        assert [env.step([0]).step_type.tolist() for _ in range(2)] == [[1], [2]]
