@@ -62,17 +62,17 @@ def screen_axes(leaf: Array) -> ImageAxes | None:
 class ObservationPicture(Constant):
     """Shows the leaf under `key`, or else the largest picture, black to white over its bounds.
 
-    A small picture is enlarged by a whole factor.
+    A small picture is enlarged by a whole factor. `if_unclear` is as for `require_axes`.
     """
 
-    def __init__(self, spec: SpecTree, key: Any = None) -> None:
+    def __init__(self, spec: SpecTree, key: Any = None, if_unclear: str | None = None) -> None:
         chosen = chosen_paths(spec, None if key is None else [key])
         items = dict(enumerate(Structure(spec).items()))
         items = {index: item for index, item in items.items() if item[0] in chosen}
         known = {i: axes for i, (_, leaf) in items.items() if (axes := image_axes(leaf))}
         sizes = {index: math.prod(axes.sides) for index, axes in known.items()}
         if not sizes and len(items) == 1 and len(next(iter(items.values()))[1].shape) == 3:
-            require_axes(*next(iter(items.values())))
+            require_axes(*next(iter(items.values())), if_unclear)
         if not sizes:
             found = (f"{path_name(path)} {leaf.shape}".strip() for path, leaf in items.values())
             raise SpecError(

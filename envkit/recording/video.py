@@ -10,6 +10,11 @@ from envkit.media.pictures import ObservationPicture
 from envkit.media.video_file import VideoWriter
 from envkit.recording.episode import Episode
 
+_IF_UNCLEAR = (
+    "Open a recording.VideoWriter, and for each image of that leaf in episode.observation, "
+    "write image[-1] if they are first, or image[..., -1] if they are last."
+)
+
 
 def write_video(
     episode: Episode,
@@ -24,7 +29,7 @@ def write_video(
     """
     layout = episode._layout
     try:
-        picture = ObservationPicture(layout.spec.observations, observation_key)
+        picture = ObservationPicture(layout.spec.observations, observation_key, _IF_UNCLEAR)
     except SpecError as error:
         error.within("write_video", "observation")
         raise

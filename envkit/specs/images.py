@@ -79,12 +79,15 @@ class ImageAxes(NamedTuple):
         groups = (
             tuple(new for part in group for new in (instead if part[0] == "colour" else (part,)))
             for group in self.groups
+            # A flattened stack of one frame is a plain image, and loses its axis like one.
+            if keep_channel or set(group) != {("colour", 3), ("frame", 1)}
         )
         return ImageAxes(tuple(filter(None, groups)))
 
 
 class _Marked:
-    axes: ImageAxes
+    # None in one that was made as `type(spec)(...)`.
+    axes: ImageAxes | None = None
 
     def unmarked(self) -> Array:
         raise NotImplementedError
@@ -92,10 +95,11 @@ class _Marked:
     def replace(self, **kwargs: Any) -> Array:
         """As dm_env's. A new shape drops the mark."""
         leaf = self.unmarked().replace(**kwargs)
-        return with_axes(leaf, self.axes) if leaf.shape == self.axes.shape else leaf
+        return with_axes(leaf, self.axes) if self.axes and leaf.shape == self.axes.shape else leaf
 
     def __reduce__(self) -> Any:
-        return with_axes, (self.unmarked(), self.axes)
+        leaf = self.unmarked()
+        return (with_axes, (leaf, self.axes)) if self.axes else leaf.__reduce__()
 
 
 class _Image(_Marked, Array):
@@ -128,7 +132,8 @@ def mark_of(leaf: Array) -> ImageAxes | None:
 def keeping_axes(old: Array, new: Array) -> Array:
     """`new`, with the mark of `old` if it is the same image with other values."""
     axes = mark_of(old)
-    if axes is None or new.shape != old.shape or type(new) not in (Array, BoundedArray):
+    is_plain = type(new) in (Array, BoundedArray, _Image, _BoundedImage) and not mark_of(new)
+    if axes is None or new.shape != old.shape or not is_plain:
         return new
     return with_axes(new, axes)
 
@@ -170,15 +175,19 @@ def _by_shape(shape: Shape) -> ImageAxes | None:
     return None
 
 
-def require_axes(path: Path, leaf: Array) -> ImageAxes:
-    """`image_axes`, or an error that says why there are none."""
+def require_axes(path: Path, leaf: Array, if_unclear: str | None = None) -> ImageAxes:
+    """`image_axes`, or an error that says why there are none.
+
+    `if_unclear` is the fix for channels that may be first or last, where no wrapper can help.
+    """
     axes = image_axes(leaf)
     if axes is not None:
         return axes
     if is_numeric(leaf) and len(leaf.shape) == 3 and all(leaf.shape):
         raise SpecError(
             f"an image of shape {leaf.shape} may have its channels first or last",
-            "If they are last, put ChannelsFirstWrapper on it, which marks them. If they are "
+            if_unclear
+            or "If they are last, put ChannelsFirstWrapper on it, which marks them. If they are "
             "first, move them last with MapObservationWrapper.",
             path,
         )

@@ -77,3 +77,20 @@ def test_a_recorded_episode_becomes_a_video(tmp_path):
     field(recording.EpisodeRecorder(fading(), tmp_path), "reward", 3)
     recording.write_video(recording.load_episodes(tmp_path)[0], tmp_path / "a.gif")
     assert frames_of(tmp_path / "a.gif").shape == (3, 5 * 36, 7 * 36, 3)
+
+
+def test_a_stored_stack_of_unclear_axes_is_refused_with_a_fix_that_works(tmp_path):
+    stacks = [np.zeros((4, 16, 96), np.uint8) for _ in range(3)]
+    for stack, level in zip(stacks, (0, 100, 200), strict=True):
+        stack[-1] = level
+    source = observing(specs.Array((4, 16, 96), np.uint8), *stacks)
+    field(recording.EpisodeRecorder(source, tmp_path), "reward", 3)
+    episode = recording.load_episodes(tmp_path)[0]
+    with pytest.raises(envkit.SpecError, match=r"first or last.*VideoWriter.*image\[-1\]"):
+        recording.write_video(episode, tmp_path / "a.gif")
+    with recording.VideoWriter(tmp_path / "a.gif") as writer:
+        for image in episode.observation:
+            writer.write(image[-1])
+    frames = frames_of(tmp_path / "a.gif")
+    assert frames.shape == (3, 16, 96, 3)
+    assert frames.mean(axis=(1, 2, 3)) == pytest.approx([0, 100, 200], abs=4)

@@ -204,3 +204,21 @@ def test_a_subclass_that_films_the_observation_gets_its_newest_frame(tmp_path):
     with Films(stack(4, 0, True)(source(16, 20, 3)), path=tmp_path, record_every=1) as env:
         rollout(env, 10)
     assert next(imageio_ffmpeg.read_frames(env.video_paths[0]))["size"] == (20, 16)
+
+
+def test_a_spec_made_from_the_type_of_a_marked_one_is_unmarked():
+    marked = w.FrameStackingWrapper(source(8, 8), 4).observation_spec()
+    made, plain = (kind((8, 8, 4), np.uint8, 0, 255) for kind in (type(marked), specs.BoundedArray))
+    for leaf in (made, made.replace(name=None), copy.copy(made), pickle.loads(pickle.dumps(made))):
+        assert image_axes(leaf).roles == ["height", "width", "channel"]
+        assert specs.to_json(leaf) == specs.to_json(plain)
+    assert transforms.ImageToFloat(made).spec.shape == (8, 8, 4)
+
+
+@extras
+@pytest.mark.parametrize(("keep_channel", "shape"), [(False, (8, 8)), (True, (8, 8, 1))])
+def test_a_flattened_stack_of_one_frame_is_greyed_as_that_frame(keep_channel, shape):
+    env = w.GrayscaleWrapper(w.FrameStackingWrapper(source(8, 8, 3), 1, True), keep_channel)
+    plain = w.GrayscaleWrapper(source(8, 8, 3), keep_channel)
+    assert env.observation_spec().shape == shape
+    assert_same(env.reset(), plain.reset())
