@@ -14,6 +14,7 @@ from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges import gym_state
 from envkit.core.bridge import Bridge
+from envkit.core.builds import without_seeds
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
@@ -123,7 +124,7 @@ class GymWrapper(Bridge):
         defaults = {p.name: p.default for p in inspect.signature(type(source)).parameters.values()}
         given = {k: v for k, v in record.kwargs.items() if repr(v) != repr(defaults.get(k))}
         given.pop("render_mode", None)
-        return [record.id, given, record.max_episode_steps]
+        return [record.id, without_seeds(given), record.max_episode_steps]
 
     def _why_not_copied(self) -> str | None:
         return gym_state.why_inexact(self._environment) if self._started else None

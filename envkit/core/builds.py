@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ class Build(NamedTuple):
     settings: dict[str, Any]
     # For a bridge, the class of its source.
     source: str = ""
+    # The lists given to a user's own class. Each may be a log that grew between two builds.
+    growing: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, name: str, spec: EnvironmentSpec | None = None, /, **settings: Any) -> Build:
@@ -34,9 +36,12 @@ class Build(NamedTuple):
     def difference(self, other: Build) -> str | None:
         """The first setting that `other`, which made a snapshot, has differently."""
         for key in {**self.settings, **other.settings}:
-            ours, theirs = self.settings.get(key), other.settings.get(key)
+            ours: Any = self.settings.get(key)
+            theirs: Any = other.settings.get(key)
             if key == _TASK and None in (ours, theirs):
                 continue  # The same task may have been built by hand.
+            if key in self.growing and key in other.growing:
+                ours, theirs = ours[: len(theirs)], theirs[: len(ours)]
             # By text too, since NaN differs from itself.
             if ours != theirs and repr(ours) != repr(theirs) and _OBJECT not in (ours, theirs):
                 return f"{key} is {theirs!r:.80} there, and {ours!r:.80} here"
@@ -55,16 +60,37 @@ def build_of(
     source: str = "",
     task: Callable[[], Any] | None = None,
 ) -> Build:
-    """A wrapper's build. Its seed does not count, since a snapshot holds the generators."""
+    """A wrapper's build. Its seeds do not count, since a snapshot holds the generators."""
     record = record_of(layer)
     if record.build is None:
-        settings = {k: v for k, v in settings_of(layer).items() if k not in {"seed", *ignored}}
+        settings = {k: v for k, v in without_seeds(settings_of(layer)).items() if k not in ignored}
+        is_stock = getattr(type(layer).__init__, "__module__", "").startswith("envkit.")
+        growing = () if is_stock else tuple(k for k, v in settings.items() if type(v) is list)
         settings[_TASK] = kept(task()) if task else None
         if record.origin is not None and settings[_TASK] is None:
-            arguments = {k: v for k, v in record.origin.arguments.items() if k != "render_mode"}
-            settings[_TASK] = [record.origin.name, arguments]
-        record.build = Build.of(type(layer).__name__, spec, **settings)._replace(source=source)
+            settings[_TASK] = [record.origin.name, _task_arguments(record.origin.arguments)]
+        build = Build.of(type(layer).__name__, spec, **settings)
+        size = build.settings.get("size")
+        if isinstance(size, list) and len(size) == 2 and size[0] == size[1]:
+            build.settings["size"] = size[0]  # One number stands for both sides of an image.
+        record.build = build._replace(source=source, growing=growing)
     return record.build
+
+
+def without_seeds(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """All but those whose names end in `seed`. A switch, such as `reseed`, is no seed."""
+    return {k: v for k, v in arguments.items() if not k.endswith("seed") or isinstance(v, bool)}
+
+
+def _task_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a suite's arguments that decide which task it is."""
+    found = without_seeds(arguments)
+    found.pop("render_mode", None)
+    if isinstance(inner := found.get("task_kwargs"), dict):  # dm_control's seed is in there.
+        found["task_kwargs"] = {k: v for k, v in inner.items() if k != "random"}
+        if not found["task_kwargs"]:
+            del found["task_kwargs"]
+    return found
 
 
 def _text(spec: SpecTree) -> str:
@@ -78,7 +104,7 @@ def _text(spec: SpecTree) -> str:
 def _plain(value: Any) -> Any:
     """The same for the ways to write one argument: a list or a tuple, a dtype or its name."""
     if isinstance(value, Opaque):
-        return value.name or _OBJECT
+        return (value.name or _OBJECT) if value.value is None else value.value
     if isinstance(value, (np.ndarray, np.generic)):
         return value.tolist()
     if isinstance(value, np.dtype) or is_number_type(value):

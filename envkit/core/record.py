@@ -29,10 +29,12 @@ class Opaque(NamedTuple):
     Attributes:
         kind: The name of its type.
         name: Its own name, if it is a function, a class or a member of an enum.
+        value: The number or text that it equals, if it is a member of an enum such as an IntEnum.
     """
 
     kind: str
     name: str | None = None
+    value: float | str | None = None
 
 
 def kept(value: Any, depth: int = KEPT_DEPTH, memo: dict[int, Any] | None = None) -> Any:
@@ -58,15 +60,19 @@ def _copied(value: Any, keep: Callable[[Any], Any]) -> Any:
     if isinstance(value, Mapping):
         # A lazy one, such as a Hydra config, may refuse entries that the layer never asks for.
         with contextlib.suppress(Exception):
-            return {key: keep(item) for key, item in value.items()}
+            if len(value) <= _MOST_VALUES:
+                return {key: keep(item) for key, item in value.items()}
     elif type(value) in (list, tuple, set) and len(value) <= _MOST_VALUES:
         return type(value)(map(keep, value))
-    return [*map(keep, value)] if isinstance(value, (KeysView, ValuesView)) else _opaque(value)
+    elif isinstance(value, (KeysView, ValuesView)) and len(value) <= _MOST_VALUES:
+        return [*map(keep, value)]
+    return _opaque(value)
 
 
 def _opaque(value: Any) -> Opaque:
     if isinstance(value, enum.Enum):
-        return Opaque(type(value).__name__, value.name)
+        equal = value.value if isinstance(value, (int, float, str)) else None
+        return Opaque(type(value).__name__, value.name, equal)
     if inspect.isfunction(value):
         return Opaque("function", value.__name__ + _numbers_in(value))
     is_named = isinstance(value, (type, np.ufunc)) or inspect.isroutine(value)
@@ -148,4 +154,22 @@ def arguments_of(layer: Any) -> dict[str, Any]:
 def settings_of(layer: Any) -> dict[str, Any]:
     """`arguments_of`, with the defaults of those that were left out."""
     defaults = {p.name: p.default for p in parameters_of(layer) if p.default is not p.empty}
-    return {**kept(defaults), **arguments_of(layer)}
+    given = arguments_of(layer)
+    if "0" in given:
+        for place, name in enumerate(_passed_on(type(layer))):
+            if str(place) in given and name not in given:
+                given[name] = given.pop(str(place))
+    return {**kept(defaults), **given}
+
+
+def _passed_on(kind: type) -> list[str]:
+    """The parameters of its bases that a class's `*args` would fill."""
+    levels = []
+    for base in kind.__mro__:
+        if "__init__" in vars(base):
+            items = inspect.signature(vars(base)["__init__"]).parameters.values()
+            levels.append([p.name for p in items if p.kind is p.POSITIONAL_OR_KEYWORD][2:])
+            if not any(p.kind is p.VAR_POSITIONAL for p in items):
+                break
+    own, *inherited = levels
+    return [*dict.fromkeys(name for names in inherited for name in names if name not in own)]

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from collections.abc import Mapping
 
 import dm_env
 import gymnasium
@@ -166,3 +167,20 @@ def test_huge_and_lazy_arguments_are_left_alone():
 
     env = Mine(fakes.CountingEnvironment(), Lazy(a=1), np.zeros(10**6))
     assert len(pickle.dumps(vars(env))) < 10**5
+
+
+def test_a_huge_mapping_is_not_read():
+    class Levels(Mapping):
+        def __getitem__(self, key):
+            read.append(key)
+
+        def __iter__(self):
+            return iter(range(len(self)))
+
+        def __len__(self):
+            return 200_000
+
+    read = []
+    envkit.register_suite("levels", lambda task, seed, levels: fakes.CountingEnvironment())
+    envkit.load("levels:a", levels=[Levels(), Levels().values()])
+    assert len(read) == 0

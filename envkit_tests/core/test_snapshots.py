@@ -1,5 +1,6 @@
 """What a snapshot leaves out, and which stacks it can be restored into."""
 
+import enum
 import json
 import pickle
 import threading
@@ -53,6 +54,19 @@ class AcmeStyle(wrappers.EnvironmentWrapper):
         self._environment, self.limit = environment, limit
 
 
+class Mine(wrappers.EpisodeWrapper):
+    def __init__(self, environment, log=(), noise_seed=0, reseed=False):
+        super().__init__(environment)
+
+
+class PassesOn(wrappers.ObservationNoiseWrapper):
+    def __init__(self, environment, *args, **kwargs):
+        super().__init__(environment, *args, **kwargs)
+
+
+Count = enum.IntEnum("Count", "ONE TWO")
+
+
 def simulated(num_frames):
     spec = envkit.make_environment_spec(fakes.ContinuousEnvironment())
     env = models.SimulatedEnvironment(lambda h, a: (h[:, -1], a[:, 0]), spec, num_frames=num_frames)
@@ -85,6 +99,11 @@ def limited_batch(limit):
         (lambda n: probes.MemoryProbe(n), 2, 3, "length"),
         (lambda k: wrappers.MapRewardWrapper(pendulum(), lambda r: r * k), 1, 9, "function"),
         (lambda g: wrappers.GymWrapper(gymnasium.make("Pendulum-v1", g=g), seed=0), 3, 9, "task"),
+        (lambda n: wrappers.FrameStackingWrapper(pendulum(), n), Count.TWO, 1, "num_frames"),
+        (lambda log: Mine(pendulum(), log), [1, 2], [1, 3, 4], "log"),
+        (lambda log: Mine(pendulum(), log), (1,), (1, 2), "log"),
+        (lambda switch: Mine(pendulum(), reseed=switch), True, False, "reseed"),
+        (lambda std: PassesOn(pendulum(), std, seed=0), 0.1, 0.2, "std"),
         (odd_member, 5, 9, "step_limit"),
         (limited_batch, 5, 9, "step_limit"),
         (simulated, 2, 3, "num_frames"),
@@ -129,3 +148,31 @@ def test_the_same_task_under_another_spelling_takes_the_snapshot():
     for twin in (pendulum(g=10.0, render_mode=None), envkit.load("gym:Pendulum")):
         twin.restore(env.snapshot())
         assert twin.unwrapped.state.tolist() == env.unwrapped.state.tolist()
+
+
+def resized(size):
+    return wrappers.ResizeWrapper(fakes.DiscreteEnvironment(obs_shape=(9, 9), obs_dtype="u1"), size)
+
+
+def control(arguments):
+    return envkit.load("control:cartpole:swingup", task_kwargs={"time_limit": 0.03, **arguments})
+
+
+@pytest.mark.parametrize(
+    ("build", "ours", "theirs"),
+    [
+        (lambda n: wrappers.FrameStackingWrapper(pendulum(), n), Count.TWO, 2),
+        (lambda seed: Mine(pendulum(), noise_seed=seed), 1, 2),
+        (lambda log: Mine(pendulum(), log), [1], [1, 2]),
+        (lambda log: Mine(pendulum(), log), [1], []),
+        (lambda f: f(pendulum()), lambda e: PassesOn(e, 0.1), lambda e: PassesOn(e, std=0.1)),
+        (lambda k: envkit.load("gym:CartPole", **k), {}, {"max_episode_steps": 500}),
+        pytest.param(resized, 8, (8, 8), marks=pytest.mark.extras),
+        pytest.param(control, {"random": 1}, {"random": 2}, marks=pytest.mark.extras),
+    ],
+)
+def test_an_equivalent_build_takes_the_snapshot(build, ours, theirs):
+    env, twin = build(ours), build(theirs)
+    rollout(env, 3)
+    twin.restore(pickle.loads(pickle.dumps(env.snapshot())))
+    assert_same(rollout(twin, 7), rollout(env, 7))
