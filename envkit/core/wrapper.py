@@ -62,9 +62,9 @@ class EnvironmentWrapper(dm_env.Environment):
 
         def __new__(cls, *args: Any, **kwargs: Any) -> Any:
             self = super().__new__(cls)
-            self._layer_record = Record(
-                kept(args[1:], cls._kept_depth), kept(kwargs, cls._kept_depth)
-            )
+            record = Record(kept(args[1:], cls._kept_depth), kept(kwargs, cls._kept_depth))
+            # A subclass's `__setattr__` may forward, or refuse.
+            object.__setattr__(self, RECORD, record)
             return self
 
     def __init__(self, environment: dm_env.Environment) -> None:
@@ -75,9 +75,11 @@ class EnvironmentWrapper(dm_env.Environment):
         def __enter__(self) -> Self: ...
 
     def __getattr__(self, name: str) -> Any:
+        if name == RECORD:  # A subclass has gone round `__new__`, or replaced its `__dict__`.
+            return self.__dict__.setdefault(RECORD, Record((), {}))
         # Forwarding dunders would let pickle and copy mistake the inner object for this one.
         is_dunder = name.startswith("__") and name.endswith("__")
-        if is_dunder or name in _HOOKS or name in ("_environment", RECORD):
+        if is_dunder or name in _HOOKS or name == "_environment":
             fix = ". Base it on EpisodeWrapper, whose hook that is." * (name in _HOOKS)
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{fix}")
         return getattr(self._environment, name)

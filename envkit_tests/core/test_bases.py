@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import functools
 import pickle
 
@@ -164,3 +165,36 @@ def test_a_transform_for_another_spec_is_refused():
 def test_absurd_arguments_are_refused_at_once(wrapper, arguments):
     with pytest.raises(ValueError, match=f"{next(iter(arguments))} must be"):
         wrapper(fakes.CountingEnvironment(), **arguments)
+
+
+class SetsInside(wrappers.EnvironmentWrapper):
+    def __init__(self, environment):
+        object.__setattr__(self, "_environment", environment)
+
+    def __setattr__(self, name, value):
+        setattr(self._environment, name, value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(wrappers.EnvironmentWrapper):
+    _environment: object
+
+
+class OwnNew(wrappers.EpisodeWrapper):
+    def __new__(cls, *args):
+        return object.__new__(cls)
+
+
+class OwnDict(wrappers.EnvironmentWrapper):
+    def __init__(self, environment):
+        self.__dict__ = {"_environment": environment}
+
+
+@pytest.mark.parametrize("kind", [SetsInside, Frozen, OwnNew, OwnDict])
+def test_subclasses_may_take_over_their_making_and_their_attributes(kind):
+    env = kind(fakes.CountingEnvironment())
+    env.reset()
+    snapshot = env.snapshot()
+    assert [env.step(0).reward for _ in range(2)] == [1, 2]
+    env.restore(snapshot)
+    assert env.step(0).reward == 1
