@@ -42,3 +42,15 @@ def test_a_gymnasium_environment_from_a_loader_is_bridged_and_seeded():
 def test_a_misspelt_name_gets_suggestions(name, message):
     with pytest.raises(ValueError, match=message):
         envkit.make_environment(name)
+
+
+def test_a_loader_that_declares_concat_observations_is_given_it():
+    def loader(task, seed, concat_observations=False):
+        given.append(concat_observations)
+        return fakes.NestedDiscreteEnvironment({"a": 2, "b": 3})
+
+    given = []
+    envkit.register_suite("own", loader)
+    for arguments in ({"concat_observations": True}, {"concat_observations": "some"}, {}):
+        assert list(envkit.make_environment("own:t", **arguments).observation_spec()) == ["a", "b"]
+    assert given == [True, "some", False]
