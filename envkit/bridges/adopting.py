@@ -36,6 +36,7 @@ def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = Tr
     source = one_environment(source, owner)
     # Gymnasium views of a dm_env often show its specs too, but their spaces are their own.
     has_spaces = not isinstance(source, dm_env.Environment) and "action_space" in dir(source)
+    has_spaces = has_spaces and getattr(source, "action_space", None) is not None
     if hasattr(source, "observation_spec") and not has_spaces:
         is_held = isinstance(source, EpisodeWrapper) or isinstance(layers(source)[-1], Bridge)
         return DmEnvWrapper(source) if repair and not is_held else source

@@ -119,3 +119,16 @@ def test_a_gymnasium_view_that_shows_a_dm_envs_specs_is_taken_for_gymnasiums():
 
     env = envkit.make_environment(View(gymnasium.make("CartPole-v1")), seed=4)
     assert_same(env.reset().observation, first_under(4))
+
+
+def test_a_duck_typed_dm_env_may_have_none_for_an_action_space():
+    class Duck:
+        action_space = None
+
+        def __init__(self):
+            self.inner = fakes.DiscreteEnvironment()
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    assert envkit.check(Duck(), steps=30).ok
