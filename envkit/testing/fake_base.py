@@ -102,6 +102,8 @@ class Fake(dm_env.Environment):
 
     @functools.cached_property
     def _how_built(self) -> Build:
+        if "_strict" not in vars(self):  # A subclass has skipped `__init__`.
+            return Build.of(type(self).__name__)
         return Build.of(type(self).__name__, self._spec, **self._build_settings())
 
     def _build_settings(self) -> dict[str, Any]:

@@ -131,3 +131,14 @@ def test_wrong_actions_earn_less_and_the_cue_is_hidden():
     env = probes.ActionProbe(continuous=True)
     env.reset()
     assert env.action_value([0]) == env.step([0]).reward == 0.75
+
+
+def test_a_subclass_that_skips_init_can_snapshot():
+    class Bare(fakes.Environment):
+        def __init__(self):
+            self.actions, self.time = [], 0
+
+    env = Bare()
+    snapshot, env.time = env.snapshot(), 5
+    env.restore(snapshot)
+    assert env.time == 0
