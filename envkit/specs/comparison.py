@@ -33,8 +33,9 @@ def _leaf_difference(first: Array, second: Array, names: bool) -> str | None:
     if isinstance(first, BoundedArray) and isinstance(second, BoundedArray):
         # The description rounds bounds and shows only the first few.
         for side, a, b in zip(("minimum", "maximum"), bounds(first), bounds(second), strict=True):
-            if (a != b).any():
-                at = int(np.flatnonzero(a != b)[0])
+            differs = (a != b) & ((a == a) | (b == b))  # Two NaNs are the same bound.
+            if differs.any():
+                at = int(np.flatnonzero(differs)[0])
                 return f"{side} of element {at} {a.flat[at]!s} -> {b.flat[at]!s}"
     if isinstance(first, TextArray) and isinstance(second, TextArray):
         rules = [(text.min_length, text.max_length, text.charset) for text in (first, second)]

@@ -145,3 +145,10 @@ def test_bad_json_is_refused(spec):
 def test_text_that_is_no_spec_is_refused(text):
     with pytest.raises(envkit.SpecError, match="spec"):
         specs.from_json(text)
+
+
+def test_nan_bounds_equal_themselves_and_nothing_else():
+    spec = BoundedArray((9,), float, 0, [1] * 8 + [np.nan])
+    assert specs.diff(spec, spec) == []
+    assert specs.diff(spec, spec.replace(maximum=[1] * 8 + [2])) != []
+    assert envkit.transforms.Chain(spec, envkit.transforms.Identity(spec)).spec.shape == (9,)
