@@ -8,7 +8,11 @@ from typing import Any
 
 
 def lazy_names(namespace: dict[str, Any], homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `homes` has the module of each name, or the module that it is."""
+    """A module's `__getattr__`. `homes` has the module of each name, or the module that it is.
+
+    A module that has no `__dir__` is given one that lists these names too.
+    """
+    namespace.setdefault("__dir__", lambda: sorted({*namespace, *homes}))
 
     def find(name: str) -> Any:
         if name not in homes:

@@ -59,3 +59,11 @@ def test_the_reference_is_current_and_everything_has_a_docstring():
 def test_acmes_module_paths(path):
     module, _, name = f"envkit.{path}".rpartition(".")
     assert getattr(importlib.import_module(module), name).__name__ == name
+
+
+@pytest.mark.parametrize("package", ["suites", "recipes", "config"])
+def test_dir_lists_the_names_that_are_not_imported_yet(package, monkeypatch):
+    module = importlib.import_module(f"envkit.{package}")
+    for name in ("load", "make_environment", "from_config"):
+        monkeypatch.delitem(vars(module), name, raising=False)
+    assert {*module.__all__, "__name__"} <= set(dir(module))
