@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from envkit.config import from_config, to_config
     from envkit.errors import MissingExtraError, SpecError, UnsupportedError
     from envkit.loops import EnvironmentLoop, RandomActor
+    from envkit.pipeline import Pipeline
     from envkit.recipes import make_environment
     from envkit.specs import EnvironmentSpec, make_environment_spec
     from envkit.suites import load, register_suite
@@ -34,6 +35,7 @@ __all__ = [
     "EnvironmentLoop",
     "EnvironmentSpec",
     "MissingExtraError",
+    "Pipeline",
     "RandomActor",
     "SpecError",
     "UnsupportedError",
@@ -64,6 +66,7 @@ _HOMES = {name: f"envkit.{name}" for name in __all__} | {
     "EnvironmentLoop": "envkit.loops",
     "EnvironmentSpec": "envkit.specs",
     "MissingExtraError": "envkit.errors",
+    "Pipeline": "envkit.pipeline",
     "RandomActor": "envkit.loops",
     "SpecError": "envkit.errors",
     "UnsupportedError": "envkit.errors",

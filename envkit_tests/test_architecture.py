@@ -14,7 +14,7 @@ ROOT = pathlib.Path(envkit.__file__).parent
 ORDER = [
     *("specs", "transforms", "core", "media", "bridges", "wrappers"),
     *("suites", "config", "recipes", "names"),
-    *("recording", "batch", "loops", "testing", "models", "cli"),
+    *("recording", "batch", "pipeline", "loops", "testing", "models", "cli"),
 ]
 # 0.1.0 made these three public below the resolver, so their packages fetch them on first use.
 LAZY = {

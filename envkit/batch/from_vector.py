@@ -64,7 +64,7 @@ class VectorBatch(BatchEnvironment):
         self._has_members = isinstance(
             source.unwrapped, (vector.SyncVectorEnv, vector.AsyncVectorEnv)
         )
-        self._seed = optional_seed("from_gymnasium", seed)
+        self._seed = self._given_seed = optional_seed("from_gymnasium", seed)
         # Seeds of chosen members, each kept until that member's next reset.
         self._own_seeds: dict[int, int] = {}
         self._done = np.zeros(self._size, bool)

@@ -119,7 +119,7 @@ class BatchLayer(ModelledBatch):
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         results = super()._access(members, name, arguments)
         if name == "reseed" and arguments is not None:
-            (seed,) = (*arguments[0], *arguments[1].values())
+            seed = arguments[0][0] if arguments[0] else arguments[1]["seed"]
             self._stage.reseed(self._state, seed, members)
         return results
 

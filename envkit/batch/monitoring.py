@@ -92,7 +92,9 @@ class BatchStatistics(ModelledBatch):
         """The attributes in `_OWN`, as the member's own wrapper would have them."""
         tally = self._tally
         total = self._rewards.unflatten([column[member].copy() for column in tally.totals])
-        history = tally.by_member.setdefault(member, collections.deque((), tally.episodes.maxlen))
+        history = tally.by_member.setdefault(
+            member, collections.deque(maxlen=tally.episodes.maxlen)
+        )
         return total, int(tally.steps[member]), history, int(tally.counts[member])
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:

@@ -17,7 +17,6 @@ from envkit.core.snapshots import Snapshot, require_snapshot_of
 from envkit.core.wrapper import own_frozen
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.kinds import OneHotArray, TextArray
 from envkit.specs.reading import LeafReader
 from envkit.specs.rows import FieldRows, Rows, batched
 from envkit.specs.sampling import Sampler
@@ -44,7 +43,7 @@ class BatchProtocol(Batch):
         self._ended = np.ones(self._size, bool)
         self._sent: tuple[Any, Any] | None = None
         self._closed = False
-        self._sampler: tuple[Sampler, bool] | None = None
+        self._sampler: Sampler | None = None
 
     @property
     def size(self) -> int:
@@ -84,16 +83,8 @@ class BatchProtocol(Batch):
     def sample_actions(self, rng: np.random.Generator) -> ValueTree:
         """An action for each member, drawn as `specs.sample` draws them."""
         if self._sampler is None:
-            spec, leaves = self._specs.actions, self._field_rows.actions.structure.leaves
-            # A batched spec cannot say that its rows are one-hot, or text of some alphabet.
-            by_row = any(isinstance(leaf, (OneHotArray, TextArray)) for leaf in leaves)
-            self._sampler = Sampler(spec if by_row else batched(spec, self._size)), by_row
-        draw, by_row = self._sampler
-        if not by_row:
-            return draw(rng)
-        return self._field_rows.actions.unflatten(
-            self._field_rows.actions.stack([draw(rng) for _ in range(self._size)])
-        )
+            self._sampler = Sampler(self._specs.actions, (self._size,))
+        return self._sampler(rng)
 
     def reset(self, members: Members | None = None) -> BatchTimeStep:
         """Starts new episodes. The timestep has a row for each of `members`, in their order."""

@@ -9,10 +9,11 @@ from dm_env import StepType
 from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol
 from envkit.bridges.plain import DmEnvWrapper
+from envkit.core.episode import KeepsValues
 from envkit.core.wrapper import EnvironmentWrapper
 
 
-class OnlyMember(EnvironmentWrapper):
+class OnlyMember(KeepsValues, EnvironmentWrapper):
     """Adds the batch axis to actions, and takes it off timesteps."""
 
     def reset(self) -> TimeStep:

@@ -10,13 +10,10 @@ from envkit.batch.protocol import BatchProtocol
 from envkit.core.specs_only import SpecsOnly
 from envkit.core.stack import layers
 from envkit.core.stateful import as_wrapper
-from envkit.core.taking import has_only_transforms
+from envkit.core.taking import has_only_transforms, method_lost_on_batch
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
 from envkit.wrappers.monitoring import EpisodeStatisticsWrapper
-
-# On a batch these are the members' own, so a wrapper's versions of them would be lost.
-_MEMBERS_OWN = ("get_info", "render", "close", "reseed", "snapshot", "restore", "_on_reseed")
 
 
 def models_of(
@@ -46,8 +43,7 @@ def _require_batchable(kind: type) -> None:
         raise UnsupportedError(
             f"{kind.__name__} cannot wrap a whole batch, since it is not made of transforms. {fix}"
         )
-    for name in _MEMBERS_OWN:
-        if not getattr(getattr(kind, name, None), "__module__", "envkit.").startswith("envkit."):
-            raise UnsupportedError(
-                f"{kind.__name__} cannot wrap a whole batch, which would lose its {name}. {fix}"
-            )
+    if (name := method_lost_on_batch(kind)) is not None:
+        raise UnsupportedError(
+            f"{kind.__name__} cannot wrap a whole batch, which would lose its {name}. {fix}"
+        )

@@ -18,6 +18,7 @@ from envkit.config.document import Document
 from envkit.config.files import read_file
 from envkit.config.values import decode
 from envkit.config.wrapper_names import find_wrapper
+from envkit.core.stateful import as_wrapper
 from envkit.specs.structure import Path
 
 _ENVIRONMENT = ("environment",)
@@ -179,4 +180,4 @@ def _layer(document: Document, path: Path, entry: Any) -> _Layer:
         # The seed may yet come from the config, or from the caller.
         if item.default is item.empty and key not in kwargs and key != "seed":
             raise document.error(path, f"{name} needs {key!r} under 'kwargs'.")
-    return _Layer(path, factory, entry, "seed" in parameters)
+    return _Layer(path, as_wrapper(factory), entry, "seed" in parameters)

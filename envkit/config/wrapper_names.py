@@ -45,7 +45,8 @@ def register_wrapper(
     """Lets configs name a wrapper of one's own, and returns it, so it works as a decorator.
 
     Args:
-        wrapper: A class or function, called as `wrapper(environment, **kwargs)`.
+        wrapper: A class or function, called as `wrapper(environment, **kwargs)`, or a subclass of
+            `transforms.Stateful`. A saved pipeline may also name a subclass of `Transform`.
         name: By default, its own.
         replace: Allows a name that is taken.
     """

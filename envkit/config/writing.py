@@ -12,6 +12,7 @@ from envkit.config.wrapper_names import name_of
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.record import arguments_of, parameters_of, record_of
 from envkit.core.stack import layers
+from envkit.core.stateful import as_built
 from envkit.errors import UnsupportedError
 
 
@@ -58,12 +59,12 @@ def _encoded(layer: Any, arguments: Mapping[str, Any], keep_tuples: bool) -> dic
 
 
 def _entry(layer: Any, seed: int | None) -> dict[str, Any]:
-    name = name_of(type(layer))
+    kind, arguments = as_built(layer, arguments_of(layer))
+    name = name_of(kind)
     if name is None:
         raise _refusal(layer, "it is not registered", "Use envkit.config.register_wrapper.")
     if parameters_of(layer) and not isinstance(layer, EpisodeWrapper):
         raise _refusal(layer, "its arguments were not kept", "Base it on EpisodeWrapper.")
-    arguments = arguments_of(layer)
     if any(key.isdecimal() for key in arguments):
         raise _refusal(layer, "some of its arguments have no name", "Pass them by keyword.")
     for parameter in parameters_of(layer):
@@ -73,5 +74,5 @@ def _entry(layer: Any, seed: int | None) -> dict[str, Any]:
             if own != seed or (seed is None and parameter.default is not None):
                 arguments["seed"] = own
     # envkit's own wrappers take a list wherever they take a tuple.
-    kwargs = _encoded(layer, arguments, not type(layer).__module__.startswith("envkit."))
+    kwargs = _encoded(layer, arguments, not kind.__module__.startswith("envkit."))
     return {"name": name, "kwargs": kwargs} if kwargs else {"name": name}

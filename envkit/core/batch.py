@@ -29,7 +29,7 @@ class Batch(abc.ABC):
         """For `renders`."""
 
     def _as_layer(self) -> tuple[Any, Batch] | None:
-        """For a wrapped batch: the ordinary wrapper whose logic it applies, and the batch inside."""
+        """For a wrapped batch: the wrapper whose logic it applies, and the batch inside."""
         return None
 
     def _on_members(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:

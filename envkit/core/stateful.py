@@ -70,7 +70,8 @@ class StageWrapper(EpisodeWrapper):
 
     def _parts(self) -> list[Part]:
         """What a batch or a pipeline takes of this layer."""
-        return [Part(type(self), self._stage, self._part_arguments(), self._how_built())]
+        kind, arguments = as_built(self, self._part_arguments())
+        return [Part(kind, self._stage, arguments, self._how_built())]
 
     def _part_arguments(self) -> dict[str, Any]:
         """The arguments that build it again on its specs alone."""
@@ -102,7 +103,7 @@ class StageWrapper(EpisodeWrapper):
 
     def _on_reseed(self, seed: int) -> None:
         if isinstance(self._stage, Remembering) and self._stage.streams:
-            self._stage.seed, self._stage.stream = seed, self._stream_for(seed)
+            self._stage.stream = self._stream_for(seed)
         self._stage.reseed(self._stage_state, seed)
 
     def _get_state(self) -> Any:
@@ -153,3 +154,21 @@ def as_wrapper(item: Any) -> Any:
     if isinstance(item, type) and issubclass(item, Stateful):
         return functools.partial(StatefulWrapper, transform=item)
     return item
+
+
+def as_built(layer: Any, arguments: dict[str, Any]) -> tuple[type, dict[str, Any]]:
+    """The class that a file names for the layer, perhaps a user's transform, and its arguments."""
+    if type(layer) is StatefulWrapper:
+        kind = type(transform_of(layer))
+        if getattr(arguments.get("transform"), "name", None) == kind.__name__:
+            return kind, {key: value for key, value in arguments.items() if key != "transform"}
+    return type(layer), arguments
+
+
+def transform_of(layer: Any) -> Any:
+    """The layer's stateful transform, if it has one."""
+    return layer._stage.source() if isinstance(layer, StageWrapper) else None
+
+
+def state_of(layer: StageWrapper) -> Any:
+    return layer._stage_state

@@ -13,7 +13,7 @@ from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.core.layer import TransformWrapper, has_stock_hooks
 from envkit.core.record import arguments_of
 from envkit.core.stack import layers, value_specs
-from envkit.core.stateful import Part, StageWrapper
+from envkit.core.stateful import Part, StageWrapper, transform_of
 from envkit.core.walking import walk
 from envkit.core.wrapper import EnvironmentWrapper
 from envkit.errors import UnsupportedError
@@ -28,7 +28,7 @@ _METHODS = ("reset", "step", "observation_spec", "action_spec", "reward_spec", "
 
 
 class Taken(NamedTuple):
-    """The layers above a source, innermost first. `found` says whether that is the one asked for."""
+    """The layers above a source, innermost first. `found` is whether it was asked for."""
 
     source_spec: EnvironmentSpec
     parts: list[Part]
@@ -106,14 +106,18 @@ def _take(layer: Any, above: Any, owner: str) -> Taken:
     for part in parts or ():
         if part.stage.obstacle is not None:
             raise _refusal(owner, model, part.stage.obstacle)
+    if parts and isinstance(layer, Batch):
+        seed = layer._given_seed
+        parts = [
+            p._replace(stage=p.stage.seeded(seed)) if p.stage.seed is None else p for p in parts
+        ]
     below = _take(inner, above, owner)
     return below._replace(parts=below.parts + (parts or []))
 
 
 def _is_of(layer: Any, kind: type) -> bool:
     """Also true of the layer that holds a user's stateful transform of that class."""
-    held = layer._stage.source() if isinstance(layer, StageWrapper) else None
-    return isinstance(layer, kind) or isinstance(held, kind)
+    return isinstance(layer, kind) or isinstance(transform_of(layer), kind)
 
 
 def _only_casts(layer: Any, inner: Any) -> bool:
@@ -138,7 +142,7 @@ def _of_members(batch: Batch, above: Any, owner: str) -> Taken:
     kind = above if isinstance(above, type) else None
     members: list[Taken] = batch._on_members(_take, kind, owner)
     if not members:
-        return Taken(make_environment_spec(batch), [], False)
+        return Taken(value_specs(batch), [], False)
     first = members[0]
     for index, other in enumerate(members):
         if (difference := _difference(first, other)) is not None:
@@ -213,3 +217,10 @@ def _stateless_candidates(
 def steps_in_time(layer: Any) -> bool:
     """Whether the layer is known to step its source once a step, and to reset it with itself."""
     return has_only_transforms(type(layer)) or _changes_nothing(layer)
+
+
+def method_lost_on_batch(kind: type) -> str | None:
+    """A method that a user's class has replaced, and for which a batch would ask its members."""
+    names = ("get_info", "render", "close", "reseed", "snapshot", "restore", "_on_reseed")
+    homes = ((name, getattr(getattr(kind, name, None), "__module__", "envkit.")) for name in names)
+    return next((name for name, home in homes if not home.startswith("envkit.")), None)

@@ -98,7 +98,7 @@ class EnvironmentWrapper(dm_env.Environment):
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
         if _sets_frozen(type(self)) or not freeze(self, frozen):
-            vars(self)["frozen"] = frozen
+            self.__dict__["frozen"] = frozen
 
     def reset(self) -> TimeStep:
         """Starts an episode, and returns its FIRST timestep, whose reward and discount are None."""

@@ -9,6 +9,7 @@ from envkit.recording.minari_export import export_minari
 from envkit.recording.npz import DamagedEpisodeError
 from envkit.recording.recorder import EpisodeRecorder
 from envkit.recording.sampling import sample_windows
+from envkit.recording.transitions import NStepTransitions, Transition
 from envkit.recording.video import write_video
 
 __all__ = [
@@ -18,7 +19,9 @@ __all__ = [
     "EpisodeRecorder",
     "Episodes",
     "MetricsWriter",
+    "NStepTransitions",
     "Rows",
+    "Transition",
     "VideoWriter",
     "export_minari",
     "find_divergence",

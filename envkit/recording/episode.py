@@ -9,11 +9,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from dm_env import StepType
 
-from envkit._types import ValueTree
+from envkit._types import TimeStep, ValueTree
 from envkit.recording.layout import Layout
 from envkit.specs.bounds import bounds
-from envkit.specs.structure import map_leaves
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
+from envkit.specs.structure import leaves_with_paths, map_leaves
 
 
 class Rows(Mapping[str, Any]):
@@ -54,6 +57,14 @@ class Rows(Mapping[str, Any]):
     def discount(self) -> ValueTree:
         """The discounts. A Dreamer version 2 file has none, so they follow `is_terminal`."""
         return self._layout.tree("discount", self._arrays)
+
+    @property
+    def timestep(self) -> TimeStep:
+        """All rows as one timestep with their leading axes, as `Pipeline.observe` takes them."""
+        step_type = np.where(self["is_first"], FIRST, np.where(self["is_last"], LAST, StepType.MID))
+        return TimeStep(
+            step_type.astype(STEP_TYPE.dtype), self.reward, self.discount, self.observation
+        )
 
     @property
     def info(self) -> dict[str, Any]:
@@ -123,3 +134,29 @@ def values_by_row(episode: Episode, field: str) -> list[Any]:
         structure.unflatten([np.array(leaf[row, ...]) for leaf in leaves])
         for row in range(episode.length + 1)
     ]
+
+
+def layout_of(episode: Episode) -> Layout:
+    return episode._layout
+
+
+def in_spec_dtypes(episode: Episode) -> tuple[TimeStep, ValueTree]:
+    """The episode's timestep and its actions, cast back."""
+    fields = map(episode.with_spec_dtypes, ("reward", "discount", "observation"))
+    return TimeStep(episode.timestep.step_type, *fields), episode.with_spec_dtypes("action")
+
+
+def with_values(
+    episode: Episode, spec: EnvironmentSpec, timestep: TimeStep, action: ValueTree
+) -> Episode:
+    """The episode, or its beginning, with values of other specs."""
+    layout, count = Layout(spec, episode._layout.info, None), len(timestep.step_type)
+    values = {**timestep._asdict(), "action": action, "info": episode.with_spec_dtypes("info")}
+    arrays = {}
+    for field, columns in layout.by_field.items():
+        leaves = layout.structures[field].flatten(values[field])
+        arrays.update({c.name: leaf[:count] for c, leaf in zip(columns, leaves, strict=True)})
+    is_last = timestep.step_type == LAST
+    ends = not any(np.any(leaf[-1]) for _, leaf in leaves_with_paths(timestep.discount))
+    arrays.update(is_first=timestep.step_type == FIRST, is_last=is_last, is_terminal=is_last & ends)
+    return Episode(arrays, layout, episode.path, episode._note)

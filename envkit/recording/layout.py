@@ -47,6 +47,9 @@ def _stored_dtype(leaf: Array, precision: int | None) -> np.dtype[Any]:
 class Layout(Constant):
     """The columns of a folder's episodes. Their names follow from the specs alone."""
 
+    # False for a plain Dreamer folder, whose specs are only read off its arrays.
+    is_declared = True
+
     def __init__(self, spec: specs.EnvironmentSpec, info: Any, precision: int | None) -> None:
         self.spec, self.info, self.precision = spec, info, precision
         self.structures = dict(zip(FIELDS, map(Structure, (*spec, info)), strict=True))
@@ -157,4 +160,6 @@ def plain_layout(forms: Counter[Form]) -> Layout:
         leaf("reward"),
         specs.BoundedArray(discount.shape, discount.dtype, 0, 1, "discount"),
     )
-    return Layout(spec, {}, None)
+    layout = Layout(spec, {}, None)
+    layout.is_declared = False
+    return layout

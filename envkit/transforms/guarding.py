@@ -39,7 +39,7 @@ class Guarded(Trusted):
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
         own = self._state.read(self.inner.init(batch_shape), batch_shape)
-        # The marker tells `act` its library and leading axes, whatever the state and the action are.
+        # The marker tells `act` its library and leading axes, even if the state is empty.
         return {"own": own, "rows": np.zeros(batch_shape, bool)}
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
@@ -49,7 +49,7 @@ class Guarded(Trusted):
         return self._anywhere(self._act, state, action)
 
     def _anywhere(self, function: Callable[..., Any], state: Any, value: Any) -> Any:
-        """In NumPy wherever it can read the arrays, since the same words may mean more elsewhere."""
+        """In NumPy wherever that can read the arrays, since the code may be meant for it."""
         xp, lead = library_of(state["rows"]), tuple(state["rows"].shape)
         if xp is NUMPY:
             return function(xp, lead, state, value)

@@ -30,17 +30,17 @@ class MaxPool(OnField):
 
     def __init__(self, spec: EnvironmentSpec, count: int, keys: Keys) -> None:
         super().__init__(spec, "observation")
-        self._images = {
+        self._chosen = {
             index: leaf for index, (_, leaf) in _images(spec.observations, keys).items()
         }
         self._frames = Frames(self, count, False, "repeat", 0)
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
-        return {"frames": [self._frames.empty(leaf, batch_shape) for leaf in self._images.values()]}
+        return {"frames": [self._frames.empty(leaf, batch_shape) for leaf in self._chosen.values()]}
 
     def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
         held = state["frames"]
-        for place, (index, leaf) in enumerate(self._images.items()):
+        for place, (index, leaf) in enumerate(self._chosen.items()):
             rank = len(leaf.shape)
             held[place] = self._frames.advanced(
                 xp, held[place], leaves[index], step_type == FIRST, rank
@@ -58,7 +58,7 @@ class PartialStack(OnField):
         for index, (path, leaf) in images.items():
             leaves[index] = self._stacked(path, leaf, channel)
         super().__init__(spec, "observation", structure.unflatten(leaves))
-        self._images = {index: leaf for index, (_, leaf) in images.items()}
+        self._chosen = {index: leaf for index, (_, leaf) in images.items()}
 
     def _stacked(self, path: Path, leaf: Array, channel: int) -> Array:
         axes = image_axes(leaf) or channels_last(leaf.shape)
@@ -77,12 +77,12 @@ class PartialStack(OnField):
         return with_axes(rebuilt(leaf, low.shape, leaf.dtype, low, high), axes)
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
-        shapes = ((leaf.shape[:2], leaf.dtype) for leaf in self._images.values())
+        shapes = ((leaf.shape[:2], leaf.dtype) for leaf in self._chosen.values())
         return {"earlier": [np.zeros((*batch_shape, *s, self._count), d) for s, d in shapes]}
 
     def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
         earlier = state["earlier"]
-        for place, index in enumerate(self._images):
+        for place, index in enumerate(self._chosen):
             image = leaves[index]
             leaves[index] = xp.concat([earlier[place], image], axis=-1)
             earlier[place] = xp.concat([earlier[place], image[..., self._channel]], axis=-1)[

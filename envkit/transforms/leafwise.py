@@ -20,7 +20,7 @@ class LeafMap(NamedTuple):
     """One leaf's way through a transform. Both functions must pickle.
 
     Attributes:
-        read: A `LeafReader`'s. It checks a loose value, and gives it in the dtype that the arithmetic works in.
+        read: A `LeafReader`'s. It checks a loose value, and casts it for the arithmetic.
         compute: The arithmetic, a function of (value, lead, library) that trusts its input. None
             where the cast is all there is.
     """

@@ -30,8 +30,6 @@ class Remembering(Stage):
 
     Attributes:
         transform: It, as one of envkit's own.
-        seed: The layer's own, if it was given one.
-        stream: Its place among the stack's random layers.
     """
 
     def __init__(
@@ -117,15 +115,18 @@ class Remembering(Stage):
 
     def reseed(self, state: Any, seed: int, members: Indices | None = None) -> None:
         if self.streams and members is None:
+            self.seed = seed
             state["random"] = Draws.seeded(state["random"].shape, seed, self.stream)
         elif self.streams:
             for member in members:  # type: ignore[union-attr]
                 state["random"][member, ...] = Draws.seeded((), seed, self.stream)
 
-    def imported(self, state: Any, xp: Library) -> Any:
+    def imported(self, state: Any, xp: Library, lead: Shape) -> Any:
         arrays = {key: part for key, part in state.items() if key != "random"}
         leaves = self._layout.flatten(arrays)
         for index, (given, leaf) in enumerate(zip(leaves, self._layout.leaves, strict=True)):
+            if tuple(given.shape) != lead + leaf.shape:
+                raise ValueError(f"{self.name} has a state of shape {lead + leaf.shape}.")
             if xp is NUMPY or not is_numeric(leaf):
                 leaves[index] = np.array(np.asarray(given), leaf.dtype, order="C")
             else:

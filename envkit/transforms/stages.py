@@ -29,18 +29,22 @@ class Stage:
         name: The layer's, for errors.
         reads: The fields that must be read before they come in.
         streams: How many generators a row has.
+        stream: If that is one, its place among the stack's.
+        seed: The layer's own, if it has one.
         obstacle: Why it cannot leave its stack, if it cannot.
     """
 
     reads: Collection[str] = ()
     streams = 0
+    stream = 0
+    seed: int | None = None
     obstacle: str | None = None
 
     def __init__(self, name: str, source_spec: EnvironmentSpec, spec: EnvironmentSpec) -> None:
         self.name, self.source_spec, self.spec = name, source_spec, spec
 
     def init(self, lead: Shape, seed: int | None = None, otherwise: int | None = None) -> Any:
-        """A state, which later calls may write to. Its seed is `seed`, the layer's, or `otherwise`."""
+        """A state that later calls may write to, from `seed`, its own, or else `otherwise`."""
         return ()
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
@@ -52,7 +56,7 @@ class Stage:
     def reseed(self, state: Any, seed: int, members: Indices | None = None) -> None:
         """Restarts the generators in `state`; those of `members`, each from `seed` itself."""
 
-    def imported(self, state: Any, xp: Library) -> Any:
+    def imported(self, state: Any, xp: Library, lead: Shape) -> Any:
         """A state of its own, in this library, from a tree of arrays that stays as it is."""
         return state
 
@@ -65,7 +69,7 @@ class Stage:
         return self
 
     def seeded(self, seed: int | None, shift: int = 0) -> Stage:
-        """The same with another seed, unless that is None, and with `shift` added to its streams."""
+        """The same with another seed, unless that is None, and `shift` added to its stream."""
         return self
 
     def source(self) -> object:
@@ -207,8 +211,10 @@ class Series(Stage):
         for stage, part in zip(self.stages, state, strict=True):
             stage.reseed(part, seed, members)
 
-    def imported(self, state: Any, xp: Library) -> Any:
-        return [stage.imported(part, xp) for stage, part in zip(self.stages, state, strict=True)]
+    def imported(self, state: Any, xp: Library, lead: Shape) -> Any:
+        return [
+            stage.imported(part, xp, lead) for stage, part in zip(self.stages, state, strict=True)
+        ]
 
     def exported(self, state: Any, xp: Library) -> Any:
         return [stage.exported(part, xp) for stage, part in zip(self.stages, state, strict=True)]

@@ -44,7 +44,7 @@ class Stateful:
         self.spec: EnvironmentSpec = copy_spec(source_spec if spec is None else spec)
 
     def init(self, batch_shape: Shape) -> Any:
-        """The state with which an episode starts: NumPy arrays with these leading axes, in a tree."""
+        """The state at an episode's start: a tree of NumPy arrays with these leading axes."""
         return ()
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
@@ -94,7 +94,7 @@ class Trusted(Stateful):
 
 
 class OnField(Trusted):
-    """Base of those that treat the leaves of one field, be it the action or part of the timestep."""
+    """Base of those that treat one field: the action or a part of the timestep."""
 
     def __init__(self, source_spec: EnvironmentSpec, field: str, spec: SpecTree = None) -> None:
         changed = None if spec is None else source_spec._replace(**{f"{field}s": spec})

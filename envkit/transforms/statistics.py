@@ -29,7 +29,7 @@ class Moments(NamedTuple):
     variance: Any
 
     def updated(self, values: LeafValue) -> Moments:
-        """With one float64 value, or many along leading axes. One that is not finite is left out."""
+        """With one float64 value, or many along leading axes. Any not finite is left out."""
         if values.ndim > np.ndim(self.mean):
             rows = values.reshape(
                 math.prod(values.shape[: values.ndim - self.mean.ndim]), *self.mean.shape

@@ -14,7 +14,7 @@ from envkit._arguments import real_number, whole_number
 from envkit._types import TimeStep
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import info_entry, layers
-from envkit.core.stateful import StageWrapper
+from envkit.core.stateful import StageWrapper, state_of, transform_of
 from envkit.core.taking import steps_in_time
 from envkit.errors import blaming
 from envkit.specs.bounds import default_value
@@ -87,7 +87,7 @@ class TimeoutObservationWrapper(StageWrapper):
                     f"{type(self).__name__}: there is no StepLimitWrapper inside. Give step_limit."
                 )
             limiter = stack[depths[0]]
-            step_limit = limiter._stage.transform.limit
+            step_limit = transform_of(limiter).limit
             if not all(map(steps_in_time, stack[: depths[0] + 1])):
                 count = functools.partial(_steps_of, limiter)
         self._limit = real_number(self, "step_limit", step_limit, 1, finite=False)
@@ -99,7 +99,7 @@ class TimeoutObservationWrapper(StageWrapper):
 
 
 def _steps_of(limiter: StepLimitWrapper) -> Any:
-    return limiter._stage_state["steps"]
+    return state_of(limiter)["steps"]
 
 
 _MAX_DUMMIES = 1_000_000

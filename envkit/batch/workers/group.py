@@ -19,7 +19,7 @@ from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
 from envkit.core.record import record_of
 from envkit.core.stack import can_render
-from envkit.core.stateful import StageWrapper
+from envkit.core.stateful import transform_of
 from envkit.core.walking import reachable, walk
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.comparison import diff
@@ -53,7 +53,7 @@ def _check_statistics(members: Sequence[Any]) -> str | None:
     """In a worker, statistics that were given are a copy, which nobody else sees change."""
     warning = None
     for layer in itertools.chain.from_iterable(map(walk, members)):
-        held = layer._stage.source() if isinstance(layer, StageWrapper) else None
+        held = transform_of(layer)
         if isinstance(held, Normalizer) and held.is_shared and not held.frozen:
             fix = f"For one set of statistics, use batch.wrap({held.name}, ...)."
             if is_empty(held.statistics):

@@ -1,0 +1,183 @@
+"""Makes n-step transitions, from live timesteps and from stored episodes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envkit._arguments import real_number, whole_number
+from envkit._types import Indices, LeafValue, Mask, Members, TimeStep, ValueTree
+from envkit.core.batch import Batch
+from envkit.errors import SpecError
+from envkit.recording.episode import Episode, in_spec_dtypes
+from envkit.specs.environment import FIELDS, EnvironmentSpec, make_environment_spec
+from envkit.specs.reading import Reader
+from envkit.specs.rows import FieldRows, Rows
+from envkit.specs.step_types import FIRST, LAST
+from envkit.specs.structure import copy_spec
+from envkit.transforms.stateful import blank
+
+_MAX_STEPS = 10_000
+
+
+class Transition(NamedTuple):
+    """Acme's transition. Every leaf has a leading axis, with a row for each transition.
+
+    Over k steps, `reward` is r1 + g d1 r2 + g^2 d1 d2 r3 + ..., and `discount` is
+    g^(k-1) d1 ... dk. A learner's target is `reward + g * discount * value(next_observation)`.
+    """
+
+    observation: Any
+    action: Any
+    reward: Any
+    discount: Any
+    next_observation: Any
+    extras: Any = ()
+
+
+class NStepTransitions:
+    """Makes one transition from each step, which spans `n` steps or the rest of its episode.
+
+    A truncated or interrupted episode keeps its discount, so a learner bootstraps from its last
+    observation. Rewards and discounts come out as floats of at least 32 bits.
+
+    >>> from envkit.testing import fakes
+    >>> env = fakes.CountingEnvironment(episode_length=3)
+    >>> steps = NStepTransitions(env, n=2, discount=0.5)
+    >>> [steps.add(0, env.step(0)).reward.tolist() for _ in range(4)]
+    [[], [], [2.0], [3.5, 3.0]]
+
+    Args:
+        source: An environment, a batch, or the `EnvironmentSpec` of one environment.
+        n: The most steps in a transition.
+        discount: The agent's own discount, g.
+    """
+
+    def __init__(self, source: Any, n: int = 1, discount: float = 0.99) -> None:
+        self._n = whole_number(self, "n", n, 1, _MAX_STEPS)
+        self._discount = real_number(self, "discount", discount, 0, 1)
+        self._spec = spec = copy_spec(
+            source if isinstance(source, EnvironmentSpec) else make_environment_spec(source)
+        )
+        self._rows = FieldRows.of(spec, self)
+        self._weights = self._discount_of_each_reward()
+        self._size = source.size if isinstance(source, Batch) else None
+        # Each member's number of timesteps, and the first of them that starts no transition yet.
+        self._count, self._pending = np.zeros((2, self._size or 1), np.int64)
+        self._ended = np.ones(self._size or 1, bool)
+        self._columns: list[list[LeafValue]] = []
+
+    def _discount_of_each_reward(self) -> list[int]:
+        rewards, discounts = self._rows.rewards.structure, self._rows.discounts.structure
+        paths = [path for path, _ in discounts.items()]
+        places = [
+            0 if len(paths) == 1 else paths.index(p) if p in paths else None
+            for p, _ in rewards.items()
+        ]
+        for place, (path, leaf) in zip(places, rewards.items(), strict=True):
+            if place is None or discounts.leaves[place].shape not in ((), leaf.shape):
+                raise SpecError(
+                    "no discount belongs to it", "Give one discount, or one for each reward.", path
+                ).within(self, "reward")
+        return places  # type: ignore[return-value]
+
+    def add(
+        self, action: ValueTree, timestep: TimeStep, members: Members | None = None
+    ) -> Transition:
+        """Takes a timestep and the action that led to it, and returns the transitions it completes.
+
+        FIRST ignores its action, which may be None. Give `members` with the timestep of
+        `batch.reset(members)`.
+        """
+        everyone = np.arange(len(self._ended))
+        chosen = everyone if members is None else everyone[np.atleast_1d(members)]
+        step_type = np.atleast_1d(timestep.step_type)
+        if step_type.shape != chosen.shape:
+            raise ValueError(
+                f"{type(self).__name__}: expected {len(chosen)} rows, got shape {step_type.shape}. "
+                "Build it from the batch, and give `members` after a reset of some."
+            )
+        first, last = step_type == FIRST, step_type == LAST
+        if np.any(self._ended[chosen] & ~first):
+            raise ValueError(
+                f"{type(self).__name__}: an episode must begin with FIRST. Add every timestep."
+            )
+        values = self._read(
+            (timestep.observation, action, timestep.reward, timestep.discount), first
+        )
+        if not self._columns:
+            lead = (self._n + 1, len(everyone))
+            self._columns = [[blank(x, lead) for x in rows.structure.leaves] for rows in self._rows]
+        now, pending = self._count[chosen], self._pending[chosen]
+        for columns, leaves in zip(self._columns, values, strict=True):
+            for column, leaf in zip(columns, leaves, strict=True):
+                column[now % (self._n + 1), chosen] = leaf
+        # A FIRST completes the episode before it, if that was cut short.
+        end = now - first
+        counts = np.where(first | last, np.maximum(end - pending, 0), end - pending == self._n)
+        self._count[chosen], self._ended[chosen] = now + 1, last
+        self._pending[chosen] = np.where(first, now, pending + counts)
+        rows = np.repeat(np.arange(len(chosen)), counts)
+        offsets = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        return self._made(self._columns, chosen[rows], pending[rows] + offsets, end[rows])
+
+    def _read(self, values: tuple[ValueTree, ...], first: Mask) -> list[list[LeafValue]]:
+        """Each field's leaves, a row for each member. Of FIRST, only the observation counts."""
+        read = []
+        for place, (rows, value) in enumerate(zip(self._rows, values, strict=True)):
+            kept = ~first if place else np.ones_like(first)
+            if not kept.any():
+                read.append(rows.flatten(rows.blank(len(first))))
+            elif self._size is None:
+                read.append(rows.stack([value]))
+            else:
+                given = rows.read(rows.take_loose(value, kept), int(kept.sum()))
+                read.append(rows.flatten(rows.spread(given, kept)))
+        return read
+
+    def of_episode(self, episode: Episode) -> Transition:
+        """All transitions of a stored episode, or of what `Pipeline.replay` has made of one."""
+        timestep, action = in_spec_dtypes(episode)
+        values = (timestep.observation, action, timestep.reward, timestep.discount)
+        lead, starts = (episode.length + 1,), np.arange(episode.length)
+        # Row 0 has a zero action, which the spec need not allow.
+        readers = (
+            Reader(part, self, f"stored {f}") for part, f in zip(self._spec, FIELDS, strict=True)
+        )
+        columns = [
+            [x[:, None] for x in r.leaves(v, lead)] for r, v in zip(readers, values, strict=True)
+        ]
+        ends = np.minimum(starts + self._n, episode.length)
+        return self._made(columns, np.zeros_like(starts), starts, ends)
+
+    def _made(
+        self, columns: list[list[LeafValue]], members: Indices, starts: Indices, ends: Indices
+    ) -> Transition:
+        """The transitions between those times. A column has axes of time, as a ring, and member."""
+
+        def at(field: int, times: Indices) -> list[LeafValue]:
+            return [column[times % len(column), members] for column in columns[field]]
+
+        rewards, discounts = ([x.astype(np.float64) for x in at(f, starts + 1)] for f in (2, 3))
+        for step in range(2, int(np.max(ends - starts, initial=0)) + 1):
+            live, times = starts + step <= ends, starts + step
+            for total, more, place in zip(rewards, at(2, times), self._weights, strict=True):
+                weight = self._discount * discounts[place]
+                weight = weight.reshape(weight.shape + (1,) * (total.ndim - weight.ndim))
+                total[live] += weight[live] * more[live]
+            for product, more in zip(discounts, at(3, times), strict=True):
+                product[live] *= self._discount * more[live].astype(np.float64)
+        observations, actions = self._rows.observations, self._rows.actions
+        return Transition(
+            observations.unflatten(at(0, starts)),
+            actions.unflatten(at(1, starts + 1)),
+            _as_floats(self._rows.rewards, rewards),
+            _as_floats(self._rows.discounts, discounts),
+            observations.unflatten(at(0, ends)),
+        )
+
+
+def _as_floats(rows: Rows, leaves: list[LeafValue]) -> ValueTree:
+    pairs = zip(leaves, rows.structure.leaves, strict=True)
+    return rows.unflatten([x.astype(np.result_type(leaf.dtype, np.float32)) for x, leaf in pairs])
