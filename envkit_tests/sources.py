@@ -3,8 +3,9 @@
 import dm_env
 import gymnasium
 import numpy as np
+import tree
 
-from envkit import specs
+from envkit import specs, transforms
 from envkit.testing import fakes
 
 REWARD = specs.Array((), np.float64)
@@ -120,3 +121,19 @@ class Forwarding(Foreign):
 
     def __getattr__(self, name):
         return getattr(self.__dict__["wrapped"], name)
+
+
+class Smooth(transforms.Stateful):
+    """A user's stateful transform: a moving average of the reward, in any library."""
+
+    def __init__(self, spec, rate=0.5):
+        rewards = tree.map_structure(lambda x: specs.Array(x.shape, np.float32), spec.rewards)
+        super().__init__(spec, spec._replace(rewards=rewards))
+        self.rate = rate
+
+    def init(self, batch_shape):
+        return specs.default_value(self.spec.rewards, batch_shape)
+
+    def observe(self, state, timestep):
+        mean = tree.map_structure(lambda m, r: m + self.rate * (r - m), state, timestep.reward)
+        return mean, timestep._replace(reward=mean)

@@ -106,7 +106,12 @@ class Pipeline:
 
         After LAST, which a step limit may give, the row must have FIRST next.
         """
-        xp, previous, layers = self._opened(state, timestep[:4])
+        xp, previous, layers = self._opened(state, timestep)
+        if not isinstance(timestep, tuple) or len(timestep) < 4:
+            raise TypeError(
+                f"{_OWNER}: expected a timestep, got {type(timestep).__name__}. Make one with "
+                "dm_env.restart(observation) or dm_env.transition(reward, observation)."
+            )
         timestep, stuck = self._read(xp, previous, timestep)
         layers, timestep = self._series.observe(layers, timestep)
         if stuck is not None and timestep.reward is not None:

@@ -87,6 +87,11 @@ def test_a_member_cut_by_the_limit_ignores_an_invalid_action():
     assert env.step([[np.nan, 5], [0, 1]]).step_type.tolist() == [0, 2]
 
 
+class Informative(wrappers.SignRewardWrapper):
+    def get_info(self):
+        return {"signed": True}
+
+
 class Doubling(wrappers.StepLimitWrapper):
     def _on_step(self, timestep):
         return timestep._replace(reward=2 * timestep.reward)
@@ -97,8 +102,8 @@ class Doubling(wrappers.StepLimitWrapper):
     [
         wrappers.ActionRepeatWrapper,
         wrappers.NoopStartsWrapper,
-        wrappers.DelayedRewardWrapper,
         Doubling,
+        Informative,
     ],
 )
 def test_other_wrappers_are_refused_by_name(wrapper):

@@ -8,6 +8,7 @@ from envkit import specs, transforms
 from envkit import wrappers as w
 from envkit.testing import fakes
 from envkit_tests.contract.catalogue import Case
+from envkit_tests.sources import Smooth
 
 SPEC = specs.EnvironmentSpec(
     observations={
@@ -64,6 +65,7 @@ CASES = [
     case(w.DiscretizeActionWrapper, 3),
     case(w.DiscretizeActionWrapper, 4, joint=False),
     case(w.DmEnvWrapper),
+    case(w.StatefulWrapper, Smooth, rate=0.25),
     case(w.EnvironmentWrapper),
     case(w.EpisodeStatisticsWrapper),
     case(w.EpisodeWrapper),

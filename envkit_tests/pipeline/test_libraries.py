@@ -1,0 +1,136 @@
+"""Pipelines and plain transforms under JAX's traces, and on PyTorch's tensors."""
+
+import dm_env
+import numpy as np
+import pytest
+import tree
+
+import envkit
+from envkit import Pipeline, specs, transforms, wrappers
+from envkit.testing import fakes
+from envkit_tests.sources import Smooth
+from envkit_tests.trajectories import rollout
+
+pytestmark = pytest.mark.extras
+PENDULUM = "gym:Pendulum-v1"
+
+
+def pendulum_pipeline():
+    env = wrappers.NormalizeObservationWrapper(envkit.make_environment(PENDULUM, seed=0), clip=5)
+    env = wrappers.StatefulWrapper(wrappers.ActionDelayWrapper(env, 2), Smooth)
+    env = wrappers.FrameStackingWrapper(wrappers.ObservationActionRewardWrapper(env), 3)
+    rollout(env, 50)
+    return Pipeline.of(env)
+
+
+def stepper(pipeline):
+    def step(state, inputs):
+        state, sent = pipeline.act(state, inputs[0])
+        state, timestep = pipeline.observe(state, inputs[1])
+        return state, (sent, timestep)
+
+    return step
+
+
+def stacked(values):
+    return tree.map_structure(lambda *leaves: np.stack(leaves), *values)
+
+
+def assert_close(found, expected):
+    for a, b in zip(tree.flatten(found), tree.flatten(expected), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5)
+
+
+def test_jit_vmap_and_scan_agree_with_numpy_and_compile_once():
+    import jax
+
+    pipeline, rng = pendulum_pipeline(), np.random.default_rng(0)
+    step, batch = stepper(pipeline), envkit.batch.make(PENDULUM, 2, seed=0, max_episode_steps=4)
+    actions = rng.uniform(-1, 1, (12, 2, 1)).astype(np.float32)
+    inputs = [(a, batch.step(a, restart=[0] * (t == 2))) for t, a in enumerate(actions)]
+    traces = []
+
+    def run(function):
+        state, results = pipeline.init(2), []
+        for item in inputs:
+            state, result = function(state, item)
+            results.append(result)
+        return stacked(results)
+
+    expected = run(step)
+    assert_close(run(jax.jit(lambda *args: traces.append(1) or step(*args))), expected)
+    assert len(traces) == 1
+    assert_close(run(jax.jit(jax.vmap(step))), expected)
+    assert_close(jax.lax.scan(step, pipeline.init(2), stacked(inputs))[1], expected)
+
+
+def test_under_a_trace_a_row_stays_last_and_pays_nothing():
+    import jax
+
+    pipeline = Pipeline.of(wrappers.StepLimitWrapper(fakes.CountingEnvironment(), 2))
+    batch = envkit.batch.make(fakes.CountingEnvironment, 1)
+    timesteps = stacked([batch.step([0], restart=[0] * (t == 4)) for t in range(6)])
+    _, seen = jax.lax.scan(pipeline.observe, pipeline.init(1), timesteps)
+    assert seen.step_type.ravel().tolist() == [0, 1, 2, 2, 0, 1]
+    assert seen.reward.ravel().tolist() == [0, 1, 2, 0, 0, 1]
+
+
+def test_without_float64_actions_stay_within_bounds():
+    import jax
+
+    env = envkit.make_environment("control:quadruped:walk")
+    pipeline = Pipeline.of(env)
+    for end in (-1.0, 1.0, 5.0):
+        _, action = jax.jit(pipeline.act)(pipeline.init(), np.full(12, end, np.float32))
+        assert action.dtype == np.float32
+        specs.validate(pipeline.source_spec.actions, np.asarray(action, np.float64))
+
+
+@pytest.mark.parametrize(
+    "kind, argument",
+    [
+        (wrappers.ResizeWrapper, 4),
+        (wrappers.ObservationNoiseWrapper, 0.1),
+        (wrappers.MapObservationWrapper, np.sqrt),
+    ],
+)
+def test_what_cannot_be_traced_is_refused_by_name(kind, argument):
+    import jax
+
+    spec = envkit.make_environment_spec(fakes.CountingEnvironment())
+    source = fakes.RandomEnvironment(
+        spec._replace(observations=specs.BoundedArray((8, 8, 3), np.float32, 0, 1))
+    )
+    pipeline = Pipeline.of(kind(source, argument))
+    with pytest.raises(envkit.UnsupportedError, match=f"cannot be traced.*above={kind.__name__}"):
+        jax.jit(pipeline.observe)(pipeline.init(), source.reset())
+
+
+def test_tensors_keep_their_gradients_and_their_device():
+    import torch
+
+    pipeline = pendulum_pipeline()
+    observation = torch.zeros(3, requires_grad=True)
+    _, timestep = pipeline.observe(pipeline.init(), dm_env.restart(observation))
+    timestep.observation.observation.sum().backward()
+    assert (observation.grad > 0).all()
+    # The one device besides the CPU that every machine has.
+    state, timestep = pipeline.observe(
+        pipeline.init(), dm_env.restart(torch.zeros(3, device="meta"))
+    )
+    assert {leaf.device.type for leaf in tree.flatten((state, timestep.observation))} == {"meta"}
+
+
+def test_plain_transforms_give_the_kind_of_array_that_they_get():
+    import jax
+    import torch
+
+    spec = {"a": specs.BoundedArray((2,), np.float32, 0, 4), "b": specs.DiscreteArray(3)}
+    chain = transforms.Chain(spec, transforms.OneHot, transforms.Concat)
+    value = {"a": np.array([[1, 2]], np.float32), "b": np.array([2], np.int32)}
+    for result, kind in (
+        (jax.jit(chain)(value), jax.Array),
+        (chain(tree.map_structure(torch.tensor, value)), torch.Tensor),
+    ):
+        assert isinstance(result, kind)
+        assert result.tolist() == [[1, 2, 0, 0, 1]]

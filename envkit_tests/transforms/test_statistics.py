@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+import envkit
+from envkit import wrappers
+from envkit.wrappers import RunningStatistics
+
+DATA = np.random.default_rng(0).normal(3, 2, (200, 2))
+
+
+def of(*parts):
+    statistics = RunningStatistics()
+    for part in parts:
+        statistics.update(part)
+    return statistics
+
+
+def test_updates_and_merges_give_the_mean_and_variance_of_all_values():
+    merged = of(DATA[:30])
+    merged.merge(of(DATA[30:]))
+    for statistics in (of(DATA), of(DATA[:5], DATA[5], DATA[6:].reshape(2, -1, 2)), merged):
+        moments = statistics.moments[""]
+        assert moments.weight == pytest.approx(200.0001, abs=1e-9)
+        np.testing.assert_allclose(moments.mean, DATA.mean(0), rtol=1e-5)
+        np.testing.assert_allclose(moments.variance, DATA.var(0), rtol=1e-5)
+
+
+def test_normalize_reads_float_leaves_and_updates_nothing():
+    statistics = of({"x": DATA, "n": np.arange(200)})
+    result = statistics.normalize({"x": DATA, "n": 7}, clip=1)
+    expected = np.clip((DATA - DATA.mean(0)) / DATA.std(0), -1, 1)
+    np.testing.assert_allclose(result["x"], expected, atol=1e-4)
+    assert result["n"] == 7
+    assert repr(statistics).startswith("<RunningStatistics: x (2,): 200 seen, mean [2.")
+
+
+def test_wrong_shapes_and_empty_statistics_are_refused():
+    with pytest.raises(envkit.SpecError, match=r"ends in \(2,\), got float64 of shape \(4, 3\)"):
+        of(DATA, np.zeros((4, 3)))
+    with pytest.raises(ValueError, match="empty"):
+        RunningStatistics().normalize(DATA)
+
+
+def pendulum():
+    return envkit.load("gym:Pendulum-v1", seed=0)
+
+
+def test_a_frozen_normaliser_warns_once_of_empty_statistics():
+    env = wrappers.NormalizeObservationWrapper(pendulum(), frozen=True)
+    with pytest.warns(UserWarning, match="NormalizeObservationWrapper is frozen") as caught:
+        env.reset(), env.step([0.0])
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("outer", [lambda env: env, wrappers.SinglePrecisionWrapper])
+def test_frozen_is_set_from_the_outside(outer):
+    inner = wrappers.NormalizeObservationWrapper(pendulum())
+    middle = wrappers.NormalizeRewardWrapper(wrappers.DmEnvWrapper(inner))
+    env = outer(middle)
+    env.reset(), env.step([0.0])
+    env.frozen = True
+    env.step([0.0])
+    assert env.frozen is inner.frozen is middle.frozen is True
+    assert [round(layer.statistics.moments[""].weight) for layer in (inner, middle)] == [2, 1]
+
+
+def test_a_wrappers_own_attribute_frozen_stays_its_own():
+    class Ice(wrappers.EnvironmentWrapper):
+        def __init__(self, environment):
+            super().__init__(environment)
+            self.frozen = "lake"
+
+    inner = wrappers.NormalizeObservationWrapper(pendulum())
+    assert (Ice(inner).frozen, inner.frozen) == ("lake", False)
+    assert not hasattr(wrappers.StepLimitWrapper(pendulum()), "frozen")
