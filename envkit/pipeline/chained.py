@@ -46,7 +46,10 @@ class Pipeline:
     ([[0.0, 1.0], [0.0, 0.0], [0.0, 0.5]], [1.0])
     """
 
-    def __init__(self, source_spec: EnvironmentSpec, parts: Sequence[Part]) -> None:
+    def __init__(self) -> None:
+        raise TypeError("Make a pipeline with Pipeline.of(stack) or Pipeline.load(path).")
+
+    def _filled(self, source_spec: EnvironmentSpec, parts: Sequence[Part]) -> Pipeline:
         self._parts = [part._replace(stage=part.stage.frozen_copy()) for part in parts]
         self._series = series = Series(
             _OWNER, copy_spec(source_spec), [p.stage for p in self._parts]
@@ -61,6 +64,7 @@ class Pipeline:
         self._rewards = Rows(series.spec.rewards, blank=0)
         self._step_type = LeafReader(STEP_TYPE, copy=True, owner=_OWNER, field="step_type")
         self._remembers = bool([*leaves_with_paths(series.init(()))])
+        return self
 
     @classmethod
     def of(cls, stack: dm_env.Environment | BatchEnvironment, above: Any = None) -> Pipeline:
@@ -78,7 +82,7 @@ class Pipeline:
                 f"Pipeline.of: expected a dm_env or a batch, got {type(stack).__name__}."
             )
         source_spec, parts, _ = take(stack, above, "Pipeline.of")
-        return cls(source_spec, parts)
+        return cls.__new__(cls)._filled(source_spec, parts)
 
     @property
     def source_spec(self) -> EnvironmentSpec:
@@ -219,7 +223,7 @@ class Pipeline:
     @classmethod
     def load(cls, path: FilePath) -> Pipeline:
         """Reads what `save` wrote. It imports nothing, so register your own classes first."""
-        return cls(*files.read(path))
+        return cls.__new__(cls)._filled(*files.read(path))
 
     def __repr__(self) -> str:
         return f"<{_OWNER}: {', '.join(part.stage.name for part in self._parts) or 'no layers'}>"

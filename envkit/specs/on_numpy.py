@@ -62,7 +62,7 @@ def permute_dims(array: LeafValue, order: Sequence[int]) -> LeafValue:
 
 def may_hold(mask: Any) -> bool:
     """False only if the mask is known to be false in every row."""
-    return bool(mask.any() if type(mask) is np.ndarray else mask)
+    return bool(np.count_nonzero(mask) if type(mask) is np.ndarray else mask)
 
 
 def select(mask: Any, chosen: LeafValue, other: LeafValue) -> LeafValue:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 from typing import Any
@@ -23,6 +24,7 @@ from envkit.transforms.stages import ActingRows, Stage, blanked, refusing_as
 from envkit.transforms.stateful import Stateful, Trusted
 
 _MID = StepType.MID
+_AS_IT_IS = contextlib.nullcontext()
 
 
 class Remembering(Stage):
@@ -79,7 +81,7 @@ class Remembering(Stage):
             lead = tuple(getattr(step_type, "shape", ()))
             reward, discount = (_filled(xp, rows, lead) for rows in self._sides[0])
             timestep = timestep._replace(reward=reward, discount=discount)
-        with refusing_as(self.name):
+        with _AS_IT_IS if xp is NUMPY else refusing_as(self.name):
             state, timestep = self.transform.observe(state, timestep)
         if pays and not has_reward:
             timestep = timestep._replace(reward=None, discount=None)

@@ -129,7 +129,7 @@ class Fieldwise(Stage):
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         step_type, reward, discount, observation = timestep[:4]
         xp, lead = library_of(step_type), tuple(getattr(step_type, "shape", ()))
-        if reward is not None:
+        if reward is not None and (self._changes[2] or self._changes[3]):
             moved = step_type != FIRST
             reward = self._on_rows(xp, 2, reward, lead, moved)
             discount = self._on_rows(xp, 3, discount, lead, moved)
@@ -166,7 +166,7 @@ class Fieldwise(Stage):
         source, target = (target, source) if place == 1 else (source, target)
         if xp is not NUMPY:
             return blanked(xp, target, self._applied(xp, place, value, lead), ~kept)
-        if kept is True or np.all(kept):
+        if not NUMPY.may_hold(kept ^ True):
             return self._applied(xp, place, value, lead)
         kept = np.asarray(kept)
         count = int(np.count_nonzero(kept))

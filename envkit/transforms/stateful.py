@@ -6,12 +6,15 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from dm_env import StepType
 from dm_env.specs import Array, StringArray
 
 from envkit._types import LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.libraries import Library, library_of
+from envkit.specs.libraries import NUMPY, Library, library_of
 from envkit.specs.structure import Shape, Structure, copy_spec
+
+_MID = StepType.MID
 
 
 class Stateful:
@@ -112,7 +115,7 @@ class OnField(Trusted):
         if place is None:
             return state, timestep
         leaves = self.structure.flatten(timestep[place])
-        self.change(state, leaves, step_type, library_of(step_type))
+        self.change(state, leaves, step_type, NUMPY if step_type is _MID else library_of(step_type))
         return state, with_field(timestep, place, self.structure.unflatten(leaves))
 
     def act(self, state: Any, action: ValueTree) -> tuple[Any, ValueTree]:

@@ -46,7 +46,7 @@ class StepLimit(_Counting):
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         reached, step_type = self._counted(state, timestep) >= self._steps, timestep[0]
-        if not hasattr(step_type, "ndim"):
+        if isinstance(step_type, int):
             return state, with_field(timestep, 0, StepType.LAST) if reached else timestep
         return state, with_field(
             timestep, 0, library_of(step_type).where(reached, np.int8(LAST), step_type)
