@@ -25,7 +25,8 @@ CLASSES = {
     f"{module.__name__}.{name}": item
     for module in (wrappers, transforms, fakes, probes)
     for name in module.__all__
-    if inspect.isclass(item := getattr(module, name))
+    # Its keywords go on to a user's transform.
+    if inspect.isclass(item := getattr(module, name)) and name != "StatefulWrapper"
 }
 
 

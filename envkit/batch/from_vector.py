@@ -14,6 +14,8 @@ from envkit._seeds import member_seed
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.autoreset import DISABLED, NEXT_STEP, SAME_STEP, mode_name
 from envkit.batch.base import BatchEnvironment
+from envkit.core.walking import walk
+from envkit.core.wrapper import EnvironmentWrapper, freeze
 from envkit.errors import UnsupportedError, blaming
 from envkit.specs.environment import with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
@@ -160,6 +162,22 @@ class VectorBatch(BatchEnvironment):
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
         return [copy.deepcopy(_member_info(self._sources[index], index)) for index in members]
+
+    def _hidden(self) -> list[Any]:
+        from envkit.batch.to_vector import VectorAdapter
+
+        base = self._source.unwrapped
+        if isinstance(base, VectorAdapter):
+            return [base.batch]
+        stacks = (walk(member) for member in getattr(base, "envs", ()))
+        found = (next((x for x in s if isinstance(x, EnvironmentWrapper)), None) for s in stacks)
+        return [stack for stack in found if stack is not None]
+
+    def _freeze(self, frozen: bool) -> bool:
+        found = sum(freeze(stack, frozen) for stack in self._hidden()) > 0
+        if found:
+            vars(self)["frozen"] = bool(frozen)
+        return found
 
     def _reseed(self, seed: int) -> None:
         self._seed, self._own_seeds = seed, {}

@@ -30,6 +30,18 @@ class ModelledBatch(SplitBatch):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self._model if self._is_models(name) else self._inner, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Or it would only hide the wrapper's own attribute, which would go on being used.
+        if name[0] != "_" and name != "frozen" and (model := self._model_with(name)) is not None:
+            setattr(model, name, value)
+        else:
+            object.__setattr__(self, name, value)
+
+    def _model_with(self, name: str) -> Any:
+        if self._is_models(name):
+            return self._model
+        return self._inner._model_with(name) if isinstance(self._inner, ModelledBatch) else None
+
     def _is_models(self, name: str) -> bool:
         """Whether the attribute is the wrapper's own, and not one that every wrapper has."""
         kind = type(self._model)

@@ -50,6 +50,15 @@ class VectorAdapter(vector.VectorEnv):
         }
         self._latest: Any = None
 
+    @property
+    def frozen(self) -> bool:
+        """Whether the normalisers inside have stopped updating their statistics."""
+        return self.batch.frozen
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self.batch.frozen = frozen
+
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:

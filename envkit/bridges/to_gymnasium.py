@@ -147,6 +147,15 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
                 return _SourceView(space, codec, field)
         return SpaceView(spec, "to_gymnasium", field)
 
+    @property
+    def frozen(self) -> bool:
+        """Whether the normalisers inside have stopped updating their statistics."""
+        return self.environment.frozen
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self.environment.frozen = frozen
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:

@@ -36,6 +36,10 @@ class Batch(abc.ABC):
         """`function(member, *arguments)` for each member that is an environment of its own."""
         return []
 
+    def _hidden(self) -> list[Any]:
+        """The stacks and batches in this process that it drives through another library."""
+        return []
+
     def _freeze(self, frozen: bool) -> bool:
         """Freezes or thaws every normaliser in it, and says whether it has any."""
         return False

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import dm_env
 
 from envkit._types import SpecTree, TimeStep, ValueTree
@@ -35,6 +37,11 @@ class SpecsOnly(dm_env.Environment):
 
     def step(self, action: ValueTree) -> TimeStep:
         return self.reset()
+
+    def get_info(self) -> dict[str, Any]:
+        raise UnsupportedError(
+            "A wrapper of a batch has no one member's info. Put it on the members."
+        )
 
     def _random_layers(self) -> int:
         return self._streams

@@ -45,6 +45,8 @@ class StageWrapper(EpisodeWrapper):
     """Runs a stage on one environment. A subclass calls `_use` once, from its `__init__`."""
 
     _unsaved: ClassVar[Collection[str]] = {"_stage", "_stage_readers"}
+    # True where a subclass's `_on_step` sees FIRST too, as in 0.1.0.
+    _first_is_a_step = False
 
     def _use(self, transform: Stateful, seed: int | None = None) -> None:
         seed = optional_seed(self, seed)
@@ -83,6 +85,8 @@ class StageWrapper(EpisodeWrapper):
         return self._environment.step(action)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
+        if self._first_is_a_step:
+            return self._on_step(timestep)
         if self._stage_readers[2] is not None:
             timestep = timestep._replace(reward=None, discount=None)
         if (read := self._stage_readers[0]) is not None:

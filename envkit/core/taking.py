@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pathlib
 from typing import Any, NamedTuple
 
 import dm_env
@@ -16,6 +17,7 @@ from envkit.core.stack import layers, value_specs
 from envkit.core.stateful import Part, StageWrapper, transform_of
 from envkit.core.walking import walk
 from envkit.core.wrapper import EnvironmentWrapper
+from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
@@ -28,11 +30,17 @@ _METHODS = ("reset", "step", "observation_spec", "action_spec", "reward_spec", "
 
 
 class Taken(NamedTuple):
-    """The layers above a source, innermost first. `found` is whether it was asked for."""
+    """The layers above a source, innermost first.
+
+    Attributes:
+        found: Whether the source is the one that was asked for.
+        folders: Where recorders store values that some of those layers have changed already.
+    """
 
     source_spec: EnvironmentSpec
     parts: list[Part]
     found: bool
+    folders: frozenset[pathlib.Path] = frozenset()
 
 
 def has_only_transforms(kind: type) -> bool:
@@ -112,6 +120,8 @@ def _take(layer: Any, above: Any, owner: str) -> Taken:
             p._replace(stage=p.stage.seeded(seed)) if p.stage.seed is None else p for p in parts
         ]
     below = _take(inner, above, owner)
+    if below.parts and isinstance(model, WritingWrapper) and "directory" in vars(model):
+        below = below._replace(folders=below.folders | {model.directory})
     return below._replace(parts=below.parts + (parts or []))
 
 
@@ -141,6 +151,11 @@ def _refusal(owner: str, layer: Any, cause: str) -> UnsupportedError:
 def _of_members(batch: Batch, above: Any, owner: str) -> Taken:
     kind = above if isinstance(above, type) else None
     members: list[Taken] = batch._on_members(_take, kind, owner)
+    if any(map(_has_layers, batch._hidden())):
+        raise UnsupportedError(
+            f"{owner}: {batch!r} has envkit's layers beneath Gymnasium's interface. Take them from "
+            "the stack inside, or pass that batch as `above` to take only the layers outside it."
+        )
     if not members:
         return Taken(value_specs(batch), [], False)
     first = members[0]
@@ -152,7 +167,15 @@ def _of_members(batch: Batch, above: Any, owner: str) -> Taken:
             )
     # So that row i draws as member i does.
     parts = [part._replace(stage=part.stage.seeded(batch._given_seed)) for part in first.parts]
-    return first._replace(parts=parts)
+    folders = frozenset().union(*(member.folders for member in members))
+    return first._replace(parts=parts, folders=folders)
+
+
+def _has_layers(stack: Any) -> bool:
+    try:
+        return bool(_take(stack, None, "").parts)
+    except UnsupportedError:
+        return True
 
 
 def _difference(first: Taken, other: Taken) -> str | None:

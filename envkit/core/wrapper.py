@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -97,7 +98,11 @@ class EnvironmentWrapper(dm_env.Environment):
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
-        if _sets_frozen(type(self)) or not freeze(self, frozen):
+        # A `frozen` that a wrapper gives itself in `__init__` means nothing to a normaliser.
+        caller = sys._getframe(1)
+        code = caller.f_code
+        is_own = code.co_name == "__init__" and caller.f_locals.get(code.co_varnames[0]) is self
+        if is_own or "frozen" in self.__dict__ or not freeze(self, frozen):
             self.__dict__["frozen"] = frozen
 
     def reset(self) -> TimeStep:
@@ -261,17 +266,6 @@ def own_frozen(layer: Any) -> Any:
     if "frozen" not in vars(layer):
         raise AttributeError(f"{type(layer).__name__!r} object has no attribute 'frozen'")
     return vars(layer)["frozen"]
-
-
-def _sets_frozen(kind: type) -> bool:
-    """Whether a user's class has a `frozen` of its own, which means nothing to a normaliser."""
-    inits = (vars(base).get("__init__") for base in kind.__mro__)
-    return any(
-        inspect.isfunction(init)
-        and not init.__module__.startswith("envkit.")
-        and "frozen" in init.__code__.co_names
-        for init in inits
-    )
 
 
 def freeze(environment: Any, frozen: bool) -> bool:

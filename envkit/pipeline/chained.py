@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import pathlib
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import dm_env
@@ -17,17 +18,18 @@ from envkit.errors import SpecError
 from envkit.pipeline import files
 from envkit.pipeline.layer import wrapped
 from envkit.pipeline.replaying import replayed
+from envkit.recording.episode import Episode
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.libraries import NUMPY, Library, library_among, library_of, to_numpy
+from envkit.specs.libraries import NUMPY, Library, is_foreign, library_among, library_of, to_numpy
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.rows import Rows
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import copy_spec, leaves_with_paths
+from envkit.transforms.recalling import ActionAndReward
 from envkit.transforms.stages import ActingRows, Series, blanked
 
 if TYPE_CHECKING:
     from envkit.batch.base import BatchEnvironment
-    from envkit.recording.episode import Episode
 
 _OWNER = "Pipeline"
 _STATE_FIX = "Give the state that this pipeline's init, observe or act returned."
@@ -49,7 +51,13 @@ class Pipeline:
     def __init__(self) -> None:
         raise TypeError("Make a pipeline with Pipeline.of(stack) or Pipeline.load(path).")
 
-    def _filled(self, source_spec: EnvironmentSpec, parts: Sequence[Part]) -> Pipeline:
+    def _filled(
+        self,
+        source_spec: EnvironmentSpec,
+        parts: Sequence[Part],
+        folders: Collection[pathlib.Path] = (),
+    ) -> Pipeline:
+        self._folders = folders
         self._parts = [part._replace(stage=part.stage.frozen_copy()) for part in parts]
         self._series = series = Series(
             _OWNER, copy_spec(source_spec), [p.stage for p in self._parts]
@@ -64,6 +72,8 @@ class Pipeline:
         self._rewards = Rows(series.spec.rewards, blank=0)
         self._step_type = LeafReader(STEP_TYPE, copy=True, owner=_OWNER, field="step_type")
         self._remembers = bool([*leaves_with_paths(series.init(()))])
+        showing = (part for part in parts if isinstance(part.stage.source(), ActionAndReward))
+        self._shows_actions = next((part.stage.name for part in showing), None)
         return self
 
     @classmethod
@@ -81,8 +91,8 @@ class Pipeline:
             raise TypeError(
                 f"Pipeline.of: expected a dm_env or a batch, got {type(stack).__name__}."
             )
-        source_spec, parts, _ = take(stack, above, "Pipeline.of")
-        return cls.__new__(cls)._filled(source_spec, parts)
+        taken = take(stack, above, "Pipeline.of")
+        return cls.__new__(cls)._filled(taken.source_spec, taken.parts, taken.folders)
 
     @property
     def source_spec(self) -> EnvironmentSpec:
@@ -103,7 +113,7 @@ class Pipeline:
         layers = self._series.init(lead, optional_seed(_OWNER, seed))
         # With nothing to remember, any step may come first.
         step_type = np.full(lead, LAST if self._remembers else StepType.MID, STEP_TYPE.dtype)
-        return {"step_type": step_type, "layers": self._series.exported(layers, NUMPY)}
+        return self._closed(NUMPY, step_type, layers, acted=False)
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         """The next state, and the agent's timestep for the source's. FIRST restarts its row.
@@ -117,11 +127,13 @@ class Pipeline:
                 "dm_env.restart(observation) or dm_env.transition(reward, observation)."
             )
         timestep, stuck = self._read(xp, previous, timestep)
+        if self._shows_actions is not None:
+            self._require_action(state, timestep[0])
         layers, timestep = self._series.observe(layers, timestep)
         if stuck is not None and timestep.reward is not None:
             timestep = timestep._replace(reward=blanked(xp, self._rewards, timestep.reward, stuck))
         step_type = np.array(timestep[0], STEP_TYPE.dtype) if xp is NUMPY else xp.copy(timestep[0])
-        return {"step_type": step_type, "layers": self._series.exported(layers, xp)}, timestep
+        return self._closed(xp, step_type, layers, acted=False), timestep
 
     def act(self, state: Any, action: ValueTree) -> tuple[Any, ValueTree]:
         """The next state, and the source's action for the agent's. None gives None."""
@@ -131,16 +143,28 @@ class Pipeline:
         lead = tuple(previous.shape)
         rows = ActingRows(xp, lead, previous != LAST)
         layers, action = self._series.act(layers, self._actions.read_in(xp, action, lead), rows)
-        return {"step_type": previous, "layers": self._series.exported(layers, xp)}, action
+        return self._closed(xp, previous, layers, acted=True), action
+
+    def _closed(self, xp: Library, step_type: LeafValue, layers: Any, acted: bool) -> Any:
+        flags = xp.constant(np.full(tuple(step_type.shape), acted))
+        return {"step_type": step_type, "acted": flags, "layers": self._series.exported(layers, xp)}
+
+    def _require_action(self, state: Any, step_type: Any) -> None:
+        known = to_numpy((state["acted"], step_type))
+        if known is not None and np.any(~known[0] & (known[1] != FIRST)):
+            raise ValueError(
+                f"{_OWNER}: {self._shows_actions} shows the last action, and there was none. "
+                "Call act before each observe, but for FIRST."
+            )
 
     def _opened(self, state: Any, value: Any) -> tuple[Library, LeafValue, Any]:
         """The value's library, and in it a copy of the last step types and of the layers' state."""
-        if not isinstance(state, Mapping) or set(state) != {"step_type", "layers"}:
+        if not isinstance(state, Mapping) or set(state) != {"step_type", "acted", "layers"}:
             raise TypeError(
                 f"{_OWNER}: expected a state first, got {type(state).__name__}. {_STATE_FIX}"
             )
         xp, previous = library_among(value), state["step_type"]
-        if xp is NUMPY and to_numpy(previous) is None:
+        if xp is NUMPY and is_foreign(previous) and to_numpy(state) is None:
             xp = library_of(previous)
         previous = np.array(np.asarray(previous)) if xp is NUMPY else xp.copy(previous)
         try:
@@ -154,7 +178,7 @@ class Pipeline:
         if (shape := tuple(getattr(timestep[0], "shape", None) or np.shape(timestep[0]))) != lead:
             raise SpecError(
                 f"expected the state's leading axes {lead}, got {shape}",
-                f"Make the state with init({shape}).",
+                f"Give a step type for each row, or make the state with init({shape}).",
             ).within(_OWNER, "step_type")
         if xp is NUMPY:
             step_type = self._step_type.read_action(timestep[0], lead)
@@ -196,6 +220,11 @@ class Pipeline:
         Raises:
             UnsupportedError: A layer loses the agent's action, as a delay does.
         """
+        if isinstance(episode, Episode) and episode.path.resolve().parent in self._folders:
+            raise ValueError(
+                f"Pipeline.replay: {episode.path.parent} was recorded outside these layers, "
+                "which would be applied twice. Take the pipeline with above=EpisodeRecorder."
+            )
         return replayed(self._series, episode, optional_seed(_OWNER, seed))
 
     @overload

@@ -108,6 +108,7 @@ def read(path: FilePath) -> tuple[EnvironmentSpec, list[Part]]:
         KeyError,
         AttributeError,
         IndexError,
+        OverflowError,
         RecursionError,
         UnsupportedError,
     ) as error:

@@ -15,7 +15,7 @@ from envkit.specs.comparison import diff
 from envkit.specs.libraries import NUMPY
 from envkit.specs.rows import FieldRows
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
-from envkit.specs.structure import Structure
+from envkit.specs.structure import Structure, leaves_with_paths
 from envkit.transforms.stages import ActingRows, Fieldwise, Series, Stage, blanked
 from envkit.transforms.stateful import blank
 
@@ -61,10 +61,16 @@ def _all_at_once(
 ) -> tuple[TimeStep, ValueTree]:
     try:
         with blaming(stage.name, "action"):
-            actions = stage.transforms.actions.apply(actions, (len(timestep.step_type) - 1,))
+            mapped = stage.transforms.actions.apply(actions, (len(timestep.step_type) - 1,))
     except UnsupportedError as error:
         raise _lost(stage) from error
-    return stage.observe((), timestep)[1], actions
+    if _is_finite(actions) and not _is_finite(mapped):  # A saturated tanh has no inverse.
+        raise _lost(stage)
+    return stage.observe((), timestep)[1], mapped
+
+
+def _is_finite(value: ValueTree) -> bool:
+    return all(np.isfinite(x).all() for _, x in leaves_with_paths(value) if x.dtype.kind == "f")
 
 
 def _step_by_step(

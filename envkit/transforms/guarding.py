@@ -61,7 +61,7 @@ class Guarded(Trusted):
         except SpecError:
             raise
         except Exception as error:
-            raise untraceable(self._name, f"it raised {type(error).__name__}") from error
+            raise untraceable(self._name, f"it raised {error!r:.120}") from error
 
     def _observe(self, xp: Library, lead: Shape, state: Any, timestep: TimeStep) -> Any:
         own, result = self._pair(

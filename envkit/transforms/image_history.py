@@ -20,7 +20,7 @@ from envkit.transforms.images import image_paths
 from envkit.transforms.stateful import OnField
 
 
-def _images(spec: SpecTree, keys: Keys) -> dict[int, tuple[Path, Array]]:
+def _chosen_images(spec: SpecTree, keys: Keys) -> dict[int, tuple[Path, Array]]:
     chosen = image_paths(spec, keys)
     return {i: item for i, item in enumerate(Structure(spec).items()) if item[0] in chosen}
 
@@ -31,7 +31,7 @@ class MaxPool(OnField):
     def __init__(self, spec: EnvironmentSpec, count: int, keys: Keys) -> None:
         super().__init__(spec, "observation")
         self._chosen = {
-            index: leaf for index, (_, leaf) in _images(spec.observations, keys).items()
+            index: leaf for index, (_, leaf) in _chosen_images(spec.observations, keys).items()
         }
         self._frames = Frames(self, count, False, "repeat", 0)
 
@@ -53,7 +53,7 @@ class PartialStack(OnField):
 
     def __init__(self, spec: EnvironmentSpec, count: int, channel: int, keys: Keys) -> None:
         self._channel, self._count = slice(channel, channel + 1), count - 1
-        structure, images = Structure(spec.observations), _images(spec.observations, keys)
+        structure, images = Structure(spec.observations), _chosen_images(spec.observations, keys)
         leaves = list(structure.leaves)
         for index, (path, leaf) in images.items():
             leaves[index] = self._stacked(path, leaf, channel)

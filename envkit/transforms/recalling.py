@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from envkit._types import TimeStep, ValueTree
+from envkit._types import LeafValue, TimeStep, ValueTree
 from envkit.specs.bounds import default_value, with_zero
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.libraries import library_of
+from envkit.specs.libraries import NUMPY, Library, library_of
 from envkit.specs.serialization import register_namedtuple
 from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Shape, Structure, map_leaves
@@ -47,7 +47,7 @@ class ActionAndReward(Trusted):
         xp, first = library_of(timestep[0]), timestep[0] == FIRST
         pairs = zip(self._first_reward, self._rewards.flatten(timestep[1]), strict=True)
         reward = self._rewards.unflatten([xp.copy(xp.select(first, *pair)) for pair in pairs])
-        action = self._actions.unflatten([xp.copy(leaf) for leaf in state["action"]])
+        action = self._actions.unflatten([_own(xp, leaf) for leaf in state["action"]])
         return state, with_field(timestep, 3, OAR(timestep[3], action, reward))
 
 
@@ -65,3 +65,8 @@ class RewardShown(Trusted):
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         leaves = map(library_of(timestep[0]).copy, self._rewards.flatten(timestep[1]))
         return state, self._extend.adding(timestep, {self._key: self._rewards.unflatten([*leaves])})
+
+
+def _own(xp: Library, leaf: LeafValue) -> LeafValue:
+    """A copy; in NumPy, a scalar for a single number, as readers give one."""
+    return xp.copy(leaf)[()] if xp is NUMPY and not leaf.dtype.hasobject else xp.copy(leaf)

@@ -70,7 +70,7 @@ class Remembering(Stage):
     def _observe_rows(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         step_type, has_reward = timestep[0], timestep[1] is not None
         xp, first = library_of(step_type), step_type == FIRST
-        if xp is not NUMPY and self.streams:
+        if xp is not NUMPY and self._needs_numpy:
             return xp.from_numpy(self._observe_rows(*self._in_numpy(state, timestep)))
         starts = xp.may_hold(first)
         if starts:
@@ -94,9 +94,9 @@ class Remembering(Stage):
     def act(self, state: Any, action: ValueTree, rows: ActingRows) -> tuple[Any, ValueTree]:
         if "action" not in self.reads:
             return state, action
-        if not self.streams:
-            if rows.xp is NUMPY:
-                return self.transform.act(state, action)
+        if rows.xp is NUMPY and not self.streams:
+            return self.transform.act(state, action)
+        if not self._needs_numpy:
             with refusing_as(self.name):
                 return self.transform.act(state, action)
         if rows.xp is not NUMPY:
@@ -109,10 +109,15 @@ class Remembering(Stage):
         finally:
             draws.active = True
 
+    @functools.cached_property
+    def _needs_numpy(self) -> bool:
+        return bool(self.streams) or not all(map(is_numeric, self._layout.leaves))
+
     def _in_numpy(self, state: Any, value: Any) -> Any:
         known = to_numpy((state, value))
         if known is None:
-            raise untraceable(self.name, "it draws random numbers from NumPy")
+            cause = "it draws random numbers from NumPy" if self.streams else "it keeps text"
+            raise untraceable(self.name, cause)
         return map_leaves(lambda _, x: np.array(x) if isinstance(x, np.ndarray) else x, known)
 
     def reseed(self, state: Any, seed: int, members: Indices | None = None) -> None:

@@ -104,6 +104,10 @@ class RunningStatistics:
 
     def merge(self, other: RunningStatistics) -> None:
         """Takes in all that `other` has seen, as if these statistics had seen it too."""
+        if not isinstance(other, RunningStatistics):
+            raise TypeError(
+                f"merge: expected statistics, got {type(other).__name__}. For values, use update."
+            )
         if not other.moments:
             return
         prepare_statistics(self, {(n,): np.shape(item.mean) for n, item in other.moments.items()})

@@ -76,6 +76,8 @@ class TimeoutObservationWrapper(StageWrapper):
     An observation that is not a dict moves under `original`.
     """
 
+    _first_is_a_step = True
+
     def __init__(self, environment: dm_env.Environment, step_limit: float | None = None) -> None:
         super().__init__(environment)
         count = None
@@ -84,7 +86,8 @@ class TimeoutObservationWrapper(StageWrapper):
             depths = [i for i, layer in enumerate(stack) if isinstance(layer, StepLimitWrapper)]
             if not depths:
                 raise ValueError(
-                    f"{type(self).__name__}: there is no StepLimitWrapper inside. Give step_limit."
+                    f"{type(self).__name__}: there is no StepLimitWrapper inside, other than in a "
+                    "pipeline or in a batch's members. Give step_limit."
                 )
             limiter = stack[depths[0]]
             step_limit = transform_of(limiter).limit
@@ -110,6 +113,8 @@ class DummyObservationWrapper(StageWrapper):
 
     An observation that is not a dict moves under `observation`.
     """
+
+    _first_is_a_step = True
 
     def __init__(
         self,

@@ -86,6 +86,8 @@ class FrameStackingWrapper(StageWrapper):
         axis: -1 for a new last axis, or 0 for a new first one.
     """
 
+    _first_is_a_step = True
+
     def __init__(
         self,
         environment: dm_env.Environment,

@@ -20,6 +20,8 @@ class MaxPoolWrapper(StageWrapper):
     console's flicker. `keys` is as for `transforms.Resize`.
     """
 
+    _first_is_a_step = True
+
     def __init__(
         self,
         environment: dm_env.Environment,
@@ -38,6 +40,8 @@ class PartialFrameStackingWrapper(StageWrapper):
     An image of C channels gets C + num_frames - 1, oldest first, with zeros before the
     episode's start. `keys` is as for `transforms.Resize`.
     """
+
+    _first_is_a_step = True
 
     def __init__(
         self,

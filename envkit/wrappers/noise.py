@@ -12,6 +12,7 @@ from envkit.transforms.noise import Gaussian, Outage
 
 
 class _Noisy(StageWrapper):
+    _first_is_a_step = True
     _field: str
 
     def __init__(
@@ -46,6 +47,7 @@ class ActionNoiseWrapper(_Noisy):
 
 
 class _Failing(StageWrapper):
+    _first_is_a_step = True
     _field: str
     _holds = False
 

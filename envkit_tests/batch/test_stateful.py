@@ -120,6 +120,9 @@ class Labelled(wrappers.ScaleRewardWrapper):
     def describe(self, prefix):
         return prefix + self.label
 
+    def lives(self):
+        return self.get_info().get("lives", 0)
+
 
 def test_a_wrappers_own_methods_survive():
     env = batch.make(fakes.CountingEnvironment, 2).wrap(Labelled).wrap(wrappers.StepLimitWrapper, 3)
@@ -128,6 +131,12 @@ def test_a_wrappers_own_methods_survive():
     assert env.get("label", [1]) == ["double"]
     with pytest.raises(envkit.UnsupportedError, match="share one Labelled"):
         env.call("describe", "a ", members=[1])
+    with pytest.raises(envkit.UnsupportedError, match="on the members"):
+        env.call("lives")
+    env.label = "twice"
+    assert env.describe("") == "twice"
+    with pytest.raises(AttributeError):
+        env.wrap(wrappers.NormalizeRewardWrapper).statistics = wrappers.RunningStatistics()
 
 
 def normalised(statistics, **options):

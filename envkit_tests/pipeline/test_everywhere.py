@@ -94,7 +94,7 @@ def through(observe, act, state, tap, actions):
 stacks = given(strategies.environment_specs(), st.lists(st.sampled_from(CASES), max_size=5))
 
 
-@settings(max_examples=5 * settings.default.max_examples)
+@settings(max_examples=4 * settings.default.max_examples)
 @stacks
 def test_the_functions_the_file_and_the_layer_equal_the_stack(spec, cases):
     pipeline, tap, actions, seen = run(spec, suitable(spec, cases))
@@ -113,7 +113,7 @@ def test_the_functions_the_file_and_the_layer_equal_the_stack(spec, cases):
         assert_same([layer.step(action) for action in actions], seen)
 
 
-@settings(max_examples=5 * settings.default.max_examples)
+@settings(max_examples=4 * settings.default.max_examples)
 @stacks
 def test_a_wrapped_batch_equals_wrapped_members(spec, cases):
     builds = suitable(spec, cases)

@@ -134,3 +134,24 @@ def test_plain_transforms_give_the_kind_of_array_that_they_get():
     ):
         assert isinstance(result, kind)
         assert result.tolist() == [[1, 2, 0, 0, 1]]
+
+
+def test_a_state_with_gradients_takes_numpy_values():
+    import torch
+
+    pipeline = Pipeline.of(wrappers.ObservationActionRewardWrapper(envkit.load(PENDULUM)))
+    state, _ = pipeline.observe(pipeline.init(), dm_env.restart(np.ones(3)))
+    state, _ = pipeline.act(state, torch.ones(1, requires_grad=True))
+    assert pipeline.observe(state, dm_env.transition(0, np.ones(3)))[1][3].action.tolist() == [1]
+
+
+@pytest.mark.parametrize("kind", [wrappers.FrameStackingWrapper, wrappers.ObservationDelayWrapper])
+def test_text_stays_in_numpy_beside_tensors(kind):
+    import torch
+
+    spec = envkit.make_environment_spec(fakes.CountingEnvironment())
+    spec = spec._replace(observations={"t": specs.StringArray(()), "x": specs.Array((2,), float)})
+    pipeline = Pipeline.of(kind(fakes.RandomEnvironment(spec), 1))
+    seen = pipeline.observe(pipeline.init(), dm_env.restart({"t": "hi", "x": torch.ones(2)}))[1][3]
+    assert np.ravel(seen["t"]).tolist() == ["hi"]
+    assert isinstance(seen["x"], torch.Tensor)

@@ -192,3 +192,38 @@ def test_replay_refuses_layers_that_lose_the_action(tmp_path, kind, argument):
     env, _, stored = recorded(tmp_path, lambda inner: kind(inner, argument))
     with pytest.raises(envkit.UnsupportedError, match=f"under {kind.__name__}"):
         Pipeline.of(env).replay(stored)
+
+
+def test_a_step_that_shows_the_action_needs_one():
+    pipeline, source = Pipeline.of(wrappers.ObservationActionRewardWrapper(counting())), counting()
+    state, first = pipeline.observe(pipeline.init(), source.reset())
+    assert {first.observation.action} == {0}
+    with pytest.raises(ValueError, match="Call act before"):
+        pipeline.observe(state, source.step(1))
+
+
+def test_layers_beneath_a_vector_environment_are_refused():
+    def member():
+        return envkit.to_gymnasium(envkit.make_environment(PENDULUM))
+
+    ours = envkit.batch.make(PENDULUM, 2, agent_ready=True).to_gymnasium()
+    for vector in (ours, gymnasium.vector.SyncVectorEnv([member] * 2)):
+        batch = envkit.batch.from_gymnasium(vector)
+        with pytest.raises(envkit.UnsupportedError, match="pass that batch as `above`"):
+            Pipeline.of(batch)
+        assert repr(Pipeline.of(batch.wrap(Smooth), above=batch)) == "<Pipeline: Smooth>"
+    plain = envkit.batch.from_gymnasium(gymnasium.make_vec("Pendulum-v1", 2))
+    assert repr(Pipeline.of(plain)) == "<Pipeline: no layers>"
+
+
+def test_replay_applies_no_layer_twice_and_gives_no_infinite_action(tmp_path):
+    env = recording.EpisodeRecorder(wrappers.ScaleRewardWrapper(counting(), 0.1), tmp_path / "a")
+    rollout(env, 6)
+    with pytest.raises(ValueError, match="applied twice"):
+        Pipeline.of(env).replay(recording.load_episodes(tmp_path / "a")[0])
+    steep = functools.partial(wrappers.MapActionWrapper, function=lambda action: 9 * action)
+    env, _, stored = recorded(
+        tmp_path / "b", lambda e: wrappers.SquashActionWrapper(e, "tanh"), steep
+    )
+    with pytest.raises(envkit.UnsupportedError, match="under SquashActionWrapper"):
+        Pipeline.of(env.environment).replay(stored)

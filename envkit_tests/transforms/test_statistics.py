@@ -73,3 +73,23 @@ def test_a_wrappers_own_attribute_frozen_stays_its_own():
     inner = wrappers.NormalizeObservationWrapper(pendulum())
     assert (Ice(inner).frozen, inner.frozen) == ("lake", False)
     assert not hasattr(wrappers.StepLimitWrapper(pendulum()), "frozen")
+
+
+def test_freezing_passes_a_wrapper_that_reads_it_and_gymnasiums_interface():
+    class Reads(wrappers.EnvironmentWrapper):
+        def __init__(self, environment):
+            super().__init__(environment)
+            self.training = not environment.frozen
+
+    inner = wrappers.NormalizeObservationWrapper(pendulum())
+    batch = envkit.batch.make(pendulum, 2).wrap(wrappers.NormalizeObservationWrapper)
+    vector = batch.to_gymnasium()
+    for outer, stack in (
+        (Reads(inner), inner),
+        (envkit.to_gymnasium(inner), inner),
+        (vector, batch),
+        (envkit.batch.from_gymnasium(vector), batch),
+    ):
+        for frozen in (True, False):
+            outer.frozen = frozen
+            assert stack.frozen is frozen
