@@ -21,6 +21,8 @@ def atomic_write(path: pathlib.Path, replace: bool = True) -> Iterator[BinaryIO]
     Without `replace`, a file that is there by then stays, and this one is dropped.
     """
     partial = partial_name(path)
+    if not path.parent.is_dir():  # Or the error would name the hidden file.
+        raise FileNotFoundError(f"{path} cannot be written: there is no folder {path.parent}.")
     try:
         with partial.open("wb") as file:
             yield file

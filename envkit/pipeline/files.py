@@ -123,7 +123,9 @@ def read(path: FilePath) -> tuple[EnvironmentSpec, list[Part]]:
 def _pipeline(document: Any) -> tuple[EnvironmentSpec, list[Part]]:
     if not isinstance(document, dict) or _KEY not in document:
         raise ValueError("Pipeline.save did not write it")
-    if type(document[_KEY]) is not int or document[_KEY] != _FORMAT:
+    if type(document[_KEY]) is not int:
+        raise ValueError(f"its format must be a whole number, got {document[_KEY]!r:.20}")
+    if document[_KEY] != _FORMAT:
         raise ValueError(
             f"it has format {document[_KEY]!r:.20}, and this envkit reads {_FORMAT}. Upgrade envkit"
         )

@@ -46,6 +46,7 @@ def test_a_file_that_an_editor_has_saved_loads(tmp_path, encoding):
     "damage, message",
     [
         (lambda d: d.update(envkit_pipeline=2), "format 2.*Upgrade envkit"),
+        (lambda d: d.update(envkit_pipeline="1"), "whole number"),
         (lambda d: d.clear(), "did not write it"),
         (lambda d: d.pop("spec"), "lacks the key 'spec'"),
         (lambda d: d["layers"][2].pop("statistics"), "lacks the key 'statistics'"),
@@ -69,6 +70,11 @@ def test_a_cut_file_is_refused(tmp_path):
     (tmp_path / "a.json").write_bytes(FIXTURE.read_bytes()[:200])
     with pytest.raises(ValueError, match="damaged"):
         Pipeline.load(tmp_path / "a.json")
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"a\.json cannot be written"):
+        Pipeline.load(FIXTURE).save(tmp_path / "none" / "a.json")
 
 
 class Negate(transforms.Transform):
