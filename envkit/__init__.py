@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from envkit import (
         batch,
         config,
+        environment_loop,  # noqa: F401
         errors,
         loops,
         models,
@@ -71,6 +72,7 @@ _HOMES = {name: f"envkit.{name}" for name in __all__} | {
     "SpecError": "envkit.errors",
     "UnsupportedError": "envkit.errors",
     "check": "envkit.testing",
+    "environment_loop": "envkit.environment_loop",
     "from_config": "envkit.names.loading",
     "load": "envkit.names.loading",
     "make_environment": "envkit.names.loading",

@@ -31,7 +31,7 @@ def atomic_write(path: pathlib.Path, replace: bool = True) -> Iterator[BinaryIO]
         if replace:
             partial.replace(path)
         else:
-            _publish_first(partial, path)
+            publish_new(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     # The new name survives a power cut only once its folder is synced. Windows cannot.
@@ -43,11 +43,15 @@ def atomic_write(path: pathlib.Path, replace: bool = True) -> Iterator[BinaryIO]
             os.close(folder)
 
 
-def _publish_first(partial: pathlib.Path, path: pathlib.Path) -> None:
+def publish_new(partial: pathlib.Path, path: pathlib.Path) -> bool:
+    """Moves a finished file to `path`, unless that is taken, and says whether it did."""
     try:
         os.link(partial, path)
     except FileExistsError:
-        pass
+        return False
     except OSError:  # A file system without hard links.
-        if not path.exists():
-            partial.replace(path)
+        if path.exists():
+            return False
+        partial.replace(path)
+    partial.unlink(missing_ok=True)
+    return True

@@ -1,11 +1,13 @@
 """Small sources for tests."""
 
+from typing import Any, NamedTuple
+
 import dm_env
 import gymnasium
 import numpy as np
 import tree
 
-from envkit import specs, transforms
+from envkit import specs, transforms, wrappers
 from envkit.testing import fakes
 
 REWARD = specs.Array((), np.float64)
@@ -137,3 +139,26 @@ class Smooth(transforms.Stateful):
     def observe(self, state, timestep):
         mean = tree.map_structure(lambda m, r: m + self.rate * (r - m), state, timestep.reward)
         return mean, timestep._replace(reward=mean)
+
+
+class Extended(NamedTuple):
+    """A timestep like DrQ-v2's: a further field, and names in place of indices."""
+
+    step_type: Any
+    action: Any
+    reward: Any
+    discount: Any
+    observation: Any
+
+    first, mid, last = dm_env.TimeStep.first, dm_env.TimeStep.mid, dm_env.TimeStep.last
+
+    def __getitem__(self, name):
+        return getattr(self, name)
+
+
+class Extending(wrappers.EnvironmentWrapper):
+    def reset(self):
+        return Extended(action="none", **self.environment.reset()._asdict())
+
+    def step(self, action):
+        return Extended(action="taken", **self.environment.step(action)._asdict())

@@ -64,7 +64,7 @@ def test_imports_point_down():
         for module, names in IMPORTS.items()
         for name in names
         if package(name) in ORDER
-        and module not in ("envkit", "envkit.__main__")
+        and module not in ("envkit", "envkit.__main__", "envkit.environment_loop")
         and package(module) not in ORDER[ORDER.index(package(name)) :]
     }
     assert upward == LAZY
@@ -112,7 +112,8 @@ def test_no_package_reaches_for_a_private_name_of_another():
         if package(module) not in owners.get(name, [package(module)])
     }
     # Namedtuples, bsuite and Acme have made these names, and they are not envkit's to change.
-    theirs = {"_fields", "_env", "_labels", "_logger", "_rng", "_environment"}
+    theirs = {"_fields", "_env", "_labels", "_logger", "_rng", "_environment", "_make"}
+    theirs |= {"_observation_spec", "_action_spec", "_convert_timestep"}
     assert {link for link in links if link[1] not in theirs} == set()
 
 

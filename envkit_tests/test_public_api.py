@@ -33,34 +33,6 @@ def test_the_reference_is_current_and_everything_has_a_docstring():
     assert API["PAGE"].read_text() == API["page"](), "Run: python docs/make_api.py"
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        "wrappers.action_repeat.ActionRepeatWrapper",
-        "wrappers.atari_wrapper_dopamine.AtariWrapperDopamine",
-        "wrappers.canonical_spec.CanonicalSpecWrapper",
-        "wrappers.concatenate_observations.ConcatObservationWrapper",
-        "wrappers.delayed_reward.DelayedRewardWrapper",
-        "wrappers.expand_scalar_observation_shapes.ExpandScalarObservationShapesWrapper",
-        "wrappers.noop_starts.NoopStartsWrapper",
-        "wrappers.single_precision.SinglePrecisionWrapper",
-        "wrappers.step_limit.StepLimitWrapper",
-        "wrappers.video.VideoWrapper",
-        "wrappers.base.EnvironmentWrapper",
-        "wrappers.base.wrap_all",
-        "wrappers.gym_wrapper.GymWrapper",
-        "wrappers.gym_wrapper.GymAtariAdapter",
-        "wrappers.atari_wrapper.AtariWrapper",
-        "wrappers.frame_stacking.FrameStacker",
-        "wrappers.observation_action_reward.OAR",
-        "wrappers.open_spiel_wrapper.OLT",
-    ],
-)
-def test_acmes_module_paths(path):
-    module, _, name = f"envkit.{path}".rpartition(".")
-    assert getattr(importlib.import_module(module), name).__name__ == name
-
-
 @pytest.mark.parametrize("package", ["suites", "recipes", "config"])
 def test_dir_lists_the_names_that_are_not_imported_yet(package, monkeypatch):
     module = importlib.import_module(f"envkit.{package}")

@@ -10,7 +10,7 @@ from envkit.batch.protocol import BatchProtocol
 from envkit.core.specs_only import SpecsOnly
 from envkit.core.stack import layers
 from envkit.core.stateful import as_wrapper
-from envkit.core.taking import has_only_transforms, method_lost_on_batch
+from envkit.core.taking import has_only_transforms, method_lost_on_batch, parts_of
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
 from envkit.wrappers.monitoring import EpisodeStatisticsWrapper
@@ -34,16 +34,21 @@ def models_of(
         )
     for model in models:
         _require_batchable(type(model))
+        for part in parts_of(model) or ():
+            if part.stage.obstacle is not None:
+                raise _refusal(type(model), f"since {part.stage.obstacle}")
     return models[::-1]
 
 
 def _require_batchable(kind: type) -> None:
-    fix = f"Put it on the members: batch.make(..., wrappers=[{kind.__name__}])."
     if not (kind is EpisodeStatisticsWrapper or has_only_transforms(kind)):
-        raise UnsupportedError(
-            f"{kind.__name__} cannot wrap a whole batch, since it is not made of transforms. {fix}"
-        )
+        raise _refusal(kind, "since it is not made of transforms")
     if (name := method_lost_on_batch(kind)) is not None:
-        raise UnsupportedError(
-            f"{kind.__name__} cannot wrap a whole batch, which would lose its {name}. {fix}"
-        )
+        raise _refusal(kind, f"which would lose its {name}")
+
+
+def _refusal(kind: type, cause: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{kind.__name__} cannot wrap a whole batch, {cause}. "
+        f"Put it on the members: batch.make(..., wrappers=[{kind.__name__}])."
+    )

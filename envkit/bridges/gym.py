@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import dm_env
@@ -13,12 +13,15 @@ from dm_env import StepType
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges import gym_state
-from envkit.core.bridge import Bridge
+from envkit.bridges.gym_subclasses import AcmeGym
+from envkit.core.acme import overrides
 from envkit.core.builds import without_seeds
+from envkit.core.infos import copied_info
 from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
-from envkit.specs.structure import map_leaves
+from envkit.specs.structure import copy_spec, map_leaves
 
 _MID, _LAST = StepType.MID, StepType.LAST
 _ZERO, _ONE = np.float64(0), np.float64(1)
@@ -58,7 +61,7 @@ def _refuse_unsuitable(owner: object, environment: Any) -> None:
         )
 
 
-class GymWrapper(Bridge):
+class GymWrapper(AcmeGym):
     """A Gymnasium environment, or an old gym one, as a dm_env.
 
     Termination is LAST with discount 0, and truncation LAST with discount 1. If both happen on
@@ -85,23 +88,25 @@ class GymWrapper(Bridge):
         seed: int | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        _refuse_unsuitable(self, environment)
+        if not self._has_own_specs():
+            _refuse_unsuitable(self, environment)
         super().__init__(environment)
         observations = self._codecs["observation"]
         self._encode = observations.encode if observations.encodes else None
         self._decode = self._codecs["action"].decode
-        self._info: Any = {}
+        self._last_info: Any = vars(self).get("_last_info", {})
         self._seed = optional_seed(self, seed)
         self._seeds_by_reset = _reset_takes(environment, "seed")
         self._options: Any = None
         self.set_options(options)
         if seed is not None:
             self._on_reseed(seed)
+        if not overrides(type(self), "__init__"):
+            self._after_init()
 
     def get_info(self) -> dict[str, Any]:
         """The info of the last step or reset."""
-        # Copies, since a source may write to the same dict and arrays on its next step.
-        return {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in self._info.items()}
+        return copied_info(self._last_info)
 
     def set_options(self, options: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
         """Sets the options of every later reset, and returns those that they replace."""
@@ -141,9 +146,14 @@ class GymWrapper(Bridge):
     def _source_specs(self) -> EnvironmentSpec:
         self._codecs: dict[str, Codec] = {}
         for field in ("observation", "action"):
-            with blaming(self, field):
-                self._codecs[field] = codec(getattr(self._environment, f"{field}_space"), field)
-        return with_default_rewards(self._codecs["observation"].spec, self._codecs["action"].spec)
+            try:
+                with blaming(self, field):
+                    self._codecs[field] = codec(getattr(self._environment, f"{field}_space"), field)
+            except (SpecError, AttributeError):
+                if not self._has_own_specs():
+                    raise
+                self._codecs[field] = Codec(getattr(self, f"_{field}_spec"))
+        return with_default_rewards(*(copy_spec(item.spec) for item in self._codecs.values()))
 
     def _on_reseed(self, seed: int) -> None:
         if not self._seeds_by_reset and not hasattr(self._environment, "seed"):
@@ -153,7 +163,23 @@ class GymWrapper(Bridge):
             )
         self._seed = int(seed)
 
+    def _without_reset(self, timestep: TimeStep, again: Callable[[], TimeStep]) -> TimeStep:
+        if self._options is not None:
+            raise TypeError(
+                f"{type(self).__name__}: its own reset cannot be given options. "
+                "Have it call super().reset(), or leave them out."
+            )
+        self._started = True
+        if self._seed is None:
+            return timestep
+        self._seeded_reset()  # Which fixes the episodes after it.
+        return again()
+
     def _reset_source(self) -> TimeStep:
+        observation, self._last_info = self._read_reset(self._seeded_reset())
+        return dm_env.restart(observation)
+
+    def _seeded_reset(self) -> Any:
         arguments: dict[str, Any] = {}
         if self._options is not None:
             arguments["options"] = _copied(self._options)
@@ -164,8 +190,7 @@ class GymWrapper(Bridge):
         self._started = True
         result = self._environment.reset(**arguments)
         self._seed = None
-        observation, self._info = self._read_reset(result)
-        return dm_env.restart(observation)
+        return result
 
     def _read_reset(self, result: Any) -> tuple[Any, Any]:
         if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping):
@@ -185,7 +210,7 @@ class GymWrapper(Bridge):
         result = self._environment.step(self._decode(self._read_action(action, ())))
         if len(result) != 5:
             result = self._from_old_step(result)
-        observation, reward, terminated, truncated, self._info = result
+        observation, reward, terminated, truncated, self._last_info = result
         try:
             if (encode := self._encode) is not None:
                 observation = encode(observation)
@@ -194,6 +219,11 @@ class GymWrapper(Bridge):
         except SpecError:
             self._running = not (terminated or truncated)
             raise
+        if self._own_discounts is not None:
+            step_type = _LAST if terminated or truncated else _MID
+            return TimeStep(
+                step_type, reward, nearest(self._own_discounts, not terminated), observation
+            )
         if terminated:
             return _new_tuple(TimeStep, (_LAST, reward, _ZERO, observation))
         return _new_tuple(TimeStep, (_LAST if truncated else _MID, reward, _ONE, observation))

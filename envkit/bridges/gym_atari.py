@@ -11,12 +11,16 @@ from dm_env.specs import Array
 from envkit._arguments import whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges.gym import GymWrapper
+from envkit.core.acme import SpecAttribute, overrides
 from envkit.errors import SpecError
 from envkit.specs.bounds import reshaped
+from envkit.specs.moves import one_move
 from envkit.specs.structure import Structure
 
 
 class _GymAtari(GymWrapper):
+    _converts = True
+
     def _why_not_copied(self) -> str | None:
         if not hasattr(getattr(self._environment, "unwrapped", None), "ale"):
             return super()._why_not_copied()
@@ -32,6 +36,9 @@ class GymAtariAdapter(_GymAtari):
     The observation is `(rgb, lives)`, and the action a list of one index.
     """
 
+    _observation_spec = SpecAttribute(0)
+    _action_spec = SpecAttribute(0)
+
     def __init__(self, environment: Any, *, seed: int | None = None) -> None:
         super().__init__(environment, seed=seed)
         observation, action = self._specs[:2]
@@ -41,21 +48,26 @@ class GymAtariAdapter(_GymAtari):
         )
 
     def _step_source(self, action: ValueTree) -> TimeStep:
-        (index,) = self._action_list.flatten(action)
-        # Acme's own wrapper sends an array of shape (1,).
-        return super()._step_source(index[0] if np.shape(index) == (1,) else index)
+        (index,) = self._action_list.flatten(one_move(self._specs.actions, action))
+        return super()._step_source(index)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         return self._on_step(timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        lives = self._info.get("lives", self._info.get("ale.lives"))
+        return timestep._replace(observation=self._wrap_observation(timestep.observation))
+
+    def _wrap_observation(self, observation: ValueTree) -> ValueTree:
+        # A subclass's own `step` or `reset` may have left the info as it was.
+        ale = getattr(getattr(self._environment, "unwrapped", None), "ale", None)
+        is_stale = ale is not None and overrides(type(self), "step", "reset")
+        info = {} if is_stale else self._last_info or {}
+        lives = info.get("lives", info.get("ale.lives"))
         if lives is None:
-            ale = getattr(getattr(self._environment, "unwrapped", None), "ale", None)
             if ale is None:
                 raise SpecError("the info has no key 'lives'", "Use GymWrapper outside Atari.")
             lives = ale.lives()
-        return timestep._replace(observation=(timestep.observation, np.float64(lives)))
+        return observation, np.float64(lives)
 
 
 class AtariDopamineWrapper(_GymAtari):

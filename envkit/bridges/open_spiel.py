@@ -10,10 +10,12 @@ from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._extras import require
 from envkit._types import TimeStep, ValueTree
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.bridge import Bridge
 from envkit.core.record import record_of
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.moves import one_move
 from envkit.specs.serialization import register_namedtuple
 
 _CELL = (8, 14)  # The width and height of a character in a rendering.
@@ -77,6 +79,7 @@ class GameBridge(Bridge):
     def _source_specs(self) -> EnvironmentSpec:
         source, players = self._environment, self.num_players
         self._num_actions = count = source.game.num_distinct_actions()
+        self._move_spec = DiscreteArray(count, np.int32)
         view = OLT(
             Array(tuple(source.observation_spec()["info_state"]), np.float32),
             Array((count,), np.float32),
@@ -84,7 +87,7 @@ class GameBridge(Bridge):
         )
         return EnvironmentSpec(
             [view] * players,
-            DiscreteArray(count, np.int32),
+            self._move_spec,
             Array((players,), np.float64, "reward"),
             BoundedArray((players,), np.float64, 0, 1, "discount"),
         )
@@ -98,12 +101,12 @@ class GameBridge(Bridge):
         self._environment.seed(seed)
 
     def _reset_source(self) -> TimeStep:
-        return TimeStep(StepType.FIRST, None, None, self._views(self._environment.reset(), False))
+        return TimeStep(
+            StepType.FIRST, None, None, self._convert_observation(self._environment.reset())
+        )
 
     def _step_source(self, action: ValueTree) -> TimeStep:
-        if isinstance(action, (list, tuple)) and len(action) == 1:
-            action = action[0]
-        move = int(self._read_action(action, ()))
+        move = int(self._read_action(one_move(self._move_spec, action), ()))
         legal = self._environment.get_state.legal_actions()
         if move not in legal:
             return self._on_illegal(move, legal)
@@ -112,7 +115,7 @@ class GameBridge(Bridge):
             StepType.LAST if result.last() else StepType.MID,
             np.array(result.rewards, np.float64),
             np.array(result.discounts, np.float64),
-            self._views(result, result.last()),
+            self._convert_observation(result),
         )
 
     def _on_illegal(self, move: int, legal: list[int]) -> TimeStep:
@@ -120,6 +123,9 @@ class GameBridge(Bridge):
             f"{move} is not legal for player {self.current_player}",
             f"Choose one that legal_actions marks: {legal!s:.80}.",
         ).within(self, "action")
+
+    def _convert_observation(self, open_spiel_timestep: Any) -> list[OLT]:
+        return self._views(open_spiel_timestep, open_spiel_timestep.last())
 
     def _views(self, result: Any, is_over: bool) -> list[OLT]:
         views = []
@@ -130,13 +136,15 @@ class GameBridge(Bridge):
         return self._read_observation(views, ())
 
 
-class OpenSpielWrapper(GameBridge):
+class OpenSpielWrapper(AcmeSubclassing, GameBridge):
     """Acme's wrapper of an `rl_environment.Environment`, whose specs describe one player.
 
     The observation is a list with an `OLT` for each player, rewards and discounts have an entry
     for each, and the action is a list of one move. So, alone in envkit, this class's values do
     not match its specs. Those of `envkit.load("openspiel:GAME")` do.
     """
+
+    _acme_has_no_init = True
 
     def __init__(self, environment: Any) -> None:
         super().__init__(environment)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dm_env
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
+from envkit.specs.timesteps import as_first, like, plain
 
 _new_tuple = tuple.__new__
 
@@ -22,9 +22,11 @@ class DmEnvWrapper(Bridge):
         return self._environment.step(self._read_action(action, ()))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        return dm_env.restart(self._read_observation(timestep.observation, ()))
+        return as_first(timestep, self._read_observation(timestep.observation, ()))
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
+        if type(timestep) is not TimeStep:
+            return like(timestep, *DmEnvWrapper._on_step(self, plain(timestep)))
         observation = self._read_observation(timestep[3], ())
         reward = self._read_reward(timestep[1], ())
         discount = self._read_discount(timestep[2], ())

@@ -63,31 +63,42 @@ class EpisodeWrapper(EnvironmentWrapper):
         except SpecError as error:
             error.within(self)
             raise
-        self._running = self._layer_record.used = True
+        record = self._layer_record
+        self._running = record.used = True
+        record.episodes += 1
         return timestep
 
     def step(self, action: ValueTree) -> TimeStep:
         if not self._running:
-            return self.reset()
+            return self._restart()
         try:
             source = self._step_source(action)
-            if source[0] is not _MID:
+            if source.step_type is not _MID:
                 return self._at_boundary(source)
             timestep = self._on_step(source)
         except SpecError as error:
             error.within(self)
             raise
-        if timestep is not source and timestep[0] is not _MID:
-            self._running = timestep[0] == _MID
+        if timestep is not source and timestep.step_type is not _MID:
+            self._running = timestep.step_type == _MID
+        return timestep
+
+    def _restart(self) -> TimeStep:
+        timestep = self.reset()
+        if not (self._running or self._layer_record.episodes):
+            raise TypeError(
+                f"{type(self).__name__}: its reset goes round super().reset(), so no episode "
+                "begins. Call that, or override _reset_source or _on_first in place of reset."
+            )
         return timestep
 
     def _at_boundary(self, source: TimeStep) -> TimeStep:
         """Handles an inner timestep that is FIRST or LAST."""
-        if source[0] == _FIRST:
+        if source.step_type == _FIRST:
             return self._on_first(source)
-        self._running = source[0] == _MID
+        self._running = source.step_type == _MID
         timestep = self._on_step(source)
-        self._running = timestep[0] == _MID
+        self._running = timestep.step_type == _MID
         return timestep
 
     def reseed(self, seed: int) -> None:

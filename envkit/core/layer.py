@@ -12,7 +12,9 @@ from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import undeclared_specs
 from envkit.errors import SpecError, blaming, name_of_owner
 from envkit.specs.environment import FIELDS, EnvironmentSpec
+from envkit.specs.moves import taking_one_move
 from envkit.specs.structure import Constant, copy_spec
+from envkit.specs.timesteps import as_first, like
 from envkit.transforms.base import EnvironmentTransform, Identity, Transform, build
 
 _Part = Transform | Callable[[SpecTree], Transform] | None
@@ -28,7 +30,7 @@ class FieldFunctions(Constant):
         observations, actions, rewards, discounts = (
             None if type(transform) is Identity else transform for transform in built
         )
-        self.action = None if actions is None else actions.invert
+        self.action = None if actions is None else taking_one_move(actions.spec, actions.invert)
         self.observation = None if observations is None else observations.apply
         self.reward = None if rewards is None else rewards.apply
         self.discount = None if discounts is None else discounts.apply
@@ -39,14 +41,18 @@ class FieldFunctions(Constant):
         observe, pay, weigh = self.observation, self.reward, self.discount
         field = "observation"
         try:
-            observation = timestep[3] if observe is None else observe(timestep[3], ())
+            observation = (
+                timestep.observation if observe is None else observe(timestep.observation, ())
+            )
             field = "reward"
-            reward = timestep[1] if pay is None else pay(timestep[1], ())
+            reward = timestep.reward if pay is None else pay(timestep.reward, ())
             field = "discount"
-            discount = timestep[2] if weigh is None else weigh(timestep[2], ())
+            discount = timestep.discount if weigh is None else weigh(timestep.discount, ())
         except SpecError as error:
             error.within(self._owner, field)
             raise
+        if type(timestep) is not TimeStep:
+            return like(timestep, timestep.step_type, reward, discount, observation)
         return _new_tuple(TimeStep, (timestep[0], reward, discount, observation))
 
 
@@ -107,18 +113,19 @@ class TransformWrapper(EpisodeWrapper):
         except SpecError as error:
             error.within(self, "action")
             raise
-        if source[0] is not _MID:
+        if source.step_type is not _MID:
             return self._at_boundary(source)
         return source if observe is None else observe(source)
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         with blaming(self, "action"):
-            action = self.transforms.actions.invert(action, ())
+            if (act := self._field_functions.action) is not None:
+                action = act(action, ())
         return self._environment.step(action)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         with blaming(self, "observation"):
-            return dm_env.restart(self.transforms.observations.apply(timestep.observation, ()))
+            return as_first(timestep, self.transforms.observations.apply(timestep.observation, ()))
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         return self._field_functions.observe(timestep)

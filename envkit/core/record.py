@@ -116,6 +116,7 @@ class Record:
         draws: The seed and the stream of its generator.
         reseeded: The seed of its last `reseed`.
         used: Whether an episode has begun since it was built or reseeded.
+        episodes: How many times `EpisodeWrapper.reset` has begun an episode.
         build: What its snapshots say of it, once one has been taken.
     """
 
@@ -126,6 +127,7 @@ class Record:
     draws: tuple[int | None, int] | None = None
     reseeded: int | None = None
     used: bool = False
+    episodes: int = 0
     build: Any = None
 
     def __init__(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.reading import Reader
 from envkit.specs.structure import copy_spec
+from envkit.specs.timesteps import like, plain
 from envkit.transforms.remembering import Remembering
 from envkit.transforms.stages import ActingRows, Stage
 from envkit.transforms.stateful import Stateful, with_field
@@ -87,6 +88,8 @@ class StageWrapper(EpisodeWrapper):
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         if self._first_is_a_step:
             return self._on_step(timestep)
+        if type(timestep) is not TimeStep:
+            return like(timestep, *StageWrapper._on_first(self, plain(timestep)))
         if self._stage_readers[2] is not None:
             timestep = timestep._replace(reward=None, discount=None)
         if (read := self._stage_readers[0]) is not None:
@@ -95,6 +98,8 @@ class StageWrapper(EpisodeWrapper):
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
+        if type(timestep) is not TimeStep:
+            return like(timestep, *StageWrapper._on_step(self, plain(timestep)))
         observation, _, reward, discount = self._stage_readers
         if observation is not None and (value := observation(timestep[3], ())) is not timestep[3]:
             timestep = with_field(timestep, 3, value)

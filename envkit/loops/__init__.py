@@ -1,7 +1,8 @@
 """Runs actors in environments, and logs the results."""
 
 from envkit.loops.actors import Actor, RandomActor
-from envkit.loops.environment_loop import Counter, EnvironmentLoop
+from envkit.loops.counter import Counter
+from envkit.loops.environment_loop import EnvironmentLoop
 from envkit.loops.loggers import CSVLogger, Logger, NoOpLogger, TerminalLogger
 from envkit.loops.open_spiel_loop import OpenSpielEnvironmentLoop
 from envkit.loops.rollouts import Rollouts, run_rollouts

@@ -12,23 +12,8 @@ from envkit._arguments import whole_number
 from envkit.core.batch import one_dm_env
 from envkit.core.returns import ReturnCounter
 from envkit.loops.actors import Actor
+from envkit.loops.counter import Counter
 from envkit.loops.loggers import Logger, TerminalLogger
-
-
-class Counter:
-    """Running totals, which several loops may share."""
-
-    def __init__(self) -> None:
-        self._counts: dict[str, Any] = {}
-
-    def increment(self, **counts: Any) -> dict[str, Any]:
-        """Adds to the totals, and returns them all."""
-        for key, count in counts.items():
-            self._counts[key] = self._counts.get(key, 0) + count
-        return self.get_counts()
-
-    def get_counts(self) -> dict[str, Any]:
-        return dict(self._counts)
 
 
 class EnvironmentLoop:
@@ -72,19 +57,25 @@ class EnvironmentLoop:
         """Runs one episode, and logs nothing.
 
         Returns:
-            `episode_length`, `episode_return` (in float64), `steps_per_second`, and the totals
-            `episodes` and `steps`.
+            `episode_length`, `episode_return` (in float64), `steps_per_second`, the totals
+            `episodes` and `steps`, `env_reset_duration_sec`, and the means over the steps
+            `env_step_duration_sec` and `select_action_duration_sec`.
         """
         environment, actor = self._environment, self._actor
         started = time.perf_counter()
         self._return.reset()
         timestep = environment.reset()
+        resetting, selecting, stepping = time.perf_counter() - started, 0.0, 0.0
         actor.observe_first(timestep)
         for observer in self._observers:
             observer.observe_first(environment, timestep)
         while not timestep.last():
+            before = time.perf_counter()
             action = actor.select_action(timestep.observation)
+            between = time.perf_counter()
             timestep = environment.step(action)
+            selecting += between - before
+            stepping += time.perf_counter() - between
             self._return.add(timestep.reward)
             actor.observe(action, next_timestep=timestep)
             for observer in self._observers:
@@ -96,6 +87,9 @@ class EnvironmentLoop:
             "episode_length": steps,
             "episode_return": self._return.total,
             "steps_per_second": steps / max(time.perf_counter() - started, 1e-9),
+            "env_reset_duration_sec": resetting,
+            "env_step_duration_sec": stepping / max(steps, 1),
+            "select_action_duration_sec": selecting / max(steps, 1),
             **self._counter.increment(episodes=1, steps=steps),
         }
         for observer in self._observers:
@@ -105,7 +99,8 @@ class EnvironmentLoop:
     def run(self, num_episodes: int | None = None, num_steps: int | None = None) -> int:
         """Runs and logs episodes until either count is reached; with neither, for ever.
 
-        No episode is cut short. Returns the number of steps taken.
+        No episode is cut short. Each result gains `episode_duration`, in seconds. Returns the
+        number of steps taken.
         """
         if num_episodes is not None and num_steps is not None:
             raise ValueError(f"{type(self).__name__}: give num_episodes or num_steps, not both.")
@@ -115,7 +110,8 @@ class EnvironmentLoop:
         )
         episodes = steps = 0
         while episodes < max_episodes and steps < max_steps:
-            result = self.run_episode()
+            started = time.perf_counter()
+            result = {**self.run_episode(), "episode_duration": time.perf_counter() - started}
             episodes += 1
             steps += result["episode_length"]
             self._logger.write(result)

@@ -87,7 +87,7 @@ class OpenSpielEnvironmentLoop(EnvironmentLoop):
         self._takes_list = undeclared_specs(environment) is not None
 
     def run_episode(self) -> dict[str, Any]:
-        """Runs one game, and logs nothing. The result has the keys of `EnvironmentLoop`'s."""
+        """Runs one game, and logs nothing. The result is `EnvironmentLoop`'s, less durations."""
         environment, started = self._environment, time.perf_counter()
         seats = [_Seat(i, actor, self._should_update) for i, actor in enumerate(self._actors)]
         total, steps = np.zeros(len(seats)), 0

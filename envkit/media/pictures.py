@@ -53,6 +53,18 @@ def to_rgb(frame: Any, axes: ImageAxes | None = None) -> Any:
     return frame if frame.ndim == 3 else frame[..., None].repeat(3, axis=2)
 
 
+def fitted(picture: Any, size: float | tuple[int, int]) -> Any:
+    """A picture stretched to (height, width), or to a diagonal of `size`, by nearest pixels."""
+    sides = picture.shape[:2]
+    if not isinstance(size, tuple):
+        scale = size / math.hypot(*sides)
+        size = max(round(sides[0] * scale), 1), max(round(sides[1] * scale), 1)
+    rows, columns = (
+        (np.arange(new) * 2 + 1) * old // (2 * new) for old, new in zip(sides, size, strict=True)
+    )
+    return picture[rows][:, columns]
+
+
 def screen_axes(leaf: Array) -> ImageAxes | None:
     """The axes of a leaf that can stand in for a rendering: uint8, and more than a plain grid."""
     is_screen = leaf.dtype == np.uint8 and (mark_of(leaf) is not None or len(leaf.shape) > 2)

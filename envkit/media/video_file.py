@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import pathlib
 from typing import Any
@@ -22,6 +23,14 @@ _ENCODINGS = {
 
 def ffmpeg() -> str:
     return require("imageio_ffmpeg", "video").get_ffmpeg_exe()
+
+
+def as_html(video: pathlib.Path) -> str:
+    """An element that holds the whole of an mp4 or a GIF, and plays it."""
+    data = base64.b64encode(video.read_bytes()).decode()
+    if video.suffix == ".gif":
+        return f'<img src="data:image/gif;base64,{data}">\n'
+    return f'<video controls autoplay muted src="data:video/mp4;base64,{data}"></video>\n'
 
 
 class VideoWriter:

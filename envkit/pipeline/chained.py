@@ -25,6 +25,7 @@ from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.rows import Rows
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import copy_spec, leaves_with_paths
+from envkit.specs.timesteps import is_timestep, like, plain
 from envkit.transforms.recalling import ActionAndReward
 from envkit.transforms.stages import ActingRows, Series, blanked
 
@@ -120,6 +121,9 @@ class Pipeline:
 
         After LAST, which a step limit may give, the row must have FIRST next.
         """
+        if type(timestep) is not TimeStep and is_timestep(timestep):
+            state, seen = self.observe(state, plain(timestep))
+            return state, like(timestep, *seen)
         xp, previous, layers = self._opened(state, timestep)
         if not isinstance(timestep, tuple) or len(timestep) < 4:
             raise TypeError(

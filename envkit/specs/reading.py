@@ -14,6 +14,7 @@ from envkit._types import DType, LeafValue, SpecTree, ValueTree
 from envkit.specs.bounds import bounds, dtype_range, is_integer, is_numeric
 from envkit.specs.casting import DTYPES, Caster
 from envkit.specs.libraries import NUMPY, Library, is_foreign
+from envkit.specs.moves import taking_one_move
 from envkit.specs.printing import brief
 from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
 
@@ -209,6 +210,8 @@ class Reader(Constant):
             for index, leaf in enumerate(structure.leaves)
         ]
         self.read: ValueFunction = self.functions[0] if structure.is_leaf else self._read_tree
+        if self._is_action:
+            self.read = taking_one_move(spec, self.read)
 
     def leaves(self, value: ValueTree, lead: Shape = ()) -> list[Any]:
         """The value's leaves, read, in dm-tree's order."""

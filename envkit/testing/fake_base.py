@@ -61,7 +61,13 @@ class Fake(dm_env.Environment):
 
     def step(self, action: ValueTree) -> TimeStep:
         if not self._running:
-            return self.reset()
+            timestep = self.reset()
+            if not self._running:
+                raise TypeError(
+                    f"{type(self).__name__}: its reset goes round super().reset(), so no episode "
+                    "begins. Call that, or override _generate_fake_observation."
+                )
+            return timestep
         try:
             action = self._strict(action)
         except SpecError as error:
@@ -139,7 +145,7 @@ class Environment(Fake):
     Args:
         spec: The four specs.
         episode_length: The steps in an episode. With 0 or None, it never ends.
-        ending: `"truncation"`, with discount 1, or `"termination"`, with discount 0.
+        ending: `"truncation"`, with discount 1 or a subclass's own, or `"termination"`, with 0.
         remember_actions: Whether to keep `actions`.
     """
 
@@ -183,10 +189,15 @@ class Environment(Fake):
         self._step += 1
         observation = self._generate_fake_observation()
         reward = self._generate_fake_reward()
+        generate = self._generate_fake_discount
         if self._step != self._episode_length:
-            return TimeStep(StepType.MID, reward, self._generate_fake_discount(), observation)
-        discount = nearest(self._spec.discounts, 0 if self._terminates else 1)
+            return TimeStep(StepType.MID, reward, generate(), observation)
+        if self._terminates or getattr(generate, "__func__", None) is _STOCK_DISCOUNT:
+            discount = nearest(self._spec.discounts, 0 if self._terminates else 1)
+        else:
+            discount = generate()
         return TimeStep(StepType.LAST, reward, discount, observation)
 
 
+_STOCK_DISCOUNT = Environment._generate_fake_discount
 _ENDINGS = ("truncation", "termination")

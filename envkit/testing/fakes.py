@@ -1,4 +1,4 @@
-"""Deterministic fake environments, and a fake actor, for unit tests.
+"""Deterministic fake environments, and fake parts of an agent, for unit tests.
 
 Every fake validates the actions that it gets, dtypes included, and keeps them in `actions`.
 """
@@ -9,6 +9,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import dm_env
 import numpy as np
 from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
@@ -16,14 +17,22 @@ from dm_env.specs import Array, BoundedArray, DiscreteArray
 from envkit._arguments import whole_number
 from envkit._types import DType, SpecTree, TimeStep, ValueTree
 from envkit.errors import blaming
-from envkit.specs.bounds import default_value, nearest
+from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
 from envkit.specs.validation import validate
+from envkit.testing.fake_agents import (
+    Actor,
+    Learner,
+    VariableSource,
+    transition_iterator,
+    transition_iterator_from_spec,
+)
 from envkit.testing.fake_base import Environment, Fake, FakeOptions, FakeOptionsWithLength
 from envkit.testing.replay import ReplayEnvironment
 from envkit.transforms.functions import spec_of
+from envkit.wrappers.observation_action_reward import ObservationActionRewardWrapper
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,10 +43,15 @@ __all__ = [
     "CountingEnvironment",
     "DiscreteEnvironment",
     "Environment",
+    "Learner",
     "NestedDiscreteEnvironment",
     "RandomEnvironment",
     "ReplayEnvironment",
     "ScriptedEnvironment",
+    "VariableSource",
+    "fake_atari_wrapped",
+    "transition_iterator",
+    "transition_iterator_from_spec",
 ]
 
 
@@ -274,28 +288,9 @@ class ScriptedEnvironment(Fake):
         return copy.deepcopy(self._script[self._position][0])
 
 
-class Actor:
-    """Validates everything that it is shown, takes default actions, and counts `num_updates`."""
-
-    def __init__(self, spec: EnvironmentSpec) -> None:
-        self._spec = spec
-        self.num_updates = 0
-
-    def select_action(self, observation: ValueTree) -> ValueTree:
-        self._validate("observation", observation)
-        return default_value(self._spec.actions)
-
-    def observe_first(self, timestep: TimeStep) -> None:
-        self._validate("observation", timestep.observation)
-
-    def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
-        self._validate("action", action)
-        for field in ("reward", "discount", "observation"):
-            self._validate(field, getattr(next_timestep, field))
-
-    def update(self, wait: bool = False) -> None:
-        self.num_updates += 1
-
-    def _validate(self, field: str, value: ValueTree) -> None:
-        with blaming(self, field):
-            validate(getattr(self._spec, field + "s"), value)
+def fake_atari_wrapped(episode_length: int = 10, oar_wrapper: bool = False) -> dm_env.Environment:
+    """Has the specs of a preprocessed Atari game: 18 actions, and (84, 84, 4) floats in [0, 1]."""
+    environment = DiscreteEnvironment(
+        18, 2, obs_dtype=np.float32, obs_shape=(84, 84, 4), episode_length=episode_length
+    )
+    return ObservationActionRewardWrapper(environment) if oar_wrapper else environment

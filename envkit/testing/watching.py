@@ -18,6 +18,7 @@ from envkit.errors import SpecError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS
 from envkit.specs.structure import Structure, path_name
+from envkit.specs.timesteps import is_timestep
 from envkit.testing.report import Problem
 from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, value_faults
 
@@ -180,7 +181,7 @@ class Watcher:
         self._ledger.add(self.name, Fault(kind, path, f"{context} raised {text}"), key)
 
     def _check_timestep(self, timestep: Any, is_reset: bool) -> None:
-        if not isinstance(timestep, TimeStep):
+        if not is_timestep(timestep):
             problem = f"returned a {type(timestep).__name__}. Return a dm_env.TimeStep."
             self._blame([Fault("protocol", "", problem)])
             self.running = None

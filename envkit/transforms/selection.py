@@ -22,7 +22,7 @@ from envkit.specs.structure import (
     path_name,
 )
 from envkit.specs.validation import validate
-from envkit.transforms.base import Rearranging, Transform
+from envkit.transforms.base import Identity, Rearranging, Transform
 
 
 def chosen_paths(spec: SpecTree, keys: Keys) -> set[Path]:
@@ -139,3 +139,22 @@ class Select(Transform):
             for leaf in self._source.flatten(self._defaults)
         ]
         return self._reader.read_in(xp, {**self._source.unflatten(fills), self._key: value}, lead)
+
+
+class _ListAsDict(Rearranging):
+    def __init__(self, spec: list[SpecTree]) -> None:
+        self._keys = [str(index) for index in range(len(spec))]
+        super().__init__(spec, dict(zip(self._keys, spec, strict=True)))
+
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
+        self._source.flatten(value)  # Refuses another structure.
+        return dict(zip(self._keys, value, strict=True))
+
+    def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
+        self._target.flatten(value)
+        return [value[key] for key in self._keys]
+
+
+def list_as_dict(spec: SpecTree) -> Rearranging:
+    """Makes a list a dict keyed by its indices as text, and leaves any other spec as it is."""
+    return _ListAsDict(spec) if isinstance(spec, list) else Identity(spec)

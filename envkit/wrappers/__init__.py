@@ -28,7 +28,7 @@ from envkit.wrappers.actions import (
     SelectActionWrapper,
     SquashActionWrapper,
 )
-from envkit.wrappers.atari_wrapper import AtariWrapper, AtariWrapperDopamine
+from envkit.wrappers.atari_wrapper import AtariWrapper, AtariWrapperDopamine, BaseAtariWrapper
 from envkit.wrappers.canonical_spec import CanonicalSpecWrapper
 from envkit.wrappers.casting import CastWrapper
 from envkit.wrappers.concatenate_observations import ConcatObservationWrapper
@@ -52,6 +52,8 @@ from envkit.wrappers.images import (
 )
 from envkit.wrappers.lives import LifeLossWrapper
 from envkit.wrappers.monitoring import EpisodeStatisticsWrapper, ValidatingWrapper
+from envkit.wrappers.mujoco import MujocoPixelWrapper
+from envkit.wrappers.multiagent_dict_key_wrapper import MultiagentDictKeyWrapper
 from envkit.wrappers.noise import (
     ActionNoiseWrapper,
     DroppedActionWrapper,
@@ -100,6 +102,7 @@ __all__ = [
     "AtariDopamineWrapper",
     "AtariWrapper",
     "AtariWrapperDopamine",
+    "BaseAtariWrapper",
     "ButtonActionWrapper",
     "CanonicalSpecWrapper",
     "CastWrapper",
@@ -134,9 +137,11 @@ __all__ = [
     "MapObservationWrapper",
     "MapRewardWrapper",
     "MaxPoolWrapper",
+    "MujocoPixelWrapper",
     "MujocoVideoWrapper",
     "MultiAgentGymWrapper",
     "MultiObjectiveRewardWrapper",
+    "MultiagentDictKeyWrapper",
     "NoopStartsWrapper",
     "NormalizeObservationWrapper",
     "NormalizeRewardWrapper",

@@ -8,14 +8,16 @@ import dm_env
 
 from envkit._arguments import whole_number
 from envkit._types import TimeStep, ValueTree
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.episode import EpisodeWrapper
 from envkit.specs.reading import Reader
+from envkit.specs.timesteps import like
 from envkit.transforms.sums import RewardSum
 
 _MAX_REPEATS = 1_000_000
 
 
-class ActionRepeatWrapper(EpisodeWrapper):
+class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
     """Takes each action `num_repeats` times, or until the episode ends.
 
     The reward is the discounted sum, and the discount the product. Reward bounds widen to suit.
@@ -47,4 +49,4 @@ class ActionRepeatWrapper(EpisodeWrapper):
                 break
         reward = self._sum.reward(total)
         discount = self._sum.discount(weights)
-        return TimeStep(timestep.step_type, reward, discount, timestep.observation)
+        return like(timestep, timestep.step_type, reward, discount, timestep.observation)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import math
 from typing import Any
 
@@ -11,26 +12,41 @@ from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import real_number, whole_number
-from envkit._types import ImageSize, LeafValue, ResizeMethod, TimeStep, ValueTree
+from envkit._types import ImageSize, LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
+from envkit.core.acme import AcmeSubclassing, SpecAttribute, overrides
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import info_entry
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, with_zero
 from envkit.specs.reading import Reader
-from envkit.transforms.frames import FrameBuffer
+from envkit.specs.timesteps import as_first, like
 from envkit.transforms.images import Resize, image_size
+from envkit.wrappers.frame_stacking import FrameStacker
 from envkit.wrappers.rewards import require_scalar_reward
 
-__all__ = ["AtariDopamineWrapper", "AtariWrapper", "AtariWrapperDopamine", "GymAtariAdapter"]
+__all__ = [
+    "LIVES_INDEX",
+    "NUM_COLOR_CHANNELS",
+    "RGB_INDEX",
+    "AtariDopamineWrapper",
+    "AtariWrapper",
+    "AtariWrapperDopamine",
+    "BaseAtariWrapper",
+    "GymAtariAdapter",
+]
+
+# The places in the observation of each timestep that `_preprocess_pixels` gets.
+RGB_INDEX, LIVES_INDEX = 0, 1
+NUM_COLOR_CHANNELS = 3
 
 # Acme's last weight is a rounding error away from 0.114, and the floor can tell.
 _ACME_WEIGHTS = np.array([0.299, 0.587, 1 - (0.299 + 0.587)])
 _DOPAMINE_WEIGHTS = np.array([0.2989, 0.587, 0.114])
 
 
-class AtariWrapper(EpisodeWrapper):
-    """Repeats actions, then pools, greys, resizes and stacks frames, as Acme does.
+class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
+    """Repeats actions and stacks frames. A subclass makes each frame, in `_preprocess_pixels`.
 
     Args:
         environment: `load("atari:GAME")`, or `GymAtariAdapter` over a game that skips no frames.
@@ -47,8 +63,12 @@ class AtariWrapper(EpisodeWrapper):
         grayscaling: Makes frames grey, with no channel axis.
     """
 
-    _unsaved = {"_resize"}
-    _resize_method: ResizeMethod = "pillow"
+    _unsaved = {"_resize", "_observation_spec"}
+    _observation_spec = SpecAttribute()
+    _acme_refusals = dict.fromkeys(
+        ("_postprocess_pixels", "_observation_on_reset"),
+        "Override _preprocess_pixels(timestep_stack), which returns one frame.",
+    )
 
     def __init__(
         self,
@@ -67,46 +87,73 @@ class AtariWrapper(EpisodeWrapper):
         grayscaling: bool = True,
     ) -> None:
         super().__init__(environment)
-        self._repeats = whole_number(self, "action_repeats", action_repeats, 1, 1000)
-        self._pooled = whole_number(self, "pooled_frames", pooled_frames, 1, self._repeats)
-        self._max_frames, self._max_reward = (
-            real_number(self, name, limit or math.inf, 0, finite=False)
-            for name, limit in (
-                ("max_episode_len", max_episode_len),
-                ("max_abs_reward", max_abs_reward),
-            )
+        # The attributes have Acme's names, since its subclasses read them.
+        self._action_repeats = whole_number(self, "action_repeats", action_repeats, 1, 1000)
+        self._pooled_frames = whole_number(
+            self, "pooled_frames", pooled_frames, 1, self._action_repeats
         )
-        self._zero_discount, self._shows_lives = (
+        self._max_episode_len = real_number(
+            self, "max_episode_len", max_episode_len or math.inf, 0, finite=False
+        )
+        self._max_abs_reward = real_number(
+            self, "max_abs_reward", max_abs_reward or math.inf, 0, finite=False
+        )
+        self._zero_discount, self._expose_lives_observation = (
             zero_discount_on_life_loss,
             expose_lives_observation,
         )
-        self._grey, self._to_float = grayscaling, to_float
+        self._grayscaling, self._to_float = grayscaling, to_float
         self._screens: list[Any] = []
+        self._episode_len, self._lives = 0, np.float64(0)
+
         screen, action = self._screen_and_action()
         self._read_screen = Reader(screen, self, "observation", copy=True).read
         self._read_index = Reader(action, self, "action").read
-
-        size = screen.shape[:2] if scale_dims is None else scale_dims
-        frame = BoundedArray(screen.shape[: 2 if grayscaling else 3], np.uint8, 0, 255)
-        self._resize = Resize(frame, image_size(self, "scale_dims", size), self._resize_method)
+        size = image_size(
+            self, "scale_dims", screen.shape[:2] if scale_dims is None else scale_dims
+        )
+        self._height, self._width = size
+        self._scale_dims = None if scale_dims is None else size
+        self._frame_shape = (*size, *screen.shape[2 : 2 if grayscaling else 3])
         count = whole_number(self, "num_stacked_frames", num_stacked_frames, 1, 1000)
-        self._stacker = FrameBuffer(self, count, flatten_frame_stack, "zero", -1)
-        dtype, high = (np.float64, 1) if to_float else (np.uint8, 255)
-        name = "grayscale" if grayscaling else "RGB"
-        pixels = self._stacker.stacking.spec(bounded(self._resize.spec.shape, dtype, 0, high, name))
+        self._frame_stacker = FrameStacker(count, flatten_frame_stack)
+        self._resize = self._resizing(
+            BoundedArray(screen.shape[: len(self._frame_shape)], np.uint8, 0, 255)
+        )
+
         reward = Array((), np.float64, require_scalar_reward(self).name)
-        if math.isfinite(self._max_reward):
-            reward = bounded((), np.float64, -self._max_reward, self._max_reward, reward.name)
+        if math.isfinite(limit := self._max_abs_reward):
+            reward = bounded((), np.float64, -limit, limit, reward.name)
         self._set_specs(
-            observations=(pixels, Array((), np.float64, "lives")) if self._shows_lives else pixels,
+            observations=self._init_observation_spec(),
             actions=DiscreteArray(action.num_values, np.int32, action.name),
             rewards=reward,
             discounts=with_zero(self._specs.discounts),
         )
 
+    @property
+    def raw_observation(self) -> LeafValue:
+        """The last RGB screen, or None before the first."""
+        return self._screens[-1].copy() if self._screens else None
+
     def get_raw_observation(self) -> ValueTree:
         """The last step's max-pooled RGB screen, at its own size."""
         return np.maximum.reduce(self._screens) if self._screens else None
+
+    @abc.abstractmethod
+    def _preprocess_pixels(self, timestep_stack: list[TimeStep]) -> LeafValue:
+        """One uint8 frame for the timesteps of one step, each with `observation[RGB_INDEX]`."""
+
+    def _resizing(self, frame: Array) -> Any:
+        """What a subclass keeps as `_resize`."""
+
+    def _init_observation_spec(self) -> SpecTree:
+        dtype, high = (np.float64, 1) if self._to_float else (np.uint8, 255)
+        name = "grayscale" if self._grayscaling else "RGB"
+        pixels = self._frame_stacker.update_spec(bounded(self._frame_shape, dtype, 0, high, name))
+        return (
+            (pixels, Array((), np.float64, "lives")) if self._expose_lives_observation else pixels
+        )
 
     def _screen_and_action(self) -> tuple[Array, DiscreteArray]:
         screen, action = self._specs[:2]
@@ -118,67 +165,114 @@ class AtariWrapper(EpisodeWrapper):
                 "expected a uint8 screen and one discrete action",
                 "Wrap envkit.load('atari:GAME'), or a GymAtariAdapter.",
             ).within(self)
-        if screen.shape[2:] != (3,):
+        if screen.shape[2:] != (NUM_COLOR_CHANNELS,):
             raise SpecError(
                 f"expected RGB of shape (height, width, 3), got shape {screen.shape}",
                 "Give colour frames, before any stacking, with channels last.",
             ).within(self, "observation")
         return screen, action
 
-    def _screen(self, timestep: TimeStep) -> LeafValue:
-        screen = timestep.observation[0] if self._adapted else timestep.observation
-        return self._read_screen(screen, ())
-
-    def _lives_at(self, timestep: TimeStep) -> Any:
-        if not (self._zero_discount or self._shows_lives):
-            return 0
-        return np.float64(timestep.observation[1] if self._adapted else info_entry(self, "lives"))
+    def _with_lives(self, timestep: TimeStep) -> TimeStep:
+        """The timestep with `(rgb, lives)`, whatever the source. The screen is a copy."""
+        if self._adapted:
+            screen, lives = timestep.observation
+        elif self._zero_discount or self._expose_lives_observation:
+            screen, lives = timestep.observation, info_entry(self, "lives")
+        else:
+            screen, lives = timestep.observation, self.get_info().get("lives", 0)
+        return timestep._replace(observation=(self._read_screen(screen, ()), np.float64(lives)))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._frames, self._lives = 0, self._lives_at(timestep)
-        self._stacker.clear()
-        return dm_env.restart(self._observation([self._screen(timestep)]))
+        first = self._with_lives(timestep)
+        self._begin(first)
+        observation = self._observation_from_timestep_stack([first])
+        return self._postprocess_observation(as_first(timestep, observation))
+
+    def _begin(self, first: TimeStep) -> None:
+        self._episode_len, self._lives = 0, first.observation[LIVES_INDEX]
+        self._frame_stacker.reset()
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         index = self._read_index(action, ())
-        screens, reward, discount = [], 0.0, 1.0
-        for _ in range(self._repeats):
+        stack, reward, discount = [], 0.0, 1.0
+        for _ in range(self._action_repeats):
             timestep = self._environment.step([index] if self._adapted else index)
             if timestep.first():
                 return timestep
-            self._frames += 1
-            before, self._lives = self._lives, self._lives_at(timestep)
+            self._episode_len += 1
+            stack.append(self._with_lives(timestep))
+            before, self._lives = self._lives, stack[-1].observation[LIVES_INDEX]
             reward += float(timestep.reward)
             discount *= 0 if self._zero_discount and self._lives < before else timestep.discount
-            screens.append(self._screen(timestep))
-            is_last = timestep.last() or self._frames >= self._max_frames
+            is_last = timestep.last() or self._episode_len >= self._max_episode_len
             if is_last:
                 break
-        return TimeStep(
+        timestep = like(
+            timestep,
             StepType.LAST if is_last else StepType.MID,
-            np.float64(min(max(reward, -self._max_reward), self._max_reward)),
+            np.float64(reward),
             self._specs.discounts.dtype.type(discount),
-            self._observation(screens[-self._pooled :]),
+            self._observation_from_timestep_stack(stack),
         )
+        return self._postprocess_observation(timestep)
 
-    def _observation(self, screens: list[Any]) -> ValueTree:
-        self._screens = screens
-        frame = self._resize.apply(self._pool(screens), ())
-        pixels = self._stacker.push(frame / 255.0 if self._to_float else frame)
-        return (pixels, self._lives) if self._shows_lives else pixels
+    def _observation_from_timestep_stack(self, timestep_stack: list[TimeStep]) -> ValueTree:
+        if not isinstance(timestep_stack[0].observation, tuple):  # From a subclass's own step.
+            timestep_stack = [*map(self._with_lives, timestep_stack)]
+        if timestep_stack[0].first():  # Perhaps from its own reset.
+            self._begin(timestep_stack[0])
+        self._screens = self._pooled_screens(timestep_stack)
+        frame = self._checked(self._preprocess_pixels(timestep_stack))
+        pixels = self._frame_stacker.step(frame / 255.0 if self._to_float else frame)
+        lives = timestep_stack[-1].observation[LIVES_INDEX]
+        return (pixels, lives) if self._expose_lives_observation else pixels
 
-    def _pool(self, screens: list[Any]) -> LeafValue:
-        pooled = np.maximum.reduce(screens)
-        return np.tensordot(pooled, _ACME_WEIGHTS, 1).astype(np.uint8) if self._grey else pooled
+    def _pooled_screens(self, timestep_stack: list[TimeStep]) -> list[LeafValue]:
+        return [item.observation[RGB_INDEX] for item in timestep_stack[-self._pooled_frames :]]
+
+    def _checked(self, frame: LeafValue) -> LeafValue:
+        """The frame as uint8 of the spec's shape, unless a subclass has a spec of its own."""
+        if getattr(frame, "dtype", None) == np.uint8 and frame.shape == self._frame_shape:
+            return frame
+        if "_observation_spec" in vars(self) or overrides(
+            type(self), "observation_spec", "_init_observation_spec"
+        ):
+            return frame
+        leaf = Array(self._frame_shape, np.float64 if self._to_float else np.uint8)
+        return Reader(leaf, self, "_preprocess_pixels").read(frame, ())
+
+    def _postprocess_observation(self, timestep: TimeStep) -> TimeStep:
+        limit = self._max_abs_reward
+        if timestep.first() or limit == math.inf:
+            return timestep
+        return timestep._replace(reward=np.float64(min(max(timestep.reward, -limit), limit)))
+
+
+class AtariWrapper(BaseAtariWrapper):
+    """Repeats actions, then pools, greys, resizes and stacks frames, as Acme does.
+
+    It has the arguments of `BaseAtariWrapper`.
+    """
+
+    def _resizing(self, frame: Array) -> Resize:
+        return Resize(frame, (self._height, self._width), "pillow")
+
+    def _preprocess_pixels(self, timestep_stack: list[TimeStep]) -> LeafValue:
+        pooled = np.maximum.reduce(self._pooled_screens(timestep_stack))
+        if self._grayscaling:
+            pooled = np.tensordot(pooled, _ACME_WEIGHTS, 1).astype(np.uint8)
+        return self._resize.apply(pooled, ())
 
 
 class AtariWrapperDopamine(AtariWrapper):
     """`AtariWrapper` in Dopamine's order: grey, then the maximum, rounded, and resized by area."""
 
-    _resize_method = "area"
+    def _resizing(self, frame: Array) -> Resize:
+        return Resize(frame, (self._height, self._width), "area")
 
-    def _pool(self, screens: list[Any]) -> LeafValue:
-        if self._grey:
-            screens = [np.tensordot(screen, _DOPAMINE_WEIGHTS, 1) for screen in screens]
-        pooled = np.maximum.reduce(screens)
-        return np.rint(pooled).astype(np.uint8) if self._grey else pooled
+    def _preprocess_pixels(self, timestep_stack: list[TimeStep]) -> LeafValue:
+        screens = self._pooled_screens(timestep_stack)
+        if not self._grayscaling:
+            return self._resize.apply(np.maximum.reduce(screens), ())
+        pooled = np.maximum.reduce([np.tensordot(x, _DOPAMINE_WEIGHTS, 1) for x in screens])
+        return self._resize.apply(np.rint(pooled).astype(np.uint8), ())

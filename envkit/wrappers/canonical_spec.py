@@ -7,10 +7,11 @@ import functools
 import dm_env
 
 from envkit import transforms
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.layer import TransformWrapper
 
 
-class CanonicalSpecWrapper(TransformWrapper):
+class CanonicalSpecWrapper(AcmeSubclassing, TransformWrapper):
     """Makes bounded float actions [-1, 1], with -1 and 1 landing exactly on the inner bounds.
 
     Integer leaves and unbounded elements pass through. With `clip`, an action outside its

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import dm_env
 
 from envkit import transforms
 from envkit._types import Keys, LeafValue, SpecTree, ValueTree
+from envkit.core.acme import AcmeSubclassing, SpecAttribute, overrides
 from envkit.core.layer import TransformWrapper
 from envkit.errors import blaming
+from envkit.transforms.functions import Map
 
 
-class ConcatObservationWrapper(TransformWrapper):
+class ConcatObservationWrapper(AcmeSubclassing, TransformWrapper):
     """Joins the observation's leaves into one vector named `state`, keys in sorted order.
 
     `name_filter` chooses top-level keys, or paths such as `arm/angle`.
@@ -21,18 +25,25 @@ class ConcatObservationWrapper(TransformWrapper):
     ([0, 0], ['episode', 'step'])
     """
 
-    _unsaved = {"_concat"}
+    _unsaved = {"_concat", "_joined"}
+    _observation_spec = SpecAttribute()
 
     def __init__(self, environment: dm_env.Environment, name_filter: Keys = None) -> None:
         def build(spec: SpecTree) -> transforms.Transform:
-            if name_filter is None:
-                self._concat = transforms.Concat(spec)
-                return self._concat
-            chosen = transforms.Filter(spec, name_filter)
-            self._concat = transforms.Concat(chosen.spec)
-            return transforms.Chain(spec, chosen, self._concat)
+            chosen = None if name_filter is None else transforms.Filter(spec, name_filter)
+            kept = spec if chosen is None else chosen.spec
+            self._concat = concat = transforms.Concat(kept)
+            self._joined = concat if chosen is None else transforms.Chain(spec, chosen, concat)
+            if overrides(type(self), "_convert_observation"):
+                self._obs_names = list(kept) if isinstance(kept, Mapping) else []
+                return Map(spec, self._convert_observation)
+            return self._joined
 
         super().__init__(environment, observation=build)
+
+    def _convert_observation(self, observation: ValueTree) -> ValueTree:
+        """Acme's hook. As there, an override is called on samples to learn the spec."""
+        return self._joined.apply(observation, ())
 
     def split(self, vector: LeafValue) -> ValueTree:
         """Takes a vector, or many along leading axes, back to its named parts."""

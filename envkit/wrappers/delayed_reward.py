@@ -5,16 +5,21 @@ from __future__ import annotations
 import dm_env
 
 from envkit._arguments import whole_number
-from envkit.core.stateful import StageWrapper
+from envkit.core.acme import AcmeStageWrapper
 from envkit.errors import blaming
 from envkit.transforms.delays import LumpSum
 
 
-class DelayedRewardWrapper(StageWrapper):
+class DelayedRewardWrapper(AcmeStageWrapper):
     """Pays the sum of rewards every `accumulation_period` steps and at LAST, and 0 otherwise.
 
     With None, it pays at LAST only.
     """
+
+    _acme_refusals = {
+        "_zero_reward": "Sums start from 0 in the structure of the reward spec. To pay anything "
+        "else, override _on_step(timestep)."
+    }
 
     def __init__(
         self, environment: dm_env.Environment, accumulation_period: int | None = 1

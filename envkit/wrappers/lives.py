@@ -12,6 +12,7 @@ from envkit.core.stack import info_entry
 from envkit.specs.bounds import nearest, with_zero
 from envkit.specs.reading import Reader
 from envkit.specs.structure import map_leaves
+from envkit.specs.timesteps import as_first
 from envkit.wrappers.starts import valid_action
 
 
@@ -52,7 +53,7 @@ class LifeLossWrapper(EpisodeWrapper):
         if resumes:
             timestep = self._environment.step(self._copy(self._noop, ()))
             if not timestep.last():
-                return dm_env.restart(timestep.observation)
+                return as_first(timestep, timestep.observation)
         return self._environment.reset()
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:

@@ -7,16 +7,17 @@ import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._types import TimeStep, ValueTree
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.episode import EpisodeWrapper
-from envkit.errors import blaming
 from envkit.specs.reading import Reader
-from envkit.specs.validation import validate
+from envkit.specs.timesteps import as_first
+from envkit.wrappers.starts import valid_action
 
 _MAX_NOOPS = 1_000_000
 _MAX_RESTARTS = 100
 
 
-class NoopStartsWrapper(EpisodeWrapper):
+class NoopStartsWrapper(AcmeSubclassing, EpisodeWrapper):
     """Begins each episode with 0 to `noop_max` steps of `noop_action`.
 
     Their rewards are dropped. If the episode ends among them, it starts again, with a new count.
@@ -32,9 +33,7 @@ class NoopStartsWrapper(EpisodeWrapper):
         super().__init__(environment)
         self._noop_max = whole_number(self, "noop_max", noop_max, 0, _MAX_NOOPS)
         self._copy_action = Reader(self._specs.actions, self, "action", copy=True).read
-        with blaming(self, "action"):
-            spec = self._specs.actions
-            self._noop = validate(spec, Reader(spec, copy=True).read(noop_action, ()))
+        self._noop_action = valid_action(self, noop_action)
         self._random = np.random.RandomState(optional_seed(self, seed))
 
     def _on_reseed(self, seed: int) -> None:
@@ -43,11 +42,11 @@ class NoopStartsWrapper(EpisodeWrapper):
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         for _ in range(_MAX_RESTARTS):
             for _ in range(self._random.randint(self._noop_max + 1)):
-                timestep = self._environment.step(self._copy_action(self._noop, ()))
+                timestep = self._environment.step(self._copy_action(self._noop_action, ()))
                 if timestep.last():
                     break
             if not timestep.last():
-                return dm_env.restart(timestep.observation)
+                return as_first(timestep, timestep.observation)
             timestep = self._environment.reset()
         # Episodes this short have no room for no-ops.
         return timestep

@@ -4,15 +4,31 @@ from __future__ import annotations
 
 import dm_env
 
+from envkit._types import TimeStep, ValueTree
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.stateful import StageWrapper
 from envkit.transforms.recalling import OAR, ActionAndReward
 
 __all__ = ["OAR", "ObservationActionRewardWrapper"]
 
 
-class ObservationActionRewardWrapper(StageWrapper):
+class ObservationActionRewardWrapper(AcmeSubclassing, StageWrapper):
     """Makes the observation an `OAR`. At FIRST, action and reward are `specs.default_value`."""
+
+    _acme_hook = "_augment_observation"
+    _acme_has_no_init = True
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)
         self._use(ActionAndReward(self._specs))
+
+    def _augment_observation(
+        self, action: ValueTree, reward: ValueTree, timestep: TimeStep
+    ) -> TimeStep:
+        return timestep._replace(observation=OAR(timestep.observation, action, reward))
+
+    def _call_acme_hook(self, timestep: TimeStep) -> TimeStep:
+        show = StageWrapper._on_first if timestep.first() else StageWrapper._on_step
+        shown = show(self, timestep)
+        observation, action, reward = shown.observation
+        return self._augment_observation(action, reward, shown._replace(observation=observation))

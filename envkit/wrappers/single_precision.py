@@ -5,11 +5,11 @@ from __future__ import annotations
 import dm_env
 
 from envkit import transforms
-from envkit.core.layer import TransformWrapper
+from envkit.core.acme import AcmeTransformWrapper
 from envkit.specs.environment import FIELDS
 
 
-class SinglePrecisionWrapper(TransformWrapper):
+class SinglePrecisionWrapper(AcmeTransformWrapper):
     """Casts float64 to float32 and int64 to int32, in all four specs and their values.
 
     Actions are cast back, inside the inner bounds. An integer that int32 cannot hold is an error.

@@ -12,8 +12,10 @@ from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.core.wrapper import reseeder
 from envkit.errors import blaming
+from envkit.specs.moves import one_move
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
+from envkit.specs.timesteps import as_first
 from envkit.specs.validation import validate
 
 _MAX_STEPS = 1_000_000
@@ -23,6 +25,7 @@ def valid_action(wrapper: EpisodeWrapper, action: ValueTree) -> ValueTree:
     """A private copy of `action`, which must be valid for the wrapper's inner spec."""
     spec = wrapper.environment.action_spec()
     with blaming(wrapper, "action"):
+        action = one_move(spec, action)
         return validate(spec, Reader(spec, field="action", copy=True).read(action, ()))
 
 
@@ -32,7 +35,7 @@ def _after(environment: dm_env.Environment, timestep: TimeStep, actions: Iterabl
         timestep = environment.step(action)
         if timestep.last():
             timestep = environment.reset()
-    return dm_env.restart(timestep.observation)
+    return as_first(timestep, timestep.observation)
 
 
 class StartActionsWrapper(EpisodeWrapper):

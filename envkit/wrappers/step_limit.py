@@ -7,12 +7,12 @@ import math
 import dm_env
 
 from envkit._arguments import real_number
+from envkit.core.acme import AcmeStageWrapper
 from envkit.core.episode import KeepsValues
-from envkit.core.stateful import StageWrapper
 from envkit.transforms.timing import StepLimit
 
 
-class StepLimitWrapper(KeepsValues, StageWrapper):
+class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
     """Truncates an episode once it has taken `step_limit` steps, keeping reward and discount.
 
     The limit may be fractional, as `time_limit / action_repeat` is. None is no limit.

@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 import itertools
+import os
 import pathlib
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import dm_env
 import numpy as np
 
 from envkit._arguments import one_of, real_number, whole_number
+from envkit._files import partial_name, publish_new
 from envkit._types import FilePath, LeafValue, TimeStep, ValueTree
 from envkit.core.stack import can_render
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError, blaming
-from envkit.media.pictures import ObservationPicture, to_rgb
-from envkit.media.video_file import VideoWriter, ffmpeg
+from envkit.media.pictures import ObservationPicture, fitted, to_rgb
+from envkit.media.video_file import VideoWriter, as_html, ffmpeg
 from envkit.specs.images import image_axes
 from envkit.specs.structure import Structure, leaves_with_paths
+from envkit.transforms.images import image_size
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _Format = Literal["mp4", "gif"]
+_MAX_DIAGONAL = 10_000
 
 
 class VideoWrapper(WritingWrapper):
     """Streams every `record_every`-th episode to a video. Needs the `video` extra.
 
-    A subclass may override `_render_frame(observation)`.
+    A subclass may override `_render_frame(observation)`. One that overrides `_write_frames()` finds
+    the episode in the list `_frames`, and writes it as it likes.
 
     Args:
         environment: The environment to wrap.
@@ -40,6 +46,9 @@ class VideoWrapper(WritingWrapper):
         observation_key: The leaf to film. By default, what `render` gives or, where there is no
             rendering, the observation's largest picture.
         format: `"mp4"` or `"gif"`.
+        process_path: A function from `path` and `"videos"` to the folder to use.
+        figsize: The video's (height, width) in pixels, or the length of its diagonal.
+        to_html: Writes each video inside an `.html` file.
 
     Attributes:
         video_paths: The files finished so far.
@@ -55,9 +64,13 @@ class VideoWrapper(WritingWrapper):
         frame_rate: float = 30,
         observation_key: Any = None,
         format: _Format = "mp4",
+        process_path: Callable[[str, str], FilePath] | None = None,
+        figsize: float | Sequence[int] | None = None,
+        to_html: bool = False,
     ) -> None:
         super().__init__(environment)
         self._writer: VideoWriter | None = None
+        self._filming = False
         self._record_every = whole_number(self, "record_every", record_every)
         self._frame_rate = real_number(self, "frame_rate", frame_rate, 0.01, 1000)
         self._format = one_of(self, "format", format, ("mp4", "gif"))
@@ -68,11 +81,21 @@ class VideoWrapper(WritingWrapper):
             spec = self._specs.observations
             with blaming(self, "observation"):
                 self._picture = ObservationPicture(spec, observation_key)
-        ffmpeg()
-        self._folder = pathlib.Path(path).expanduser().resolve()
+        self._figsize: Any = None
+        if isinstance(figsize, Sequence):
+            self._figsize = image_size(self, "figsize", figsize)
+        elif figsize is not None:
+            self._figsize = real_number(self, "figsize", figsize, 1, _MAX_DIAGONAL)
+        self._to_html = one_of(self, "to_html", to_html, (False, True))
+        self._collects = type(self)._write_frames is not VideoWrapper._write_frames
+        if not self._collects:
+            ffmpeg()
+        folder = path if process_path is None else process_path(os.fspath(path), "videos")
+        self._folder = pathlib.Path(folder).expanduser().resolve()
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._filename = filename or "episode"
-        self._episodes = 0
+        # Acme's subclasses read these, by these names.
+        self._path, self._filename, self._counter = str(self._folder), filename or "episode", 0
+        self._frames: list[LeafValue] = []
         self.video_paths: list[pathlib.Path] = []
 
     def close(self) -> None:
@@ -97,42 +120,70 @@ class VideoWrapper(WritingWrapper):
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._finish()
-        self._episodes += 1
-        if self._episodes % self._record_every == 0:
-            self._writer = VideoWriter(self._folder / f"video.{self._format}", self._frame_rate)
+        self._counter += 1
+        self._filming = True
         return self._on_step(timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        if self._writer is not None:
-            self._writer.write(self._shown(timestep.observation))
-            self._filmed = True
-            if timestep.last():
-                self._finish()
+        self._append_frame(timestep.observation)
+        if timestep.last():
+            self._finish()
         return timestep
 
-    def _finish(self) -> None:
-        writer, self._writer = self._writer, None
-        if writer is None or not self.__dict__.pop("_filmed", False):
+    def _append_frame(self, observation: ValueTree) -> None:
+        if self._counter % self._record_every != 0 or not self._filming:
             return
-        writer.path = self._claim_name()
-        try:
-            writer.close()
-        except OSError:
-            writer.path.unlink()
-            raise
-        self.video_paths.append(writer.path)
+        if self._collects:
+            self._frames.append(np.array(self._render_frame(observation)))
+        else:
+            self._stream(self._shown(observation))
 
-    def _claim_name(self) -> pathlib.Path:
-        """Creates the file, so that another process that shares the folder takes another."""
+    def _write_frames(self) -> None:
+        frames, self._frames = self._frames, []
+        for frame in frames:
+            self._stream(frame)
+        self._publish()
+
+    def _finish(self) -> None:
+        self._filming = False
+        try:
+            if self._frames:
+                self._write_frames()
+        finally:
+            self._frames = []
+            self._publish()
+
+    def _stream(self, frame: LeafValue) -> None:
+        if self._writer is None:
+            hidden = partial_name(self._folder / "video").with_suffix(f".{self._format}")
+            self._writer = VideoWriter(hidden, self._frame_rate)
+        try:
+            self._writer.write(
+                frame if self._figsize is None else fitted(to_rgb(frame), self._figsize)
+            )
+        except OSError:
+            self._writer, self._filming = None, False
+            raise
+
+    def _publish(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is None:
+            return
+        writer.close()
+        if not writer.path.exists():  # No frame was good.
+            return
+        if self._to_html:
+            writer.path.write_text(as_html(writer.path))
+        stem, suffix = (
+            f"{self._filename}_{self._counter:04d}",
+            "html" if self._to_html else self._format,
+        )
+        # Another process that shares the folder takes another name.
         for attempt in itertools.count(1):
-            stem = f"{self._filename}_{self._episodes:04d}" + f"-{attempt}" * (attempt > 1)
-            path = self._folder / f"{stem}.{self._format}"
-            try:
-                path.touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            break
-        return path
+            path = self._folder / f"{stem}{f'-{attempt}' * (attempt > 1)}.{suffix}"
+            if publish_new(writer.path, path):
+                self.video_paths.append(path)
+                return
 
 
 class _VideoOptions(TypedDict, total=False):
@@ -141,6 +192,9 @@ class _VideoOptions(TypedDict, total=False):
     record_every: int
     observation_key: Any
     format: _Format
+    process_path: Callable[[str, str], FilePath] | None
+    figsize: float | Sequence[int] | None
+    to_html: bool
 
 
 class MujocoVideoWrapper(VideoWrapper):

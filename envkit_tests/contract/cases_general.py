@@ -33,6 +33,11 @@ def continuous():
     return fakes.RandomEnvironment(SPEC._replace(actions={"a": SPEC.actions["a"]}), 7)
 
 
+def listed():
+    lists = {name: [spec, spec] for name, spec in SPEC._asdict().items() if name != "discounts"}
+    return fakes.RandomEnvironment(SPEC._replace(**lists), 7)
+
+
 def with_info():
     script = [dm_env.restart(0.0), dm_env.transition(0, 1.0), dm_env.termination(3, 2.0)]
     return fakes.ScriptedEnvironment(script, infos=[{}, {"success": False}, {"success": True}])
@@ -81,6 +86,7 @@ CASES = [
     case(w.MapActionWrapper, copy.copy),
     case(w.MapObservationWrapper, copy.copy),
     case(w.MapRewardWrapper, np.tanh),
+    case(w.MultiagentDictKeyWrapper, source=listed),
     Case(w.NoopStartsWrapper, noop_starts, mixed),
     case(w.NormalizeObservationWrapper, clip=5),
     case(w.NormalizeRewardWrapper),

@@ -37,6 +37,15 @@ def breakout():
     return envkit.load("atari:breakout", seed=0, max_num_frames_per_episode=30)
 
 
+class Corner(w.BaseAtariWrapper):
+    def _preprocess_pixels(self, timestep_stack):
+        return timestep_stack[-1].observation[0][:84, :84, 0]
+
+
+def cartpole():
+    return envkit.load("control:cartpole:swingup", seed=0, time_limit=0.1)
+
+
 def pendulum():
     return envkit.load("gym:Pendulum-v1", seed=0, max_episode_steps=6)
 
@@ -96,6 +105,8 @@ CASES = [
     case(w.RandomStartsWrapper, 3, every_episode=True, seed=0),
     special(w.FixedStartWrapper, seed=0),
     special(w.LifeLossWrapper, source=with_lives),
+    Case(w.BaseAtariWrapper, Corner, breakout, extras=True, general=False),
+    special(w.MujocoPixelWrapper, height=8, width=6, source=cartpole, extras=True, copies=False),
     special(w.AtariWrapper, source=breakout, extras=True),
     special(w.AtariWrapperDopamine, source=breakout, extras=True),
     special(w.GymAtariAdapter, seed=0, source=gym_game, extras=True, copies=False),

@@ -9,8 +9,11 @@ from dm_env import test_utils
 
 import envkit
 from envkit import wrappers
+from envkit.core.bridge import Bridge
 from envkit.core.stack import undeclared_specs
+from envkit.specs.timesteps import plain
 from envkit_tests.contract.catalogue import all_cases
+from envkit_tests.sources import Extended, Extending
 from envkit_tests.trajectories import assert_same, rollout
 
 
@@ -78,3 +81,21 @@ def test_a_snapshot_can_be_restored_again_and_again(case):
     for _ in range(2):
         env.restore(snapshot)
         assert_same(rollout(env, 12, seed=1), expected)
+
+
+OVER_A_DM_ENV = [
+    case
+    for case in all_cases()
+    if case.wrapper is wrappers.DmEnvWrapper or not issubclass(case.wrapper, Bridge)
+]
+
+
+@each(OVER_A_DM_ENV)
+def test_a_timestep_keeps_its_type_and_further_fields(case):
+    with make(case) as env:
+        expected = rollout(env, 25)
+    with case.build(Extending(case.source())) as env:
+        found = rollout(env, 25)
+    assert {type(timestep) for timestep in found} == {Extended}
+    assert {timestep.action for timestep in found if not timestep.first()} == {"taken"}
+    assert_same([plain(timestep) for timestep in found], expected)

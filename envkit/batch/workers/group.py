@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from envkit._types import ValueTree
+from envkit._types import TimeStep, ValueTree
 from envkit.batch.faults import blame
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
@@ -26,6 +26,7 @@ from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.step_types import FIRST, STEP_TYPE
+from envkit.specs.timesteps import plain
 from envkit.transforms.normalizing import Normalizer
 from envkit.transforms.statistics import is_empty
 
@@ -106,6 +107,8 @@ class Group:
         try:
             for member, restart, action in zip(members, columns[0].tolist(), actions, strict=True):
                 timestep = member.reset() if restart else member.step(action)
+                if type(timestep) is not TimeStep:
+                    timestep = plain(timestep)
                 is_first = timestep[0] == FIRST
                 timesteps.append((FIRST, *self._blanks, timestep[3]) if is_first else timestep)
         except Exception as error:

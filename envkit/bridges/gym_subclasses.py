@@ -1,0 +1,70 @@
+"""Has `GymWrapper` follow the specs that a subclass declares, as one written for Acme may."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from envkit._types import SpecTree, ValueTree
+from envkit.core.acme import AcmeSubclassing, SpecAttribute, is_ours, overrides
+from envkit.core.bridge import Bridge
+from envkit.errors import SpecError
+from envkit.specs.comparison import equal
+from envkit.specs.environment import FIELDS, make_environment_spec, with_default_rewards
+from envkit.specs.reading import Reader
+from envkit.specs.structure import Constant, Shape, ValueFunction
+
+
+class _Either(Constant):
+    """Reads a value by one spec or, where it does not fit that, by another."""
+
+    def __init__(self, first: ValueFunction, second: ValueFunction) -> None:
+        self._first, self._second = first, second
+
+    def read(self, value: ValueTree, lead: Shape) -> ValueTree:
+        try:
+            return self._first(value, lead)
+        except SpecError:
+            return self._second(value, lead)
+
+
+class AcmeGym(AcmeSubclassing, Bridge):
+    """The base of `GymWrapper`."""
+
+    _unsaved = {
+        "_observation_spec",
+        "_action_spec",
+        "_own_discounts",
+        *(f"_read_{f}" for f in FIELDS),
+    }
+    _acme_has_no_init = True
+    _observation_spec = SpecAttribute()
+    _action_spec = SpecAttribute()
+
+    # Whether envkit's own subclass changes values, after `GymWrapper` has read them.
+    _converts = False
+    _codecs: dict[str, Any]
+    # The discount spec of a subclass, where it differs.
+    _own_discounts: SpecTree = None
+
+    def _has_own_specs(self) -> bool:
+        """Whether a subclass has set both, so that the source needs no spaces that convert."""
+        return {"_observation_spec", "_action_spec"} <= vars(self).keys()
+
+    def _after_init(self) -> None:
+        kind = type(self)
+        if is_ours(kind):
+            return
+        given = with_default_rewards(*(item.spec for item in self._codecs.values()))
+        # Then the declared specs may be those of values that it goes on to make.
+        converts = self._converts or overrides(kind, "step", "_on_step", "_step_source")
+        for field, ours, theirs in zip(FIELDS, given, make_environment_spec(self), strict=True):
+            if equal(ours, theirs):
+                continue
+            if field == "discount":
+                self._own_discounts = None if converts else theirs
+                continue
+            source = getattr(self, f"_read_{field}")
+            read = Reader(theirs, self, field, copy=True, loose=field == "reward").read
+            if converts or field == "action":
+                read = (_Either(read, source) if field == "reward" else _Either(source, read)).read
+            setattr(self, f"_read_{field}", read)

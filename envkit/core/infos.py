@@ -1,0 +1,38 @@
+"""Copies of infos, and of other trees that a source may write to again."""
+
+from __future__ import annotations
+
+import collections
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from envkit.specs.structure import is_namedtuple
+
+_FLAT = (np.ndarray, set, bytearray)
+_NESTED = (dict, list, collections.deque)
+
+
+def copied_info(info: Any) -> Any:
+    """An info of the caller's own. None is an empty one."""
+    return copied(dict(info) if isinstance(info, Mapping) else {} if info is None else info, {})
+
+
+def copied(value: Any, memo: dict[int, Any]) -> Any:
+    """New containers and arrays, at any depth. Other objects may be live ones, and stay."""
+    if isinstance(value, _FLAT):
+        return value.copy()
+    if type(value) is tuple:
+        return tuple(copied(item, memo) for item in value)
+    if is_namedtuple(value):
+        return value._make(copied(item, memo) for item in value)
+    if not isinstance(value, _NESTED):
+        return value
+    if id(value) not in memo:
+        memo[id(value)] = twin = copy.copy(value)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if (part := copied(item, memo)) is not item:
+                twin[key] = part
+    return memo[id(value)]

@@ -1,0 +1,39 @@
+"""Timesteps of types other than dm_env's, such as DrQ-v2's, which has a fifth field.
+
+Their fields are read by name: the order may differ, and some take no number as an index.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dm_env import StepType
+
+from envkit._types import TimeStep, ValueTree
+
+_NEEDED = (*TimeStep._fields, "first", "mid", "last", "_replace")
+
+
+def is_timestep(value: object) -> bool:
+    """Whether it can stand for a `dm_env.TimeStep`."""
+    return isinstance(value, TimeStep) or all(hasattr(value, name) for name in _NEEDED)
+
+
+def plain(timestep: TimeStep) -> TimeStep:
+    """dm_env's own, without any further fields."""
+    return TimeStep(timestep.step_type, timestep.reward, timestep.discount, timestep.observation)
+
+
+def like(
+    model: TimeStep, step_type: Any, reward: ValueTree, discount: ValueTree, observation: ValueTree
+) -> TimeStep:
+    """These four fields, with the type and any further fields of `model`."""
+    timestep = TimeStep(step_type, reward, discount, observation)
+    if type(model) is TimeStep or not is_timestep(model):
+        return timestep
+    return model._replace(**timestep._asdict())
+
+
+def as_first(model: TimeStep, observation: ValueTree) -> TimeStep:
+    """`dm_env.restart`, with the type and any further fields of `model`."""
+    return like(model, StepType.FIRST, None, None, observation)

@@ -1,0 +1,26 @@
+"""A dm_control camera as the observation."""
+
+from __future__ import annotations
+
+import dm_env
+
+from envkit.core.acme import AcmeSubclassing
+from envkit.wrappers.pixels import PixelObservationWrapper
+
+
+class MujocoPixelWrapper(AcmeSubclassing, PixelObservationWrapper):
+    """Makes one camera's uint8 frame the whole observation, which is then no dict."""
+
+    _acme_refusals = {
+        "_convert_timestep": "Override _on_step(timestep), which sees FIRST too, and call super."
+    }
+
+    def __init__(
+        self,
+        environment: dm_env.Environment,
+        *,
+        height: int = 84,
+        width: int = 84,
+        camera_id: int | str = 0,
+    ) -> None:
+        super().__init__(environment, (height, width), pixels_only=True, camera_id=camera_id)

@@ -1,0 +1,30 @@
+"""Names agents that come as a list."""
+
+from __future__ import annotations
+
+import dm_env
+
+from envkit.core.acme import AcmeTransformWrapper
+from envkit.specs.environment import FIELDS
+from envkit.transforms.selection import list_as_dict
+
+
+class MultiagentDictKeyWrapper(AcmeTransformWrapper):
+    """Makes each of the four specs that is a list, and its values, a dict keyed "0", "1" and so on.
+
+    Any other field passes through.
+
+    >>> from envkit import specs
+    >>> from envkit.testing import fakes
+    >>> source = fakes.CountingEnvironment(action_spec=[specs.DiscreteArray(2)] * 2)
+    >>> list(MultiagentDictKeyWrapper(source).action_spec())
+    ['0', '1']
+    """
+
+    _acme_refusals = dict.fromkeys(
+        ("_list_to_dict", "_dict_to_list"),
+        "Override _convert_timestep(timestep) for timesteps, or _step_source(action) for actions.",
+    )
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        super().__init__(environment, **dict.fromkeys(FIELDS, list_as_dict))
