@@ -14,7 +14,6 @@ from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges import gym_state
 from envkit.bridges.gym_subclasses import AcmeGym
-from envkit.core.acme import overrides
 from envkit.core.builds import without_seeds
 from envkit.core.infos import copied_info
 from envkit.errors import SpecError, UnsupportedError, blaming
@@ -95,14 +94,12 @@ class GymWrapper(AcmeGym):
         self._encode = observations.encode if observations.encodes else None
         self._decode = self._codecs["action"].decode
         self._last_info: Any = vars(self).get("_last_info", {})
-        self._seed = optional_seed(self, seed)
+        self._due_seed = optional_seed(self, seed)
         self._seeds_by_reset = _reset_takes(environment, "seed")
-        self._options: Any = None
+        self._reset_options: Any = None
         self.set_options(options)
         if seed is not None:
             self._on_reseed(seed)
-        if not overrides(type(self), "__init__"):
-            self._after_init()
 
     def get_info(self) -> dict[str, Any]:
         """The info of the last step or reset."""
@@ -114,7 +111,10 @@ class GymWrapper(AcmeGym):
             raise TypeError(
                 f"{type(self).__name__}: this environment's reset takes no options. Leave them out."
             )
-        previous, self._options = self._options, None if options is None else _copied(options)
+        previous, self._reset_options = (
+            self._reset_options,
+            None if options is None else _copied(options),
+        )
         return previous
 
     def close(self) -> None:
@@ -141,6 +141,7 @@ class GymWrapper(AcmeGym):
         return gym_state.save_source(self, self._environment, self._started)
 
     def _load_inside(self, state: Any) -> None:
+        self._follow_subclass()
         gym_state.load_source(self._environment, state)
 
     def _source_specs(self) -> EnvironmentSpec:
@@ -161,35 +162,37 @@ class GymWrapper(AcmeGym):
                 f"{type(self._environment).__name__} cannot be seeded. "
                 "Give it reset(seed=...) or seed(seed), or leave the seed out."
             )
-        self._seed = int(seed)
+        self._due_seed = int(seed)
 
     def _without_reset(self, timestep: TimeStep, again: Callable[[], TimeStep]) -> TimeStep:
-        if self._options is not None:
+        if self._reset_options is not None:
             raise TypeError(
                 f"{type(self).__name__}: its own reset cannot be given options. "
                 "Have it call super().reset(), or leave them out."
             )
+        self._follow_subclass()
         self._started = True
-        if self._seed is None:
+        if self._due_seed is None:
             return timestep
         self._seeded_reset()  # Which fixes the episodes after it.
         return again()
 
     def _reset_source(self) -> TimeStep:
+        self._follow_subclass()
         observation, self._last_info = self._read_reset(self._seeded_reset())
         return dm_env.restart(observation)
 
     def _seeded_reset(self) -> Any:
         arguments: dict[str, Any] = {}
-        if self._options is not None:
-            arguments["options"] = _copied(self._options)
-        if self._seed is not None and self._seeds_by_reset:
-            arguments["seed"] = self._seed
-        elif self._seed is not None:
-            self._environment.seed(self._seed)
+        if self._reset_options is not None:
+            arguments["options"] = _copied(self._reset_options)
+        if self._due_seed is not None and self._seeds_by_reset:
+            arguments["seed"] = self._due_seed
+        elif self._due_seed is not None:
+            self._environment.seed(self._due_seed)
         self._started = True
         result = self._environment.reset(**arguments)
-        self._seed = None
+        self._due_seed = None
         return result
 
     def _read_reset(self, result: Any) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from envkit.core.acme import AcmeSubclassing, SpecAttribute, is_ours, overrides
 from envkit.core.bridge import Bridge
 from envkit.errors import SpecError
 from envkit.specs.comparison import equal
-from envkit.specs.environment import FIELDS, make_environment_spec, with_default_rewards
+from envkit.specs.environment import FIELDS, with_default_rewards
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant, Shape, ValueFunction
 
@@ -34,6 +34,7 @@ class AcmeGym(AcmeSubclassing, Bridge):
         "_observation_spec",
         "_action_spec",
         "_own_discounts",
+        "_followed",
         *(f"_read_{f}" for f in FIELDS),
     }
     _acme_has_no_init = True
@@ -42,6 +43,7 @@ class AcmeGym(AcmeSubclassing, Bridge):
 
     # Whether envkit's own subclass changes values, after `GymWrapper` has read them.
     _converts = False
+    _followed = False
     _codecs: dict[str, Any]
     # The discount spec of a subclass, where it differs.
     _own_discounts: SpecTree = None
@@ -50,14 +52,20 @@ class AcmeGym(AcmeSubclassing, Bridge):
         """Whether a subclass has set both, so that the source needs no spaces that convert."""
         return {"_observation_spec", "_action_spec"} <= vars(self).keys()
 
-    def _after_init(self) -> None:
+    def _follow_subclass(self) -> None:
+        """Runs before the first episode, when a subclass's specs can surely be asked for."""
         kind = type(self)
-        if is_ours(kind):
+        if self._followed or is_ours(kind):
             return
+        self._followed = True
         given = with_default_rewards(*(item.spec for item in self._codecs.values()))
         # Then the declared specs may be those of values that it goes on to make.
-        converts = self._converts or overrides(kind, "step", "_on_step", "_step_source")
-        for field, ours, theirs in zip(FIELDS, given, make_environment_spec(self), strict=True):
+        has_hooks = self._converts or overrides(kind, "_on_step", "_step_source")
+        converts = has_hooks or overrides(kind, "step")
+        for field, ours, held in zip(FIELDS, given, self._specs, strict=True):
+            # Acme casts rewards to `reward_spec()` beneath any `step`.
+            is_cast = field == "reward" and not has_hooks and overrides(kind, "reward_spec")
+            theirs = held if converts and not is_cast else getattr(self, f"{field}_spec")()
             if equal(ours, theirs):
                 continue
             if field == "discount":
@@ -66,5 +74,5 @@ class AcmeGym(AcmeSubclassing, Bridge):
             source = getattr(self, f"_read_{field}")
             read = Reader(theirs, self, field, copy=True, loose=field == "reward").read
             if converts or field == "action":
-                read = (_Either(read, source) if field == "reward" else _Either(source, read)).read
+                read = (_Either(read, source) if is_cast else _Either(source, read)).read
             setattr(self, f"_read_{field}", read)

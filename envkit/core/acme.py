@@ -7,8 +7,9 @@ set Acme's private names. Each of those takes effect, or the class is refused.
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from envkit._types import SpecTree, TimeStep
 from envkit.core.layer import TransformWrapper
@@ -55,6 +56,18 @@ class AcmeSubclassing:
             if overrides(cls, name) and not hasattr(method, "_is_watched"):
                 setattr(cls, name, watch(method))
                 getattr(own, name)._is_watched = True
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name == "_specs" and "_environment" in vars(self):  # Asked for within `__init__`.
+                self._without_init()
+                return vars(self)[name]
+            if name in self._acme_refusals:
+                raise AttributeError(
+                    f"{type(self).__name__} has no {name}. {self._acme_refusals[name]}"
+                )
+            return super().__getattr__(name)
 
     @property
     def _reset_next_step(self) -> bool:
@@ -134,6 +147,37 @@ class SpecAttribute:
         layer._specs = layer._specs._replace(**{self._field: spec})
 
 
+class Setting:
+    """An attribute in which Acme keeps an argument. A subclass may read it.
+
+    Another value gets a warning, and no refusal: the name may be one of the subclass's own.
+
+    Args:
+        read: From the layer to the value in force.
+        instead: What to do in place of setting it.
+    """
+
+    def __init__(self, read: Callable[[Any], Any], instead: str) -> None:
+        self._read, self._instead = read, instead
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, layer: Any, owner: type | None = None) -> Any:
+        if layer is None:
+            return self
+        return vars(layer)[self._name] if self._name in vars(layer) else self._read(layer)
+
+    def __set__(self, layer: Any, value: Any) -> None:
+        vars(layer)[self._name] = value
+        if "_specs" in vars(layer) and repr(value) != repr(self._read(layer)):
+            warnings.warn(
+                f"{type(layer).__name__}: envkit does not read {self._name}, as Acme does. "
+                f"{self._instead}",
+                stacklevel=2,
+            )
+
+
 def _refusal(kind: type[AcmeSubclassing], name: str) -> TypeError:
     return TypeError(
         f"{kind.__name__}: envkit would not use its {name}. {kind._acme_refusals[name]}"
@@ -150,8 +194,9 @@ def _watching_init(own: Callable[..., None]) -> Callable[..., None]:
             self._without_init()
         for name in self._acme_refusals.keys() & vars(self).keys():
             raise _refusal(type(self), name)
-        for name in vars(self).keys() & {"_observation_spec", "_action_spec"}:
-            setattr(self, name, vars(self)[name])  # It may have been set before there were specs.
+        for name, value in list(vars(self).items()):
+            if isinstance(getattr(type(self), name, None), (SpecAttribute, Setting)):
+                setattr(self, name, value)  # It may have been set before `super().__init__`.
         self._after_init()
 
     return init

@@ -54,15 +54,16 @@ def to_rgb(frame: Any, axes: ImageAxes | None = None) -> Any:
 
 
 def fitted(picture: Any, size: float | tuple[int, int]) -> Any:
-    """A picture stretched to (height, width), or to a diagonal of `size`, by nearest pixels."""
+    """An RGB picture at (height, width), or at a diagonal of `size`. Shrinking takes means."""
     sides = picture.shape[:2]
     if not isinstance(size, tuple):
         scale = size / math.hypot(*sides)
         size = max(round(sides[0] * scale), 1), max(round(sides[1] * scale), 1)
-    rows, columns = (
-        (np.arange(new) * 2 + 1) * old // (2 * new) for old, new in zip(sides, size, strict=True)
-    )
-    return picture[rows][:, columns]
+    for axis, (old, new) in enumerate(zip(sides, size, strict=True)):
+        starts = np.arange(new) * old // new
+        counts = np.maximum(np.diff(starts, append=old), 1).reshape(-1, *[1] * (2 - axis))
+        picture = np.add.reduceat(picture, starts, axis, float) / counts
+    return np.rint(picture).astype(np.uint8)
 
 
 def screen_axes(leaf: Array) -> ImageAxes | None:

@@ -101,12 +101,13 @@ def _checked_renderer(*args: Any, **kwargs: Any) -> Any:
     context = getattr(render, f"_import_{backend}")()(*args, **kwargs)
     _render_threads.add(getattr(context._render_executor, "_executor", None))
     # dm_control frees contexts in `atexit`, too late: their threads are gone, and it prints errors.
-    threading._register_atexit(_free, weakref.ref(context))  # type: ignore[attr-defined]
+    threading._register_atexit(_free, weakref.ref(context), os.getpid())  # type: ignore[attr-defined]
     return context
 
 
-def _free(reference: Any) -> None:
-    if (context := reference()) is not None:
+def _free(reference: Any, owner: int) -> None:
+    # A forked child lacks the context's thread, and would wait on it for ever.
+    if (context := reference()) is not None and os.getpid() == owner:
         context._free_unconditionally()
 
 

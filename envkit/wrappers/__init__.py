@@ -17,6 +17,7 @@ from envkit.core.stateful import StatefulWrapper
 from envkit.core.taking import stack_transforms
 from envkit.core.wrapper import EnvironmentWrapper, wrap_all
 from envkit.transforms.statistics import RunningStatistics
+from envkit.wrappers import atari_wrapper_dopamine, base, gym_wrapper, open_spiel_wrapper  # noqa: F401
 from envkit.wrappers.action_repeat import ActionRepeatWrapper
 from envkit.wrappers.actions import (
     ButtonActionWrapper,

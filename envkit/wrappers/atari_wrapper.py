@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import itertools
 import math
 from typing import Any
 
@@ -104,7 +105,8 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         )
         self._grayscaling, self._to_float = grayscaling, to_float
         self._screens: list[Any] = []
-        self._episode_len, self._lives = 0, np.float64(0)
+        self._episode_len, self._lost_life = 0, False
+        self._lives = self._shown_lives = np.float64(0)
 
         screen, action = self._screen_and_action()
         self._read_screen = Reader(screen, self, "observation", copy=True).read
@@ -114,12 +116,10 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         )
         self._height, self._width = size
         self._scale_dims = None if scale_dims is None else size
-        self._frame_shape = (*size, *screen.shape[2 : 2 if grayscaling else 3])
+        self._screen_shape = screen.shape
         count = whole_number(self, "num_stacked_frames", num_stacked_frames, 1, 1000)
         self._frame_stacker = FrameStacker(count, flatten_frame_stack)
-        self._resize = self._resizing(
-            BoundedArray(screen.shape[: len(self._frame_shape)], np.uint8, 0, 255)
-        )
+        self._fit_frames()
 
         reward = Array((), np.float64, require_scalar_reward(self).name)
         if math.isfinite(limit := self._max_abs_reward):
@@ -136,6 +136,14 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         """The last RGB screen, or None before the first."""
         return self._screens[-1].copy() if self._screens else None
 
+    @property
+    def _raw_observation(self) -> LeafValue:
+        return self.raw_observation
+
+    @_raw_observation.setter
+    def _raw_observation(self, screen: LeafValue) -> None:
+        self._screens = [] if screen is None else [screen]
+
     def get_raw_observation(self) -> ValueTree:
         """The last step's max-pooled RGB screen, at its own size."""
         return np.maximum.reduce(self._screens) if self._screens else None
@@ -143,6 +151,21 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
     @abc.abstractmethod
     def _preprocess_pixels(self, timestep_stack: list[TimeStep]) -> LeafValue:
         """One uint8 frame for the timesteps of one step, each with `observation[RGB_INDEX]`."""
+
+    def _fit_frames(self) -> None:
+        rank = 2 if self._grayscaling else 3
+        self._resize = self._resizing(BoundedArray(self._screen_shape[:rank], np.uint8, 0, 255))
+        self._fitted = self._frame_shape
+
+    def _after_init(self) -> None:
+        if self._fitted != self._frame_shape:
+            self._fit_frames()
+            if "_observation_spec" not in vars(self):
+                self._set_specs(observations=self._init_observation_spec())
+
+    @property
+    def _frame_shape(self) -> tuple[int, ...]:
+        return (self._height, self._width, NUM_COLOR_CHANNELS)[: 2 if self._grayscaling else 3]
 
     def _resizing(self, frame: Array) -> Any:
         """What a subclass keeps as `_resize`."""
@@ -189,7 +212,8 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         return self._postprocess_observation(as_first(timestep, observation))
 
     def _begin(self, first: TimeStep) -> None:
-        self._episode_len, self._lives = 0, first.observation[LIVES_INDEX]
+        self._episode_len = 0
+        self._lives = self._shown_lives = first.observation[LIVES_INDEX]
         self._frame_stacker.reset()
 
     def _step_source(self, action: ValueTree) -> TimeStep:
@@ -221,11 +245,13 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
             timestep_stack = [*map(self._with_lives, timestep_stack)]
         if timestep_stack[0].first():  # Perhaps from its own reset.
             self._begin(timestep_stack[0])
+        counts = [self._shown_lives, *(item.observation[LIVES_INDEX] for item in timestep_stack)]
+        self._lost_life = any(after < before for before, after in itertools.pairwise(counts))
+        self._shown_lives = counts[-1]
         self._screens = self._pooled_screens(timestep_stack)
         frame = self._checked(self._preprocess_pixels(timestep_stack))
         pixels = self._frame_stacker.step(frame / 255.0 if self._to_float else frame)
-        lives = timestep_stack[-1].observation[LIVES_INDEX]
-        return (pixels, lives) if self._expose_lives_observation else pixels
+        return (pixels, counts[-1]) if self._expose_lives_observation else pixels
 
     def _pooled_screens(self, timestep_stack: list[TimeStep]) -> list[LeafValue]:
         return [item.observation[RGB_INDEX] for item in timestep_stack[-self._pooled_frames :]]
@@ -242,6 +268,8 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         return Reader(leaf, self, "_preprocess_pixels").read(frame, ())
 
     def _postprocess_observation(self, timestep: TimeStep) -> TimeStep:
+        if self._zero_discount and self._lost_life:  # For a subclass's own step.
+            timestep = timestep._replace(discount=self._specs.discounts.dtype.type(0))
         limit = self._max_abs_reward
         if timestep.first() or limit == math.inf:
             return timestep

@@ -7,7 +7,7 @@ import functools
 import dm_env
 
 from envkit import transforms
-from envkit.core.acme import AcmeSubclassing
+from envkit.core.acme import AcmeSubclassing, Setting
 from envkit.core.layer import TransformWrapper
 
 
@@ -22,5 +22,11 @@ class CanonicalSpecWrapper(AcmeSubclassing, TransformWrapper):
     1.0
     """
 
+    _clip = Setting(lambda self: self._clips, "Give clip to super().__init__.")
+    _action_spec = Setting(
+        lambda self: self._environment.action_spec(), "Set the bounds in a wrapper beneath it."
+    )
+
     def __init__(self, environment: dm_env.Environment, clip: bool = False) -> None:
         super().__init__(environment, action=functools.partial(transforms.Canonical, clip=clip))
+        self._clips = clip

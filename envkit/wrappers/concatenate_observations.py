@@ -8,7 +8,7 @@ import dm_env
 
 from envkit import transforms
 from envkit._types import Keys, LeafValue, SpecTree, ValueTree
-from envkit.core.acme import AcmeSubclassing, SpecAttribute, overrides
+from envkit.core.acme import AcmeSubclassing, Setting, SpecAttribute, overrides
 from envkit.core.layer import TransformWrapper
 from envkit.errors import blaming
 from envkit.transforms.functions import Map
@@ -25,8 +25,11 @@ class ConcatObservationWrapper(AcmeSubclassing, TransformWrapper):
     ([0, 0], ['episode', 'step'])
     """
 
-    _unsaved = {"_concat", "_joined"}
+    _unsaved = {"_concat", "_joined", "_joined_keys"}
     _observation_spec = SpecAttribute()
+    _obs_names = Setting(
+        lambda self: list(self._joined_keys), "Give name_filter to super().__init__."
+    )
 
     def __init__(self, environment: dm_env.Environment, name_filter: Keys = None) -> None:
         def build(spec: SpecTree) -> transforms.Transform:
@@ -34,8 +37,13 @@ class ConcatObservationWrapper(AcmeSubclassing, TransformWrapper):
             kept = spec if chosen is None else chosen.spec
             self._concat = concat = transforms.Concat(kept)
             self._joined = concat if chosen is None else transforms.Chain(spec, chosen, concat)
+            keys = list(kept) if isinstance(kept, Mapping) else []
+            self._joined_keys = (
+                [k for k in name_filter if k in keys]
+                if isinstance(name_filter, (list, tuple))
+                else keys
+            )
             if overrides(type(self), "_convert_observation"):
-                self._obs_names = list(kept) if isinstance(kept, Mapping) else []
                 return Map(spec, self._convert_observation)
             return self._joined
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import dm_env
 import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._types import TimeStep, ValueTree
-from envkit.core.acme import AcmeSubclassing
+from envkit.core.acme import AcmeSubclassing, is_ours
 from envkit.core.episode import EpisodeWrapper
 from envkit.specs.reading import Reader
 from envkit.specs.timesteps import as_first
@@ -35,6 +37,15 @@ class NoopStartsWrapper(AcmeSubclassing, EpisodeWrapper):
         self._copy_action = Reader(self._specs.actions, self, "action", copy=True).read
         self._noop_action = valid_action(self, noop_action)
         self._random = np.random.RandomState(optional_seed(self, seed))
+
+    @property
+    def np_random(self) -> Any:
+        """For a subclass, this layer's generator, as in Acme. Otherwise the source's."""
+        return self._environment.np_random if is_ours(type(self)) else self._random
+
+    @np_random.setter
+    def np_random(self, random: Any) -> None:
+        self._random = random
 
     def _on_reseed(self, seed: int) -> None:
         self._random = np.random.RandomState(seed)

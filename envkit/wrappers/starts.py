@@ -26,7 +26,7 @@ def valid_action(wrapper: EpisodeWrapper, action: ValueTree) -> ValueTree:
     spec = wrapper.environment.action_spec()
     with blaming(wrapper, "action"):
         action = one_move(spec, action)
-        return validate(spec, Reader(spec, field="action", copy=True).read(action, ()))
+        return validate(spec, Reader(spec, copy=True).read(action, ()))
 
 
 def _after(environment: dm_env.Environment, timestep: TimeStep, actions: Iterable[Any]) -> TimeStep:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 
 import dm_env
+import numpy as np
 
 from envkit._arguments import real_number
 from envkit.core.acme import AcmeStageWrapper
 from envkit.core.episode import KeepsValues
+from envkit.core.stateful import transform_of
 from envkit.transforms.timing import StepLimit
 
 
@@ -20,6 +22,9 @@ class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
 
     def __init__(self, environment: dm_env.Environment, step_limit: float | None = None) -> None:
         super().__init__(environment)
+        self._limit_to(step_limit)
+
+    def _limit_to(self, step_limit: float | None) -> None:
         limit = math.inf
         if step_limit is not None:
             limit = real_number(self, "step_limit", step_limit, finite=False)
@@ -28,3 +33,26 @@ class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
                 f"{type(self).__name__}: step_limit must be above 0, or None, got {step_limit!r}."
             )
         self._use(StepLimit(self._specs, limit))
+
+    # Subclasses that were written for Acme read and set these two.
+
+    @property
+    def _step_limit(self) -> float | None:
+        limit = transform_of(self).limit
+        return None if limit == math.inf else int(limit) if limit % 1 == 0 else limit
+
+    @_step_limit.setter
+    def _step_limit(self, step_limit: float | None) -> None:
+        if "_stage_state" in vars(self):
+            steps = self._elapsed_steps
+            self._limit_to(step_limit)
+            self._elapsed_steps = steps
+
+    @property
+    def _elapsed_steps(self) -> int:
+        return int(self._stage_state["steps"])
+
+    @_elapsed_steps.setter
+    def _elapsed_steps(self, steps: int) -> None:
+        if "_stage_state" in vars(self):
+            self._stage_state["steps"] = np.int64(steps)

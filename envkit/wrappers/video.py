@@ -14,6 +14,7 @@ import numpy as np
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._files import partial_name, publish_new
 from envkit._types import FilePath, LeafValue, TimeStep, ValueTree
+from envkit.core.acme import overrides
 from envkit.core.stack import can_render
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError, blaming
@@ -33,8 +34,8 @@ _MAX_DIAGONAL = 10_000
 class VideoWrapper(WritingWrapper):
     """Streams every `record_every`-th episode to a video. Needs the `video` extra.
 
-    A subclass may override `_render_frame(observation)`. One that overrides `_write_frames()` finds
-    the episode in the list `_frames`, and writes it as it likes.
+    A subclass may override `_render_frame(observation)`. One that overrides `_write_frames()` or
+    `_append_frame(observation)` finds the episode in the list `_frames`; no other keeps frames.
 
     Args:
         environment: The environment to wrap.
@@ -87,15 +88,16 @@ class VideoWrapper(WritingWrapper):
         elif figsize is not None:
             self._figsize = real_number(self, "figsize", figsize, 1, _MAX_DIAGONAL)
         self._to_html = one_of(self, "to_html", to_html, (False, True))
-        self._collects = type(self)._write_frames is not VideoWrapper._write_frames
-        if not self._collects:
+        self._collects = overrides(type(self), "_write_frames", "_append_frame")
+        if not overrides(type(self), "_write_frames"):
             ffmpeg()
         folder = path if process_path is None else process_path(os.fspath(path), "videos")
-        self._folder = pathlib.Path(folder).expanduser().resolve()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        folder = pathlib.Path(folder).expanduser().resolve()
+        folder.mkdir(parents=True, exist_ok=True)
         # Acme's subclasses read these, by these names.
-        self._path, self._filename, self._counter = str(self._folder), filename or "episode", 0
-        self._frames: list[LeafValue] = []
+        self._path, self._filename, self._counter = str(folder), filename or "episode", 0
+        if self._collects:
+            self._frames: list[LeafValue] = []
         self.video_paths: list[pathlib.Path] = []
 
     def close(self) -> None:
@@ -146,16 +148,16 @@ class VideoWrapper(WritingWrapper):
 
     def _finish(self) -> None:
         self._filming = False
-        try:
-            if self._frames:
+        if self._collects and self._frames:
+            try:
                 self._write_frames()
-        finally:
-            self._frames = []
-            self._publish()
+            finally:
+                self._frames = []
+        self._publish()
 
     def _stream(self, frame: LeafValue) -> None:
         if self._writer is None:
-            hidden = partial_name(self._folder / "video").with_suffix(f".{self._format}")
+            hidden = partial_name(pathlib.Path(self._path, "video")).with_suffix(f".{self._format}")
             self._writer = VideoWriter(hidden, self._frame_rate)
         try:
             self._writer.write(
@@ -180,7 +182,7 @@ class VideoWrapper(WritingWrapper):
         )
         # Another process that shares the folder takes another name.
         for attempt in itertools.count(1):
-            path = self._folder / f"{stem}{f'-{attempt}' * (attempt > 1)}.{suffix}"
+            path = writer.path.parent / f"{stem}{f'-{attempt}' * (attempt > 1)}.{suffix}"
             if publish_new(writer.path, path):
                 self.video_paths.append(path)
                 return
@@ -223,16 +225,18 @@ class MujocoVideoWrapper(VideoWrapper):
             speed = real_number(self, "playback_speed", playback_speed, 0.01)
             frame_rate = min(speed / environment.control_timestep(), 1000)
         super().__init__(environment, frame_rate=frame_rate, **kwargs)
-        self._size = whole_number(self, "height", height), whole_number(self, "width", width)
-        cameras = list(range(environment.physics.model.ncam)) or [-1]
+        self._height = whole_number(self, "height", height)
+        self._width = whole_number(self, "width", width)
         if isinstance(camera_id, int):
-            one_of(self, "camera_id", camera_id, sorted({-1, *cameras}))
-        self._cameras = cameras if camera_id is None else [camera_id]
+            one_of(self, "camera_id", camera_id, range(-1, environment.physics.model.ncam))
+        self._camera_id = camera_id
 
     def _render_frame(self, observation: ValueTree) -> Any:
         # Asked for each time: a composer task has new physics after each reset.
         physics = self._environment.physics
-        frames = [physics.render(*self._size, camera_id=camera) for camera in self._cameras]
+        every = range(physics.model.ncam) or [-1]
+        cameras: Any = every if self._camera_id is None else [self._camera_id]
+        frames = [physics.render(self._height, self._width, camera_id=item) for item in cameras]
         across = int(np.ceil(np.sqrt(len(frames))))
         frames += [np.zeros_like(frames[0])] * (-len(frames) % across)
         return np.vstack([np.hstack(frames[i : i + across]) for i in range(0, len(frames), across)])

@@ -4,6 +4,8 @@ import base64
 import copy
 import importlib
 import pickle
+import subprocess
+import sys
 import threading
 
 import dm_env
@@ -256,3 +258,9 @@ def test_the_checker_and_pipelines_take_further_fields():
             "none",
             (2,),
         )
+
+
+def test_modules_are_attributes_of_the_package():
+    names = [path.split(".")[1] for path in HOMES if path.startswith("wrappers.")]
+    code = f"from envkit import wrappers; [getattr(wrappers, name) for name in {names}]"
+    subprocess.run([sys.executable, "-c", code], check=True)

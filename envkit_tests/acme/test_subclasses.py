@@ -1,6 +1,7 @@
 """Subclasses as Acme's users write them. Each override takes effect, or is refused."""
 
 import copy
+import warnings
 
 import dm_env
 import gymnasium
@@ -378,3 +379,108 @@ def test_open_spiel_hook():
 
     env = Mover(rl_environment.Environment("tic_tac_toe"))
     assert [env.reset().observation, env.step([0]).observation] == [0, 1]
+
+
+def setting(base, *arguments, **attributes):
+    class Own(base):
+        def __init__(self, environment):
+            super().__init__(environment, *arguments)
+            for name, value in attributes.items():
+                setattr(self, name, value)
+
+    return Own
+
+
+def test_acmes_attributes_take_effect():
+    assert (
+        kinds(setting(wrappers.StepLimitWrapper, _step_limit=2)(fakes.CountingEnvironment()), 4)
+        == "FMLF"
+    )
+    env = setting(wrappers.NoopStartsWrapper, 0, 9, np_random=np.random.RandomState(1))(
+        fakes.CountingEnvironment()
+    )
+    assert env.reset().observation["step"] == np.random.RandomState(1).randint(10)
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "value"),
+    [
+        (wrappers.CanonicalSpecWrapper, "_clip", True),
+        (wrappers.CanonicalSpecWrapper, "_action_spec", specs.DiscreteArray(7)),
+        (wrappers.ConcatObservationWrapper, "_obs_names", ["step"]),
+    ],
+)
+def test_attributes_that_cannot_take_effect_are_warned_of(base, name, value):
+    with pytest.warns(UserWarning, match=f"Own: envkit does not read {name}"):
+        setting(base, **{name: value})(fakes.CountingEnvironment())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        same = getattr(base(fakes.CountingEnvironment()), name)
+        setting(base, **{name: same})(fakes.CountingEnvironment())
+
+
+def test_names_keep_the_filters_order():
+    env = wrappers.ConcatObservationWrapper(fakes.CountingEnvironment(), ["step", "episode"])
+    assert env._obs_names == ["step", "episode"]
+
+
+def test_a_gym_subclass_keeps_a_seed_of_its_own():
+    class Seeded(wrappers.GymWrapper):
+        def __init__(self, environment):
+            self._seed = 3
+            super().__init__(environment)
+
+        def reset(self):
+            return dm_env.restart(self._environment.reset(seed=self._seed)[0])
+
+    env, expected = Seeded(cartpole()), cartpole().reset(seed=3)[0].tolist()
+    assert [env.reset().observation.tolist() for _ in range(2)] == [expected] * 2
+
+
+def test_a_hook_of_a_gym_subclass_sees_the_reward_uncast():
+    class Shifted(wrappers.GymWrapper):
+        def reward_spec(self):
+            return specs.Array((), np.float32)
+
+        def _on_step(self, timestep):
+            return timestep._replace(reward=np.float32(timestep.reward - 1e8))
+
+    env = Shifted(gymnasium.wrappers.TransformReward(cartpole(), lambda r: r + 1e8))
+    env.reset()
+    assert env.step(0).reward == 1
+
+
+def test_padding_with_the_first_frame_by_hand():
+    class Padded(wrappers.FrameStackingWrapper):
+        def _process_timestep(self, timestep):
+            for _ in range(2 * timestep.first()):
+                super()._process_timestep(timestep)
+            return super()._process_timestep(timestep)
+
+    assert Padded(observing(specs.Array((), int), 7), 3).reset().observation.tolist() == [7, 7, 7]
+
+
+def test_stackers_that_are_asked_for_in_mid_episode_carry_on():
+    env = wrappers.FrameStackingWrapper(fakes.CountingEnvironment(), 3)
+    kinds(env, 2)
+    snapshot = env.snapshot()
+    assert env._stackers["step"].num_frames == 3
+    assert env.step(0).observation["step"].tolist() == [0, 1, 2]
+    env._stackers["step"].reset()
+    assert env.step(0).observation["step"].tolist() == [0, 0, 3]
+    env.restore(snapshot)
+    assert env.step(0).observation["step"].tolist() == [0, 1, 2]
+
+
+@pytest.mark.extras
+def test_an_atari_subclass_with_its_own_step_and_size():
+    class Own(setting(wrappers.AtariWrapper, _height=42, _width=40, _zero_discount=True)):
+        def step(self, action):
+            timestep = self._environment.step(action)
+            observation = self._observation_from_timestep_stack([timestep])
+            return self._postprocess_observation(timestep._replace(observation=observation))
+
+    env = Own(envkit.load("atari:breakout", seed=0))
+    assert env.reset().observation.shape == env.observation_spec().shape == (42, 40, 4)
+    seen = [(env.step(1).discount, env.get_info()["lives"]) for _ in range(150)]
+    assert [lives for discount, lives in seen if discount == 0] == [4]
