@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import pathlib
+import sys
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 
 def partial_name(path: pathlib.Path) -> pathlib.Path:
@@ -20,7 +21,8 @@ def atomic_write(path: pathlib.Path, replace: bool = True) -> Iterator[BinaryIO]
 
     Without `replace`, a file that is there by then stays, and this one is dropped.
     """
-    partial = partial_name(path)
+    path = path.resolve()  # A link stays one, and its target is replaced.
+    partial, handled = partial_name(path), sys.exc_info()[1]
     if not path.parent.is_dir():  # Or the error would name the hidden file.
         raise FileNotFoundError(f"{path} cannot be written: there is no folder {path.parent}.")
     try:
@@ -29,9 +31,16 @@ def atomic_write(path: pathlib.Path, replace: bool = True) -> Iterator[BinaryIO]
             file.flush()
             os.fsync(file.fileno())
         if replace:
+            with contextlib.suppress(OSError):
+                partial.chmod(path.stat().st_mode)
             partial.replace(path)
         else:
             publish_new(partial, path)
+    except Exception as error:
+        # zipfile, cut off in a write, hides Ctrl-C behind an error of its own.
+        if isinstance(error.__context__, KeyboardInterrupt) and error.__context__ is not handled:
+            raise error.__context__ from None
+        raise
     finally:
         partial.unlink(missing_ok=True)
     # The new name survives a power cut only once its folder is synced. Windows cannot.
@@ -55,3 +64,48 @@ def publish_new(partial: pathlib.Path, path: pathlib.Path) -> bool:
         partial.replace(path)
     partial.unlink(missing_ok=True)
     return True
+
+
+@contextlib.contextmanager
+def appending(path: pathlib.Path) -> Iterator[BinaryIO]:
+    """Yields the file to read and to add to, while other writers wait. An error adds nothing."""
+    if sys.platform == "win32":  # It has no such locks, and replaces no file that is open.
+        with path.open("ab+") as file:
+            yield file
+        return
+    while True:
+        with path.open("ab+", buffering=0) as raw, _locked(raw):
+            status = os.fstat(raw.fileno())
+            if not (path.exists() and os.path.samestat(status, path.stat())):
+                continue  # The writer before has replaced it.
+            try:
+                with open(raw.fileno(), "ab+", closefd=False) as file:
+                    yield file
+            except BaseException:
+                raw.truncate(status.st_size)
+                raise
+            return
+
+
+@contextlib.contextmanager
+def _locked(file: Any) -> Iterator[None]:
+    _flock(file, "LOCK_EX")
+    try:
+        yield
+    finally:
+        _flock(file, "LOCK_UN")  # Closing would not do, if a fork holds the file.
+
+
+def _flock(file: Any, operation: str) -> None:
+    with contextlib.suppress(OSError):  # A file system without locks.
+        import fcntl
+
+        fcntl.flock(file, getattr(fcntl, operation))
+
+
+def require_format(found: object, known: int) -> None:
+    """Refuses the format number of a stored file, unless it is the known one."""
+    if type(found) not in (int, float):
+        raise ValueError(f"its format must be a number, got {found!r:.20}")
+    if found != known:
+        raise ValueError(f"it has format {found!r:.20}; upgrade envkit")

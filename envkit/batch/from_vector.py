@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,6 +67,8 @@ class VectorBatch(BatchEnvironment):
         self._has_members = isinstance(
             source.unwrapped, (vector.SyncVectorEnv, vector.AsyncVectorEnv)
         )
+        if isinstance(source.unwrapped, vector.AsyncVectorEnv):
+            self._owner_pid = os.getpid()
         self._seed = self._given_seed = optional_seed("from_gymnasium", seed)
         # Seeds of chosen members, each kept until that member's next reset.
         self._own_seeds: dict[int, int] = {}

@@ -15,6 +15,7 @@ from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
 from envkit.specs.libraries import NUMPY
 from envkit.specs.structure import leaves_with_paths, map_leaves
+from envkit.transforms.queued import sends_earlier_action
 from envkit.transforms.stages import ActingRows, Fieldwise
 
 
@@ -24,6 +25,7 @@ class ModelledBatch(SplitBatch):
     def __init__(self, inner: BatchProtocol, model: EpisodeWrapper) -> None:
         self._inner, self._model, self._given_seed = inner, model, inner._given_seed
         super().__init__(make_environment_spec(model), inner.size)
+        self._turn, self._owner_pid = inner._turn, inner._owner_pid
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -66,10 +68,14 @@ class ModelledBatch(SplitBatch):
     def _send(self, actions: ValueTree, restart: Mask) -> None:
         self._inner._require_idle("send")
         restart = restart | self._inner._ended
-        self._inner._submit(self._sent_on(actions, restart), restart)
+        self._send_on(actions, restart)
 
-    def _sent_on(self, actions: ValueTree, restart: Mask) -> ValueTree:
-        return actions
+    def _send_on(self, actions: ValueTree, restart: Mask) -> None:
+        self._inner._submit(actions, restart)
+
+    def _abandon(self) -> None:
+        super()._abandon()
+        self._inner._abandon()
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
         return self._inner.get_info(members)
@@ -119,10 +125,22 @@ class BatchLayer(ModelledBatch):
             column[members] = part
         return timestep.observation
 
-    def _sent_on(self, actions: ValueTree, restart: Mask) -> ValueTree:
-        rows = ActingRows(NUMPY, (self._size,), ~restart, skips=True)
-        self._state, actions = self._stage.act(self._state, actions, rows)
-        return actions
+    def _send_on(self, actions: ValueTree, restart: Mask) -> None:
+        stage, rows = self._stage, ActingRows(NUMPY, (self._size,), ~restart, skips=True)
+        mark = stage.mark(self._state)
+        try:
+            self._state, actions = stage.act(self._state, actions, rows)
+            self._inner._submit(actions, restart)
+        except Exception:
+            self._state = stage.rewound(mark)
+            self._end_if_stuck(mark, rows)
+            raise
+
+    def _end_if_stuck(self, mark: Any, rows: ActingRows) -> None:
+        """Ends the episodes that would send the same refused action again, whatever came next."""
+        stuck = sends_earlier_action(self._stage, mark, rows)
+        self._state = self._stage.rewound(mark)
+        self._ended = self._ended | stuck
 
     def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
         self._state, timestep = self._stage.observe(self._state, self._inner.receive())

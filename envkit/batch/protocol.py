@@ -5,14 +5,17 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from envkit._arguments import whole_number
 from envkit._types import BatchTimeStep, Indices, Mask, Members, SpecTree, TimeStep, ValueTree
+from envkit.batch.turns import Turn, in_turn
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
+from envkit.core.infos import copied
 from envkit.core.snapshots import Snapshot, require_snapshot_of
 from envkit.core.wrapper import own_frozen
 from envkit.errors import SpecError, UnsupportedError
@@ -21,7 +24,7 @@ from envkit.specs.reading import LeafReader
 from envkit.specs.rows import FieldRows, Rows, batched
 from envkit.specs.sampling import Sampler
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
-from envkit.specs.structure import copy_spec
+from envkit.specs.structure import copy_spec, is_namedtuple
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -34,15 +37,20 @@ class BatchProtocol(Batch):
 
     # How many generators each member's own layers have.
     _member_streams = 0
+    # The one process that may use it, if it has workers.
+    _owner_pid: int | None = None
 
     def __init__(self, spec: EnvironmentSpec, size: int) -> None:
         self._size = whole_number(self, "size", size, 1, MAX_SIZE)
-        self._specs: EnvironmentSpec = copy_spec(EnvironmentSpec(*spec))
+        named = spec._asdict() if is_namedtuple(spec) else {}
+        parts = map(named.get, EnvironmentSpec._fields, spec)
+        self._specs: EnvironmentSpec = copy_spec(EnvironmentSpec(*parts))
         self._field_rows = FieldRows.of(self._specs, self._label())
         self._step_types = LeafReader(STEP_TYPE, copy=True, owner=self._label(), field="step_type")
         self._ended = np.ones(self._size, bool)
         self._sent: tuple[Any, Any] | None = None
         self._closed = False
+        self._turn = Turn()
         self._sampler: Sampler | None = None
 
     @property
@@ -86,6 +94,7 @@ class BatchProtocol(Batch):
             self._sampler = Sampler(self._specs.actions, (self._size,))
         return self._sampler(rng)
 
+    @in_turn
     def reset(self, members: Members | None = None) -> BatchTimeStep:
         """Starts new episodes. The timestep has a row for each of `members`, in their order."""
         indices = self._choose("reset", members)
@@ -102,50 +111,73 @@ class BatchProtocol(Batch):
 
     def step(self, actions: ValueTree, restart: Members | None = None) -> BatchTimeStep:
         """Steps every member. Those in `restart` begin a new episode, as if theirs had ended."""
-        self.send(actions, restart)
-        return self.receive()
+        with self._turn.lock:
+            try:
+                self.send(actions, restart)
+                return self.receive()
+            except BaseException as error:
+                if not isinstance(error, Exception):
+                    self._abandon()
+                raise
 
+    @in_turn
     def send(self, actions: ValueTree, restart: Members | None = None) -> None:
         """The first half of `step`. It returns at once, and workers step in the meantime."""
         self._require_idle("send")
         mask = self._ended.copy()
         if restart is not None:
             mask[self._choose("send", restart)] = True
-        self._submit(self._read_actions(actions, mask), mask)
+        try:
+            self._submit(self._read_actions(actions, mask), mask)
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                self._abandon()
+            raise
 
+    @in_turn
     def receive(self) -> BatchTimeStep:
         """The second half of `step`: waits for the timestep."""
         if self._sent is None:
             self._require_idle("receive")
             raise RuntimeError("receive: no step is under way. Call send(actions) first.")
-        sent, self._sent = self._sent, None
+        self._require_owner("receive")
         try:
+            sent, self._sent = self._sent, None
             timestep = self._receive(*sent)
+            self._ended = timestep.step_type == LAST
+            return timestep
         except BaseException:
-            # Some members have moved on unseen, so no episode can be continued.
-            self._ended[:] = True
+            self._abandon()
             raise
-        self._ended = timestep.step_type == LAST
-        return timestep
 
+    def _abandon(self) -> None:
+        """Ends every episode, since some members may have moved on unseen."""
+        self._sent = None
+        self._ended[:] = True
+
+    @in_turn
     def get_info(self, members: Members | None = None) -> list[dict[str, Any]]:
         """Each member's info of its last step or reset."""
-        return self._infos(self._choose("get_info", members))
+        return self._own("_infos", self._infos(self._choose("get_info", members)))
 
+    @in_turn
     def call(
         self, name: str, /, *args: Any, members: Members | None = None, **kwargs: Any
     ) -> list[Any]:
         """Calls a method of each member. `name` may have dots, as in `"physics.time"`."""
         return self._access(self._choose("call", members), name, (args, kwargs))
 
+    @in_turn
     def get(self, name: str, members: Members | None = None) -> list[Any]:
         """Reads an attribute of each member. `name` may have dots."""
         return self._access(self._choose("get", members), name, None)
 
+    @in_turn
     def render(self, members: Members | None = None) -> list[Any]:
         """An RGB frame of each member."""
-        return self._render(self._choose("render", members))
+        return self._own("_render", self._render(self._choose("render", members)))
 
+    @in_turn
     def reseed(self, seed: int) -> None:
         """Restarts every generator from `seed`. Nothing is reset: call `reset` next."""
         self._require_idle("reseed")
@@ -153,11 +185,13 @@ class BatchProtocol(Batch):
         self._reseed(seed)
         self._given_seed = seed
 
+    @in_turn
     def snapshot(self) -> Snapshot:
         """Saves every member, mid-episode, for any number of calls of `restore`."""
         self._require_idle("snapshot")
         return Snapshot(self._how_built, self._ended.copy(), self._get_state())
 
+    @in_turn
     def restore(self, snapshot: Snapshot) -> None:
         """Puts this batch, or one built the same way, back as it was at `snapshot`."""
         self._require_idle("restore")
@@ -165,9 +199,10 @@ class BatchProtocol(Batch):
         self._set_state(snapshot.inner)
         self._ended = snapshot.state.copy()
 
+    @in_turn
     def close(self) -> None:
         """Closes every member, and ends every worker. A second call does nothing."""
-        if not self._closed:
+        if not (self._closed or self._is_inherited()):
             self._closed, self._sent = True, None
             self._close()
 
@@ -246,6 +281,11 @@ class BatchProtocol(Batch):
         self._send(actions, restart)
         self._sent = actions, restart
 
+    def _own(self, hook: str, results: list[Any]) -> list[Any]:
+        """Copies what a user's hook has returned, which it may write to again."""
+        is_stock = getattr(type(self), hook).__module__.startswith("envkit.")
+        return results if is_stock else copied(results, {})
+
     def _read_rows(self, rows: Rows, value: ValueTree, ignored: Mask) -> ValueTree:
         count = self._size - int(np.count_nonzero(ignored))
         if count == self._size:
@@ -296,10 +336,21 @@ class BatchProtocol(Batch):
         )
 
     def _require_idle(self, method: str) -> None:
+        self._require_owner(method)
         if self._closed:
             raise RuntimeError(f"{method}: this batch is closed. Make a new one.")
         if self._sent is not None:
             raise RuntimeError(f"{method}: a step is under way. Call receive() first.")
+
+    def _require_owner(self, method: str) -> None:
+        if self._is_inherited():
+            raise RuntimeError(
+                f"{method}: this batch's workers belong to the process that made it, and this is "
+                "a fork of that. Make a batch here."
+            )
+
+    def _is_inherited(self) -> bool:
+        return self._owner_pid is not None and self._owner_pid != os.getpid()
 
     def _kind(self) -> str:
         return f"{self._label()} of {self._size}"

@@ -80,7 +80,13 @@ class VectorAdapter(vector.VectorEnv):
         batch, rows = self.batch, self.batch._field_rows.observations
         if self._latest is None or (self._mode == DISABLED and batch._ended.any()):
             raise gymnasium.error.ResetNeeded("Call reset: a member has no episode under way.")
-        step_type, reward, discount, self._latest = batch.step(self._inward(actions))
+        before = batch._ended.copy()
+        try:
+            step_type, reward, discount, self._latest = batch.step(self._inward(actions))
+        except BaseException:
+            if (batch._ended != before).any():  # Gymnasium cannot say that these were cut off.
+                self._latest = None
+            raise
         last = step_type == LAST
         terminated = last & (discount == 0)
         infos, merged = batch.get_info(), {}

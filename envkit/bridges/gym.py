@@ -13,6 +13,7 @@ from dm_env import StepType
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges import gym_state
+from envkit.bridges.gym_edits import apply_edits, edits_of
 from envkit.bridges.gym_subclasses import AcmeGym
 from envkit.core.builds import without_seeds
 from envkit.core.infos import copied_info
@@ -135,7 +136,16 @@ class GymWrapper(AcmeGym):
         return gym_state.why_inexact(self._environment) if self._started else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_environment": gym_state.without_drawings(self._environment)}
+        source = gym_state.without_drawings(self._environment)
+        return {
+            **vars(self),
+            "_environment": source,
+            "edits of the source": edits_of(self._environment),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        apply_edits(self._environment, self.__dict__.pop("edits of the source", {}))
 
     def _save_inside(self) -> Any:
         return gym_state.save_source(self, self._environment, self._started)
@@ -211,17 +221,14 @@ class GymWrapper(AcmeGym):
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         result = self._environment.step(self._decode(self._read_action(action, ())))
+        self._answers[0] += 1
         if len(result) != 5:
             result = self._from_old_step(result)
         observation, reward, terminated, truncated, self._last_info = result
-        try:
-            if (encode := self._encode) is not None:
-                observation = encode(observation)
-            observation = self._read_observation(observation, ())
-            reward = self._read_reward(reward, ())
-        except SpecError:
-            self._running = not (terminated or truncated)
-            raise
+        if (encode := self._encode) is not None:
+            observation = encode(observation)
+        observation = self._read_observation(observation, ())
+        reward = self._read_reward(reward, ())
         if self._own_discounts is not None:
             step_type = _LAST if terminated or truncated else _MID
             return TimeStep(

@@ -111,6 +111,7 @@ class GameBridge(Bridge):
         if move not in legal:
             return self._on_illegal(move, legal)
         result = self._environment.step([move])
+        self._answered()
         return TimeStep(
             StepType.LAST if result.last() else StepType.MID,
             np.array(result.rewards, np.float64),

@@ -179,12 +179,15 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
         if not self._running:
             raise gymnasium.error.ResetNeeded("Call reset: no episode is under way.")
         timestep = self.environment.step(self._actions.from_gymnasium(action))
+        self._running = False
+        if timestep.first():
+            raise gymnasium.error.ResetNeeded("Call reset: an interrupted step ended the episode.")
         last = bool(timestep.last())
-        self._running = not last
         terminated = last and bool(timestep.discount == 0)
         observation = self._observations.to_gymnasium(timestep.observation)
         reward = float(np.asarray(timestep.reward).item())
-        return observation, reward, terminated, last and not terminated, self._info()
+        info, self._running = self._info(), not last
+        return observation, reward, terminated, last and not terminated, info
 
     def render(self) -> Any:
         return None if self.render_mode is None else self.environment.render()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import pkgutil
@@ -18,7 +19,14 @@ from envkit.cli import commands
 from envkit.errors import UnsupportedError
 from envkit.specs.printing import columns
 
-_MISTAKES = (ValueError, TypeError, ImportError, OSError, UnsupportedError, flags.Error)
+_MISTAKES = (ValueError, TypeError, ImportError, UnsupportedError, flags.Error)
+_BAD_PATHS = (
+    FileNotFoundError,
+    FileExistsError,
+    IsADirectoryError,
+    NotADirectoryError,
+    PermissionError,
+)
 
 
 def _names() -> list[str]:
@@ -64,12 +72,46 @@ def _dispatch(name: str, words: list[str]) -> int:
     return int(_command(name).run(positional, values) or 0)
 
 
+def _packages(error: BaseException) -> list[str]:
+    """The package of each frame that the error came through, outermost first."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
+
+
 def _is_mistake(error: BaseException) -> bool:
-    """Whether envkit refused something, as opposed to an environment's own code failing."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    package = frames[-1].f_globals.get("__name__", "").partition(".")[0] if frames else ""
-    is_ours = isinstance(error, _MISTAKES) and package in ("envkit", "absl")
-    return is_ours or isinstance(error, OSError)
+    """Whether envkit refused something, as opposed to an environment or the machine failing."""
+    packages = _packages(error)
+    if isinstance(error, _BAD_PATHS):
+        packages = [name for name in packages if name not in sys.stdlib_module_names]
+        return bool(packages) and packages[-1] in ("envkit", "matplotlib", "PIL")
+    return isinstance(error, _MISTAKES) and packages[-1:] in (["envkit"], ["absl"])
+
+
+class _Output:
+    """Standard output. Once its reader, such as `head`, has gone, the rest is dropped.
+
+    So a command still does its work, and a broken pipe that does come up is a simulator's.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.has_reader = stream, True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._try(self._stream.write, text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._try(self._stream.flush)
+
+    def _try(self, method: Any, *arguments: str) -> None:
+        try:
+            method(*arguments)
+        except BrokenPipeError:
+            self.has_reader = False
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -79,16 +121,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"envkit {envkit.__version__}" if name == "--version" else _overview())
         return 0
     try:
-        status = _dispatch(name, words)
-        sys.stdout.flush()
+        with contextlib.redirect_stdout(_Output(sys.stdout)):
+            status = _dispatch(name, words)
+            sys.stdout.flush()
     except KeyboardInterrupt:
         print("envkit: interrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:
-        # The reader, such as `head`, has gone. Python would complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A simulator may call `sys.exit(0)` in a step.
         if "--traceback" in words:
             raise
         cause = error.__cause__ if type(error).__name__ == "MemberError" else None

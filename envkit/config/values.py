@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import json
 import os
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import numpy as np
 from dm_env.specs import Array
 
 from envkit import specs
-from envkit.core.record import Opaque, is_number_type
+from envkit.core.record import Opaque, is_number_type, kept
 from envkit.errors import UnsupportedError
 
 _TAGS = ("$array", "$pairs", "$spec", "$tuple")
@@ -21,6 +22,10 @@ def encode(value: Any, keep_tuples: bool) -> Any:
     """Raises `UnsupportedError`, with what was found, for a value that is not data."""
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if isinstance(value, enum.Enum):
+        value = kept(value)
+    if isinstance(value, Opaque) and value.value is not None:
+        return value.value  # A member of a `str` or `int` enum equals its value.
     if isinstance(value, (np.number, np.bool_, np.str_)):
         return encode(value.item(), keep_tuples)
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":

@@ -77,6 +77,9 @@ class AcmeSubclassing:
     def _reset_next_step(self, due: bool) -> None:
         self._running = not due
 
+    def _is_built(self) -> bool:
+        return "_specs" in vars(self)
+
     def _call_acme_hook(self, timestep: TimeStep) -> TimeStep:
         return getattr(self, self._acme_hook or "")(timestep)
 

@@ -9,6 +9,7 @@ from typing import Any
 from envkit._types import TimeStep
 from envkit.core.builds import Build, build_of
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.infos import copied
 from envkit.core.snapshots import unsaved_names
 from envkit.core.wrapper import reseeder
 from envkit.errors import UnsupportedError
@@ -61,12 +62,12 @@ class Bridge(EpisodeWrapper):
         return "Reseed it and replay the actions."
 
     def render(self, *args: Any, **kwargs: Any) -> Any:
-        """What the source's own `render` gives."""
+        """A copy of what the source's own `render` gives."""
         if not hasattr(self._environment, "render"):
             raise UnsupportedError(
                 f"{type(self._environment).__name__} cannot render. Look at its observations."
             )
-        return self._environment.render(*args, **kwargs)
+        return copied(self._environment.render(*args, **kwargs), {})
 
 
 class PreparesRendering(abc.ABC):

@@ -24,6 +24,7 @@ from envkit.specs.structure import copy_spec
 from envkit.transforms.draws import generator
 
 _FIRST, _MID = StepType.FIRST, StepType.MID
+MAX_LAYERS = 300
 
 
 class EpisodeWrapper(EnvironmentWrapper):
@@ -46,14 +47,23 @@ class EpisodeWrapper(EnvironmentWrapper):
     [('FIRST', 10), ('LAST', 9), ('FIRST', 10)]
     """
 
-    _unsaved: ClassVar[Collection[str]] = {"_specs"}
+    _unsaved: ClassVar[Collection[str]] = {"_specs", "_answers"}
     # Whole, so that a stack can be written to a config.
     _kept_depth = KEPT_DEPTH
     _running = False
+    # A count that a stack's layers share. It moves whenever the source has answered a step.
+    _answers = [0]
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(one_environment(environment, type(self).__name__))
         self._running = False
+        inside = [layer for layer in walk(self._environment) if isinstance(layer, EpisodeWrapper)]
+        if len(inside) >= MAX_LAYERS:
+            raise ValueError(
+                f"{type(self).__name__}: a stack holds at most {MAX_LAYERS} layers, since a step "
+                "calls each from the next. Use fewer, or make them one with envkit.Pipeline."
+            )
+        self._answers = inside[0]._answers if inside else [0]
         self._specs = self._source_specs()
 
     def reset(self) -> TimeStep:
@@ -69,19 +79,43 @@ class EpisodeWrapper(EnvironmentWrapper):
         return timestep
 
     def step(self, action: ValueTree) -> TimeStep:
+        """Takes `action`. When fresh or after LAST, it ignores that and starts an episode.
+
+        So it does after a step that was cut off by Ctrl-C, or by an error once the source had
+        answered. A refused action changes nothing, and may be followed by another.
+        """
         if not self._running:
             return self._restart()
+        answers = self._answers
+        before = answers[0]
         try:
             source = self._step_source(action)
+            answers[0] += 1
             if source.step_type is not _MID:
                 return self._at_boundary(source)
             timestep = self._on_step(source)
-        except SpecError as error:
-            error.within(self)
+            if timestep is not source and timestep.step_type is not _MID:
+                self._running = timestep.step_type == _MID
+            return timestep
+        except BaseException as error:
+            running, self._running = self._running, False
+            self._running = self._survives(error, answers[0] != before) and running
             raise
-        if timestep is not source and timestep.step_type is not _MID:
-            self._running = timestep.step_type == _MID
-        return timestep
+
+    def _survives(self, error: BaseException, answered: bool) -> bool:
+        """Whether the episode goes on after an error in a step.
+
+        It does after a refused action, and after an error of the source's own, which may be an
+        illegal move. It does not after Ctrl-C, or once the source has `answered`, since some layer
+        has then missed a timestep.
+        """
+        if isinstance(error, SpecError):
+            error.within(self)
+        return isinstance(error, Exception) and not answered
+
+    def _answered(self) -> None:
+        """Says, from within `_step_source`, that an error from here on must end the episode."""
+        self._answers[0] += 1
 
     def _restart(self) -> TimeStep:
         timestep = self.reset()
@@ -174,3 +208,8 @@ class EpisodeWrapper(EnvironmentWrapper):
 
 class KeepsValues:
     """Marks a wrapper through which actions, observations, rewards and discounts pass unchanged."""
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether a layer, or a fake, has refused the action that it was given."""
+    return isinstance(error, SpecError) and error.field == "action"

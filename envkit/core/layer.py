@@ -13,7 +13,7 @@ from envkit.core.stack import undeclared_specs
 from envkit.errors import SpecError, blaming, name_of_owner
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.moves import taking_one_move
-from envkit.specs.structure import Constant, copy_spec
+from envkit.specs.structure import copy_spec
 from envkit.specs.timesteps import as_first, like
 from envkit.transforms.base import EnvironmentTransform, Identity, Transform, build
 
@@ -22,7 +22,7 @@ _MID = dm_env.StepType.MID
 _new_tuple = tuple.__new__
 
 
-class FieldFunctions(Constant):
+class FieldFunctions:
     """What a layer does to each field: a function of (value, lead), or None for nothing."""
 
     def __init__(self, owner: object, built: EnvironmentTransform) -> None:
@@ -93,7 +93,11 @@ class TransformWrapper(EpisodeWrapper):
         observes = functions.observation or functions.reward or functions.discount
         self._unhooked = None
         if has_stock_hooks(type(self), TransformWrapper):
-            self._unhooked = functions.action, functions.observe if observes else None
+            self._unhooked = (
+                functions.action,
+                functions.observe if observes else None,
+                self._answers,
+            )
 
     def _built(self, source: EnvironmentSpec, parts: tuple[_Part, ...]) -> EnvironmentTransform:
         built = []
@@ -107,15 +111,24 @@ class TransformWrapper(EpisodeWrapper):
         # called from here: on a forwarding object, look-ups cost as much as the arithmetic.
         if (functions := self._unhooked) is None or not self._running:
             return super().step(action)
-        act, observe = functions
+        act, observe, answers = functions
+        before = answers[0]
         try:
-            source = self._environment.step(action if act is None else act(action, ()))
-        except SpecError as error:
-            error.within(self, "action")
+            if act is not None:
+                try:
+                    action = act(action, ())
+                except SpecError as error:
+                    error.within(self, "action")
+                    raise
+            source = self._environment.step(action)
+            answers[0] += 1
+            if source.step_type is not _MID:
+                return self._at_boundary(source)
+            return source if observe is None else observe(source)
+        except BaseException as error:
+            running, self._running = self._running, False
+            self._running = self._survives(error, answers[0] != before) and running
             raise
-        if source.step_type is not _MID:
-            return self._at_boundary(source)
-        return source if observe is None else observe(source)
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         with blaming(self, "action"):

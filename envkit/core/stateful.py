@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection
 from typing import Any, ClassVar, NamedTuple
@@ -11,7 +12,7 @@ import dm_env
 from envkit._arguments import optional_seed
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.builds import Build
-from envkit.core.episode import EpisodeWrapper
+from envkit.core.episode import EpisodeWrapper, is_refusal
 from envkit.core.record import arguments_of
 from envkit.errors import SpecError
 from envkit.specs.comparison import diff
@@ -19,6 +20,7 @@ from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.reading import Reader
 from envkit.specs.structure import copy_spec
 from envkit.specs.timesteps import like, plain
+from envkit.transforms.queued import sends_earlier_action
 from envkit.transforms.remembering import Remembering
 from envkit.transforms.stages import ActingRows, Stage
 from envkit.transforms.stateful import Stateful, with_field
@@ -81,9 +83,28 @@ class StageWrapper(EpisodeWrapper):
         return arguments_of(self)
 
     def _step_source(self, action: ValueTree) -> TimeStep:
-        if (read := self._stage_readers[1]) is not None:
-            self._stage_state, action = self._stage.act(self._stage_state, read(action, ()), _ALONE)
-        return self._environment.step(action)
+        if (read := self._stage_readers[1]) is None:
+            return self._environment.step(action)
+        stage, action, before = self._stage, read(action, ()), self._answers[0]
+        mark = stage.mark(self._stage_state)
+        try:
+            self._stage_state, sent = stage.act(self._stage_state, action, _ALONE)
+            return self._environment.step(sent)
+        except Exception as error:
+            if self._answers[0] == before:
+                self._take_back(mark, action, is_refusal(error))
+            raise
+
+    def _take_back(self, mark: Any, action: ValueTree, refused: bool) -> None:
+        """Forgets an action that was not taken, unless what failed was an earlier one."""
+        stage = self._stage
+        is_queued = sends_earlier_action(stage, mark, _ALONE)
+        self._stage_state = stage.rewound(mark)
+        if is_queued and refused:  # It would be refused again, whatever the agent did.
+            self._answered()
+        elif is_queued:
+            with contextlib.suppress(Exception):
+                self._stage_state, _ = stage.act(self._stage_state, action, _ALONE)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         if self._first_is_a_step:

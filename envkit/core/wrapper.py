@@ -12,6 +12,7 @@ import dm_env
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import Batch
 from envkit.core.builds import Build, build_of
+from envkit.core.infos import copied_info
 from envkit.core.record import RECORD, Record, kept, record_of
 from envkit.core.snapshots import (
     Snapshot,
@@ -130,8 +131,9 @@ class EnvironmentWrapper(dm_env.Environment):
 
     def get_info(self) -> dict[str, Any]:
         """The info of the last step or reset; empty where the source has none."""
-        get_info = getattr(self._environment, "get_info", None)
-        return {} if get_info is None else get_info()
+        if isinstance(self._environment, EnvironmentWrapper):
+            return self._environment.get_info()
+        return copied_info(getattr(self._environment, "get_info", dict)())
 
     def reseed(self, seed: int) -> None:
         """Restarts every layer's generator from `seed`. Nothing is reset: call `reset` next."""

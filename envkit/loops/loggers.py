@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
-import csv
 import math
-import os
 import pathlib
 import time
 from collections.abc import Callable, Mapping
@@ -14,8 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from envkit._arguments import real_number
-from envkit._files import atomic_write
 from envkit._types import FilePath
+from envkit.loops.csv_file import CsvFile
 from envkit.specs.structure import leaves_with_paths, path_name
 
 
@@ -78,37 +75,13 @@ class TerminalLogger(NoOpLogger):
 class CSVLogger(NoOpLogger):
     """Adds a row to the file at `path` for each write, at once.
 
-    An existing file is continued, never overwritten. A new key adds a column.
+    An existing file is continued, never overwritten. A new key adds a column. Several loggers, in
+    any processes, may share a file. Text that a spreadsheet would run gets a `'` in front.
     """
 
     def __init__(self, path: FilePath) -> None:
         self.path = pathlib.Path(path)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a+", newline="", encoding="utf-8") as file:
-            file.seek(0)
-            self._columns = next(csv.reader(file), [])
-        if self._columns:
-            self._columns[0] = self._columns[0].removeprefix("\ufeff")
-            self._finish_last_line()
+        self._file = CsvFile(self.path.expanduser().resolve())
 
     def write(self, data: Mapping[str, Any]) -> None:
-        row = _flat(data)
-        new = [key for key in row if key not in self._columns]
-        if new:
-            self._add_columns(new)
-        with self.path.open("a", newline="", encoding="utf-8") as file:
-            csv.DictWriter(file, self._columns).writerow(row)
-
-    def _finish_last_line(self) -> None:
-        with self.path.open("rb+") as file:
-            file.seek(-1, os.SEEK_END)
-            if file.read(1) != b"\n":
-                file.write(b"\r\n")
-
-    def _add_columns(self, new: list[str]) -> None:
-        with atomic_write(self.path) as file, self.path.open(newline="", encoding="utf-8") as old:
-            rows, writer = csv.reader(old), csv.writer(codecs.getwriter("utf-8")(file))
-            next(rows, None)
-            writer.writerow(self._columns + new)
-            writer.writerows(row + [""] * len(new) for row in rows)
-        self._columns += new
+        self._file.add(_flat(data))

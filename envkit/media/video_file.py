@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import os
 import pathlib
+import weakref
 from typing import Any
 
 from envkit._arguments import one_of, real_number
@@ -41,18 +43,19 @@ class VideoWriter:
 
     def __init__(self, path: FilePath, frame_rate: float = 30) -> None:
         self.path = pathlib.Path(path).expanduser()
+        self._target = self.path.resolve()
         one_of(self, "the file's suffix", self.path.suffix.lower(), _ENCODINGS)
         self._frame_rate = real_number(self, "frame_rate", frame_rate, 0.01, 1000)
         self._ffmpeg = ffmpeg()
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._partial = partial_name(self.path.resolve())
+        self._partial = partial_name(self._target)
         self._process: Any = None
         self._closed = False
 
     def write(self, frame: Any) -> None:
         """Adds a grey or RGB frame, of the size of the first."""
         if self._closed:
-            raise ValueError(f"VideoWriter: {self.path} is closed.")
+            raise ValueError(f"VideoWriter: {self.path} is closed, or belongs to another process.")
         frame = to_rgb(frame)
         if self._process is None:
             self._start(frame.shape)
@@ -79,7 +82,7 @@ class VideoWriter:
                 self._log.seek(0)
                 cause = self._log.read().decode(errors="replace").strip()[-300:]
                 raise OSError(f"ffmpeg could not write {self.path}: {cause}")
-        self._partial.replace(self.path)
+        self._partial.replace(self._target)
 
     def __enter__(self) -> VideoWriter:
         return self
@@ -104,3 +107,24 @@ class VideoWriter:
             stderr=self._log,
             start_new_session=True,
         )
+        _OPEN.add(self)
+
+    def _disown(self) -> None:
+        """In a fork: lets go of the pipe, or ffmpeg would wait for this process too."""
+        if self._process is not None and not self._process.stdin.closed:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._process.stdin.fileno(), inheritable=False)
+            self._process.returncode = 0  # It is not this process's child.
+        self._process, self._closed = None, True
+
+
+_OPEN: weakref.WeakSet[VideoWriter] = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    for writer in _OPEN:
+        writer._disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

@@ -11,7 +11,7 @@ from envkit._types import TimeStep, ValueTree
 from envkit.core.stateful import require_specs
 from envkit.errors import UnsupportedError, blaming
 from envkit.recording.episode import Episode, in_spec_dtypes, layout_of, with_values
-from envkit.specs.comparison import diff
+from envkit.specs.comparison import as_opened, diff
 from envkit.specs.libraries import NUMPY
 from envkit.specs.rows import FieldRows
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
@@ -26,7 +26,9 @@ def replayed(series: Series, episode: Episode, seed: int | None) -> Episode:
     if not isinstance(episode, Episode):
         raise TypeError(f"{_OWNER}: expected one of load_episodes' episodes, got {episode!r:.60}.")
     if layout_of(episode).is_declared:
-        require_specs(_OWNER, series.source_spec, layout_of(episode).spec)
+        require_specs(
+            _OWNER, series.source_spec, as_opened(layout_of(episode).spec, series.source_spec)
+        )
     stored, actions = in_spec_dtypes(episode)
     rows, count = FieldRows.of(series.source_spec, _OWNER), episode.length + 1
     first = stored.step_type == FIRST

@@ -23,6 +23,7 @@ from envkit.recording import npz
 from envkit.recording.episode import Episode, values_by_row
 from envkit.recording.episodes import Episodes, as_episodes
 from envkit.recording.layout import Column, Layout
+from envkit.specs.comparison import as_opened
 from envkit.specs.structure import path_name
 
 
@@ -94,7 +95,8 @@ def _replay(episode: Episode, environment: Any, tolerance: float) -> Iterator[Di
 
 
 def _require_replayable(layout: Layout, environment: Any) -> None:
-    lines = specs.diff(layout.spec, value_specs(environment))
+    found = value_specs(environment)
+    lines = specs.diff(as_opened(layout.spec, found), found)
     if lines:
         raise SpecError(
             f"the environment's specs differ from those recorded ({'; '.join(lines)})",

@@ -16,6 +16,7 @@ from envkit import specs
 from envkit._files import atomic_write
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_numeric
+from envkit.specs.comparison import as_opened
 from envkit.specs.structure import Constant, Path, Structure, path_name
 
 FORMAT = 1
@@ -76,7 +77,7 @@ class Layout(Constant):
         return self.structures[field].unflatten([arrays[c.name] for c in self.by_field[field]])
 
     def differences(self, other: Layout) -> list[str]:
-        lines = specs.diff(self.spec, other.spec)
+        lines = specs.diff(as_opened(self.spec, other.spec), other.spec)
         lines += specs.diff({"info": self.info}, {"info": other.info})
         if self.precision != other.precision:
             lines.append(f"precision: {self.precision} -> {other.precision}")

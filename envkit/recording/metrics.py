@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import pathlib
-import sys
 
 from envkit._arguments import whole_number
+from envkit._files import appending
 from envkit._types import FilePath
 from envkit.core.returns import total
 from envkit.recording.episode import Episode
@@ -28,19 +29,19 @@ class MetricsWriter:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._prefix = prefix
         self._action_repeat = whole_number(self, "action_repeat", action_repeat)
-        self._offset = self._step = self._episodes = 0
+        self._step = self._episodes = 0
+        # The first line of the file, and how far it has been read.
+        self._read = b"", 0
 
     def __call__(self, episode: Episode) -> None:
-        with self.path.open("ab+") as file:
-            if sys.platform != "win32":
-                import fcntl
-
-                fcntl.flock(file, fcntl.LOCK_EX)
-            file.seek(self._offset)
+        with appending(self.path) as file:
+            file.seek(0)
+            # A file that has been moved away or emptied begins with another line.
+            head, offset = self._read
+            file.seek(offset if file.readline() == head else 0)
             line = b"\n"
             for line in file:
                 self._catch_up(line)
-            self._offset = file.tell()
             entry = {
                 "step": self._step + episode.length * self._action_repeat,
                 f"{self._prefix}/return": total(episode.episode_return),
@@ -48,7 +49,13 @@ class MetricsWriter:
                 "episodes": self._episodes + 1,
             }
             # A killed writer may have left half a line.
-            file.write(b"\n" * (not line.endswith(b"\n")) + json.dumps(entry).encode() + b"\n")
+            text = json.dumps(entry).encode()
+            file.write(b"\n" * (not line.endswith(b"\n")) + text + b"\n")
+            file.flush()
+            self._catch_up(text)
+            end = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            self._read = file.readline(), end
 
     def _catch_up(self, line: bytes) -> None:
         with contextlib.suppress(ValueError, KeyError, TypeError):

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import collections
-import contextlib
+import os
 import pathlib
-import time
-import uuid
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -17,6 +15,7 @@ from dm_env.specs import Array
 
 from envkit._arguments import one_of, optional_seed
 from envkit._types import FilePath, LeafValue, Precision, SpecTree, TimeStep, ValueTree
+from envkit.core.episode import is_refusal
 from envkit.core.stack import info_entry, value_specs
 from envkit.core.writing import WritingWrapper
 from envkit.errors import SpecError, blaming
@@ -24,9 +23,10 @@ from envkit.recording import npz
 from envkit.recording.episode import Episode
 from envkit.recording.layout import FIELDS, FORMAT, Column, Layout, claim_folder
 from envkit.recording.runs import describe_run, seeding, write_run
+from envkit.recording.takes import Take
 from envkit.specs.casting import Caster
 from envkit.specs.reading import LeafReader, Reader
-from envkit.specs.structure import copy_spec, map_leaves
+from envkit.specs.structure import copy_spec, leaves_with_paths, map_leaves
 
 
 class _Cell:
@@ -119,21 +119,36 @@ class EpisodeRecorder(WritingWrapper):
         claim_folder(self.directory, layout)
         self._note = {"format": FORMAT, "run": write_run(self.directory, run)}
         self._seeding = seeding(self._environment, run["seed"])
-        self._rows: list[list[Any]] = []
         self._finished = self._dropped = 0
-        self._unwritten: collections.deque[Episode] = collections.deque()
+        # The episodes that are not on disk yet. The last is the one under way, if there is one.
+        self._takes: collections.deque[Take] = collections.deque()
+        self._take: Take | None = None
 
     def flush(self) -> None:
         """Writes the episodes that an earlier error left unwritten, if any."""
-        while self._unwritten:
-            episode = self._unwritten[0]
+        while self._takes and (take := self._takes[0]) is not self._take:
+            count, terminated = take.progress
+            # In a fork, what the parent has recorded is the parent's to write.
+            if count > 1 and take.writer == os.getpid():
+                if terminated is not None or self._keep_interrupted:
+                    self._write(take)
+                self._dropped += terminated is None and not self._keep_interrupted
+            self._takes.popleft()
+
+    def _write(self, take: Take) -> None:
+        episode = take.episode(self.directory)
+        if not episode.path.exists():
             npz.write(episode.path, episode, episode._note)
-            self._unwritten.popleft()
-            if episode.ending != "interrupted":
-                # A stack, so that one callback's error does not skip the rest.
-                with contextlib.ExitStack() as stack:
-                    for callback in reversed(self._callbacks):
-                        stack.callback(callback, episode)
+        if episode.ending != "interrupted":
+            self._finished += 1
+            self._call_back(take, episode)
+
+    def _call_back(self, take: Take, episode: Episode) -> None:
+        if take.callbacks:
+            try:
+                take.callbacks.pop(0)(episode)
+            finally:  # One callback's error does not skip the rest.
+                self._call_back(take, episode)
 
     def close(self) -> None:
         try:
@@ -151,48 +166,54 @@ class EpisodeRecorder(WritingWrapper):
     def _interrupt(self) -> None:
         """Ends the episode at its last whole row. It cannot go on with one missing."""
         self._running = False
-        self._end_episode(None)
+        self._end_episode()
+
+    def _survives(self, error: BaseException, answered: bool) -> bool:
+        if super()._survives(error, answered) and is_refusal(error):
+            return True
+        # The source may have moved on unseen, so the layers outside must start again too.
+        self._answered()
+        if self._take is not None or not isinstance(error, Exception):
+            self._end_episode()
+        return False
 
     def _on_reseed(self, seed: int) -> None:
         reseeds = self._seeding["reseeds"] + 1
         self._seeding = {"seed": seed, "reseeds": reseeds, "resets": 0, "used": False}
 
     def _reset_source(self) -> TimeStep:
-        self._end_episode(None)
+        self._end_episode()
         return self._environment.reset()
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         # The environment gets exactly what is stored, so that a replay is exact.
         action = self._copy_action(action, ())
         self._action = self._cells_of("action", action)
-        try:
-            return self._environment.step(action)
-        except BaseException as error:
-            # Unless the action was only refused, the source may have moved on unseen.
-            if not (isinstance(error, SpecError) and error.field == "action"):
-                self._interrupt()
-            raise
+        return self._environment.step(action)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._end_episode(None)
-        self._episode_note = {**self._note, **self._seeding}
+        self._end_episode()
+        take = Take(self._layout, {**self._note, **self._seeding}, self._callbacks)
+        self._takes.append(take)
+        self._take = take
         self._seeding["resets"] += 1
         action, reward, discount = self._first_row
         self._action = self._cells_of("action", action)
         given = self.get_info() if self._first_info else {}
         info = {key: given.get(key, zero) for key, zero in self._first_info.items()}
-        self._add_row(timestep.observation, reward, discount, info)
+        self._add_row(timestep.observation, reward, discount, info, None)
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        try:
-            self._add_row(timestep.observation, timestep.reward, timestep.discount, self._info())
-        except SpecError:
-            self._interrupt()
-            raise
+        terminated = None
         if timestep.last():
-            discounts = self._layout.structures["discount"].flatten(timestep.discount)
-            self._end_episode(not any(np.any(leaf) for leaf in discounts))
+            terminated = not any(np.any(leaf) for _, leaf in leaves_with_paths(timestep.discount))
+        self._add_row(
+            timestep.observation, timestep.reward, timestep.discount, self._info(), terminated
+        )
+        if timestep.last():
+            self._end_episode()
+            self._warn_of_unseen()
         return timestep
 
     def _info(self) -> dict[str, Any]:
@@ -211,31 +232,25 @@ class EpisodeRecorder(WritingWrapper):
             raise
 
     def _add_row(
-        self, observation: ValueTree, reward: ValueTree, discount: ValueTree, info: Any
+        self,
+        observation: ValueTree,
+        reward: ValueTree,
+        discount: ValueTree,
+        info: Any,
+        terminated: bool | None,
     ) -> None:
         row = self._cells_of("observation", observation) + self._action
         row += self._cells_of("reward", reward) + self._cells_of("discount", discount)
-        self._rows.append(row + self._cells_of("info", info))
+        assert self._take is not None
+        self._take.add(row + self._cells_of("info", info), terminated)
 
-    def _end_episode(self, terminated: bool | None) -> None:
-        """Writes the rows so far. None means that the episode did not reach LAST."""
-        count, finished = len(self._rows), terminated is not None
-        self._finished += finished
-        self._dropped += count > 1 and not finished and not self._keep_interrupted
-        if count > 1 and (finished or self._keep_interrupted):
-            columns = zip(self._layout.columns, zip(*self._rows, strict=True), strict=True)
-            arrays = {column.name: np.stack(cells) for column, cells in columns}
-            arrays["is_first"] = np.arange(count) == 0
-            arrays["is_last"] = (np.arange(count) == count - 1) & finished
-            arrays["is_terminal"] = arrays["is_last"] & bool(terminated)
-            now = time.time_ns()
-            stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now // 10**9))
-            path = self.directory / f"{stamp}-{uuid.uuid4().hex}-{count}.npz"
-            note = {**self._episode_note, "time_ns": now}
-            self._unwritten.append(Episode(arrays, self._layout, path, note))
-        self._rows = []
+    def _end_episode(self) -> None:
+        """Writes the rows so far."""
+        self._take = None
         self.flush()
-        if finished and self._unseen and self._info_is_optional:
+
+    def _warn_of_unseen(self) -> None:
+        if self._unseen and self._info_is_optional:
             keys, self._unseen = sorted(self._unseen), set()
             warnings.warn(
                 f"EpisodeRecorder: no step's info had {keys}; NaN is stored.", stacklevel=4
@@ -244,4 +259,4 @@ class EpisodeRecorder(WritingWrapper):
 
 def write_unfinished(recorder: EpisodeRecorder) -> None:
     """Writes the episode under way as interrupted, and unlike `close`, leaves the stack open."""
-    recorder._end_episode(None)
+    recorder._interrupt()

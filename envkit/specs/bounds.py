@@ -51,9 +51,20 @@ def bounds(leaf: Array, dtype: DType | None = None) -> tuple[Any, Any]:
     return (low, high) if dtype is None else (saturate(low, dtype), saturate(high, dtype))
 
 
+def open_bounds(leaf: Array, dtype: DType) -> tuple[Any, Any]:
+    """`bounds` in `dtype`. The limits of a 32- or 64-bit integer mean none, and still do there."""
+    low, high = bounds(leaf, dtype)
+    if not is_integer(leaf) or leaf.dtype.itemsize < 4:
+        return low, high
+    (own_low, own_high), most = bounds(leaf), dtype_range(leaf.dtype)[1]
+    ends = (np.array(end, dtype) for end in dtype_range(np.dtype(dtype)))
+    no_low = own_low <= -most if leaf.dtype.kind == "i" else False
+    return np.where(no_low, next(ends), low), np.where(own_high == most, next(ends), high)
+
+
 def bounded_elements(leaf: Array) -> Any:
     """A mask of the elements that have a real bound on both sides."""
-    low, high = bounds(leaf, np.float64)
+    low, high = open_bounds(leaf, np.float64)
     declared = isinstance(leaf, BoundedArray) or leaf.dtype.itemsize == 1
     return np.asarray((np.abs(low) < NO_BOUND) & (np.abs(high) < NO_BOUND) & declared)
 

@@ -9,10 +9,10 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray
 
 from envkit._types import SpecTree
-from envkit.specs.bounds import bounds
+from envkit.specs.bounds import bounds, open_bounds
 from envkit.specs.kinds import TextArray
 from envkit.specs.printing import describe
-from envkit.specs.structure import Path, Structure, children, is_namedtuple, path_name
+from envkit.specs.structure import Path, Structure, children, is_namedtuple, map_leaves, path_name
 
 
 def _summary(node: Any) -> str:
@@ -86,3 +86,31 @@ def diff(first: SpecTree, second: SpecTree, *, names: bool = False) -> list[str]
 def equal(first: SpecTree, second: SpecTree, *, names: bool = False) -> bool:
     """Whether `diff` finds nothing. Stricter than dm_env's `==`, which can overlook bounds."""
     return not diff(first, second, names=names)
+
+
+# The limit of an int32, even after it has been scaled by a ten-thousandth.
+_LIKE_A_LIMIT = 1e5
+
+
+def as_opened(stored: SpecTree, current: SpecTree) -> SpecTree:
+    """`stored`, with the leaf of `current` wherever that differs only in having no huge bounds.
+
+    0.1.0 kept an integer's limits as bounds when it cast, joined, scaled or summed the leaf.
+    """
+    leaves = dict(Structure(current).items())
+
+    def opened(path: Path, old: Any) -> Any:
+        new = leaves.get(path)
+        if (
+            type(old) is not BoundedArray
+            or new is None
+            or (old.shape, old.dtype) != (new.shape, new.dtype)
+        ):
+            return old
+        sides = zip(bounds(old, float), bounds(new, float), open_bounds(new, float), strict=True)
+        fits = all(
+            ((a == b) | (np.isinf(c) & (abs(a) >= _LIKE_A_LIMIT))).all() for a, b, c in sides
+        )
+        return new if fits and (type(new) is BoundedArray or type(new) is Array) else old
+
+    return map_leaves(opened, stored)

@@ -57,7 +57,7 @@ def copy(array: LeafValue) -> LeafValue:
 
 
 def permute_dims(array: LeafValue, order: Sequence[int]) -> LeafValue:
-    return np.ascontiguousarray(array.transpose(order))
+    return array.transpose(order).copy()
 
 
 def may_hold(mask: Any) -> bool:

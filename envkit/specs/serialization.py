@@ -224,6 +224,11 @@ def from_json(text: str | bytes, *, namedtuples: Iterable[type] = ()) -> SpecTre
         version, data = document["version"], document["spec"]
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise SpecError(f"not spec JSON ({error!r:.120})", "Write it with specs.to_json.") from None
+    if type(version) not in (int, float) or version < _VERSION:
+        raise SpecError(
+            f"expected the number {_VERSION} as its version, got {version!r:.20}",
+            "Write it with specs.to_json.",
+        )
     if version != _VERSION:
         raise SpecError(
             f"expected spec format {_VERSION}, got {version!r:.20}", "Upgrade envkit to read it."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import enum
 import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -24,7 +25,12 @@ _FIX = "Give the value the structure of its spec."
 
 def path_name(path: Path) -> str:
     """A path as text: `arm/joints/0`."""
-    return "/".join(map(str, path))
+    return "/".join(map(key_name, path))
+
+
+def key_name(key: object) -> str:
+    """A key as text. A member of a `str` or `int` enum is its value, as it is in JSON."""
+    return str(key.value if isinstance(key, enum.Enum) and isinstance(key, (str, int)) else key)
 
 
 def is_namedtuple(node: object) -> bool:
@@ -121,6 +127,8 @@ class Structure(Constant):
         self._keys = [key for key, _ in pairs]
         # An empty container of the same kind, so that later edits of `spec` change nothing.
         self._model = _container_like(spec, dict.fromkeys(self._keys))
+        # A value of the same type as this needs no closer look.
+        self._usual = {} if hasattr(spec, "__missing__") else self._model
         self._is_mapping = isinstance(spec, Mapping)
         self._kinds: Any = _MAPPINGS if self._is_mapping else (tuple, list)
         self._count = len(pairs)
@@ -137,10 +145,15 @@ class Structure(Constant):
         return list(zip(self.paths, self.leaves, strict=True))
 
     def flatten(self, value: ValueTree) -> list[Any]:
-        """The leaves of `value`. Any mapping may stand for a mapping, and a list for a tuple."""
+        """The leaves of `value`. Any mapping may stand for a mapping, and a list for a tuple.
+
+        A namedtuple that stands for another is matched by its names.
+        """
         if self.is_leaf:
             return [value]
-        if not isinstance(value, self._kinds) or len(value) != self._count:
+        if type(value) is not type(self._usual):
+            value = self._by_name(value)
+        if len(value) != self._count:
             raise self._mismatch(value)
         getter = self._getter
         try:
@@ -154,6 +167,19 @@ class Structure(Constant):
             for child, part in zip(self._children, parts, strict=True)
             for leaf in child.flatten(part)
         ]
+
+    def _by_name(self, value: Any) -> Any:
+        """A container of another type than the spec's, in a form that is safe to index."""
+        if not isinstance(value, self._kinds):
+            raise self._mismatch(value)
+        if self._is_mapping:
+            # A defaultdict would make up a missing key.
+            return dict(value) if hasattr(value, "__missing__") else value
+        if not (is_namedtuple(value) and is_namedtuple(self._model)):
+            return value
+        if set(value._fields) != set(self._keys):
+            raise self._error(f"expected the fields {self._keys}, got {list(value._fields)}")
+        return [getattr(value, str(name)) for name in self._keys]
 
     def unflatten(self, leaves: Sequence[Any]) -> Any:
         """A value with these leaves, in the spec's own container types."""

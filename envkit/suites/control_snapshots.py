@@ -6,50 +6,17 @@ import copy
 import weakref
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from envkit.bridges.mujoco_model import ModelFields
 from envkit.bridges.object_state import ObjectState, load_objects, save_objects
 from envkit.suites.opengl import import_dm_control
 
-# No task changes these, and they are nearly all of a model's bytes.
-_ASSETS, _LARGE = ("tex_", "mesh_", "skin_", "bvh_"), 2**15
-
-
-class _Fields:
-    """Views of all that a reset or a physics parameter may change in one model."""
-
-    def __init__(self, model: Any) -> None:
-        self.views: list[Any] = []
-        self.numbers: list[tuple[Any, str]] = []
-        for holder in (model, model.opt, model.stat):
-            for name in dir(holder):
-                value = None if name[0] == "_" else getattr(holder, name)
-                if isinstance(value, np.ndarray):
-                    if value.size and not (name.startswith(_ASSETS) and value.nbytes > _LARGE):
-                        self.views.append(value.reshape(-1).view(np.uint8))
-                elif holder is not model and isinstance(value, (int, float)):
-                    self.numbers.append((holder, name))
-        self.sizes = [len(view) for view in self.views]
-
-    def read(self) -> tuple[bytes, list[Any]]:
-        return b"".join(self.views), [getattr(*place) for place in self.numbers]
-
-    def write(self, arrays: bytes, numbers: list[Any]) -> None:
-        start, flat = 0, np.frombuffer(arrays, np.uint8)
-        for view in self.views:
-            view[:] = flat[start : start + len(view)]
-            start += len(view)
-        for (holder, name), number in zip(self.numbers, numbers, strict=True):
-            setattr(holder, name, number)
-
-
 # Kept outside the bridge, whose copies would turn the views into arrays of their own.
-_FIELDS: weakref.WeakKeyDictionary[Any, _Fields] = weakref.WeakKeyDictionary()
+_FIELDS: weakref.WeakKeyDictionary[Any, ModelFields] = weakref.WeakKeyDictionary()
 
 
-def _fields(physics: Any) -> _Fields:
+def _fields(physics: Any) -> ModelFields:
     if physics.model not in _FIELDS:
-        _FIELDS[physics.model] = _Fields(physics.model.ptr)
+        _FIELDS[physics.model] = ModelFields(physics.model.ptr)
     return _FIELDS[physics.model]
 
 

@@ -11,7 +11,7 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import real_number
 from envkit._types import LeafValue, SpecTree
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
+from envkit.specs.bounds import bounded, is_float, is_numeric, open_bounds
 from envkit.specs.casting import Caster
 from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.structure import Path, Shape
@@ -45,7 +45,7 @@ def _plan(
         raise SpecError(f"expected numbers, got dtype {leaf.dtype}", "Drop the leaf.", path)
     dtype = leaf.dtype if is_float(leaf) or whole else np.dtype(np.float64)
     with np.errstate(over="ignore"):
-        ends = [function(NUMPY, bound) for bound in bounds(leaf, np.float64)]
+        ends = [function(NUMPY, bound) for bound in open_bounds(leaf, np.float64)]
     low, high = np.minimum(*ends), np.maximum(*ends)
     spec = bounded(leaf.shape, dtype, low, high, leaf.name)
     if not isinstance(leaf, BoundedArray) and np.isinf(low).all() and np.isinf(high).all():

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envkit._types import SpecTree, ValueTree
 from envkit.errors import MissingExtraError, SpecError, UnsupportedError
 from envkit.specs.comparison import diff
+from envkit.specs.copying import attributes_copied
 from envkit.specs.libraries import NUMPY, Library, is_foreign, library_among, to_numpy, untraceable
 from envkit.specs.structure import Constant, Shape, Structure, copy_spec
 
@@ -70,6 +71,13 @@ class Transform(Constant):
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         """The inverse itself. Every leaf must have the leading axes `lead`."""
         raise UnsupportedError(f"{type(self).__name__} has no inverse.")
+
+    def _is_fixed(self) -> bool:
+        """Whether it holds none of a user's code, which may have state after all."""
+        return type(self).__module__.startswith("envkit.")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self if self._is_fixed() else attributes_copied(self, memo)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
@@ -148,6 +156,9 @@ class Chain(Transform):
         for part in self.parts if way == "apply" else reversed(self.parts):
             value = run_in(xp, part, way, value, lead)
         return value
+
+    def _is_fixed(self) -> bool:
+        return super()._is_fixed() and all(part._is_fixed() for part in self.parts)
 
     def __repr__(self) -> str:
         return f"<Chain: {', '.join(type(part).__name__ for part in self.parts)}>"

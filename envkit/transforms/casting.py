@@ -10,7 +10,16 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._types import DType, LeafValue, SpecTree
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, dtype_range, is_float, is_numeric, nearest, rebuilt
+from envkit.specs.bounds import (
+    bounds,
+    dtype_range,
+    is_float,
+    is_integer,
+    is_numeric,
+    nearest,
+    open_bounds,
+    rebuilt,
+)
 from envkit.specs.libraries import Library
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Path, Shape, Structure
@@ -48,7 +57,7 @@ def _way_back(path: Path, source: Array, target: Array) -> LeafMap:
     return LeafMap(LeafReader(source, path).read_action)
 
 
-def _plan(path: Path, leaf: Array, dtype: np.dtype[Any]) -> LeafPlan:
+def _plan(path: Path, leaf: Array, dtype: np.dtype[Any], opens: bool) -> LeafPlan:
     spec = leaf
     if dtype != leaf.dtype:
         low, high = bounds(leaf)
@@ -62,7 +71,10 @@ def _plan(path: Path, leaf: Array, dtype: np.dtype[Any]) -> LeafPlan:
         ):
             raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
         spec = rebuilt(leaf, leaf.shape, dtype, low, high)
-    return LeafPlan(spec, LeafMap(LeafReader(leaf, path, dtype).read), _way_back(path, leaf, spec))
+    back = _way_back(path, leaf, spec)
+    if opens and dtype != leaf.dtype and is_integer(leaf):
+        spec = rebuilt(leaf, leaf.shape, dtype, *open_bounds(leaf, dtype))
+    return LeafPlan(spec, LeafMap(LeafReader(leaf, path, dtype).read), back)
 
 
 def _real_dtype(name: Any) -> np.dtype[Any]:
@@ -96,9 +108,15 @@ class Cast(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan | None:
             if not is_numeric(leaf):
                 return None
-            return _plan(path, leaf, table.get(leaf.dtype, leaf.dtype))
+            return _plan(
+                path, leaf, table.get(leaf.dtype, leaf.dtype), not isinstance(self, ActionCast)
+            )
 
         super().__init__(spec, plan)
+
+
+class ActionCast(Cast):
+    """Keeps an integer's limits as bounds, since no action beyond them could be sent on."""
 
 
 class SinglePrecision(Cast):

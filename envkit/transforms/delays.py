@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.libraries import Library
 from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import Shape, Structure, map_leaves
-from envkit.transforms.frames import MAX_BYTES
-from envkit.transforms.stateful import OnField, blank
+from envkit.transforms.stateful import MAX_BYTES, OnField, blank, size_of
 from envkit.transforms.sums import RewardSum
 
 
@@ -31,8 +29,8 @@ class Delay(OnField):
             spec, field, map_leaves(lambda _, r: with_zero(r), spec.rewards) if pads else None
         )
         self._delay = delay
-        size = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in self.structure.leaves)
-        if size * (delay + 1) > MAX_BYTES:
+        self.history_bytes = size_of(self.structure.leaves) * (delay + 1)
+        if self.history_bytes > MAX_BYTES:
             raise SpecError(f"{delay} steps of it take over 2 GiB", "Give a shorter delay.")
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:

@@ -65,6 +65,13 @@ class Draws:
             values[mask] = [draw(own, shape) for own in generators[mask]]
         return values
 
+    def position(self) -> list[Any]:
+        return [own.bit_generator.state for own in self._generators.flat]
+
+    def seek(self, position: list[Any]) -> None:
+        for own, saved in zip(self._generators.flat, position, strict=True):
+            own.bit_generator.state = saved
+
     def to_array(self) -> LeafValue:
         """The generators' states as bytes, which a tree of any library's arrays can hold."""
         data = b""

@@ -17,10 +17,9 @@ from envkit.specs.images import image_axes, with_axes
 from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Constant, Path, Shape, Structure
-from envkit.transforms.stateful import OnField, blank
+from envkit.transforms.stateful import MAX_BYTES, OnField, blank, require_room, size_of
 
 MAX_FRAMES = 100_000
-MAX_BYTES = 2**31
 
 
 class Frames(Constant):
@@ -105,9 +104,11 @@ class FrameStack(OnField):
 
     def __init__(self, spec: EnvironmentSpec, frames: Frames) -> None:
         structure = Structure(spec.observations)
+        self._frames, self.history_bytes = frames, size_of(structure.leaves) * frames.num_frames
+        if len(structure.leaves) > 1:  # One leaf's own error says more.
+            require_room("", self.history_bytes)
         stacks = [frames.spec(leaf, path) for path, leaf in structure.items()]
         super().__init__(spec, "observation", structure.unflatten(stacks))
-        self._frames = frames
         self._ranks = [(index, len(leaf.shape)) for index, leaf in enumerate(structure.leaves)]
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
@@ -144,6 +145,7 @@ class FrameBuffer:
             shape, is_text = frame.shape[frame.ndim - rank :], frame.dtype == object and frame.size
             leaf = StringArray(shape, type(frame.flat[0])) if is_text else Array(shape, frame.dtype)
             if self.frames is None:
+                require_room("FrameStacker", frame.nbytes * self.stacking.num_frames)
                 self.frames = self.stacking.empty(leaf, frame.shape[: frame.ndim - rank])
                 first = True
             else:

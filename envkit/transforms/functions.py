@@ -11,6 +11,7 @@ from dm_env.specs import Array, StringArray
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_float, is_numeric
+from envkit.specs.copying import OwnFunction
 from envkit.specs.images import keeping_axes
 from envkit.specs.libraries import Library, to_numpy, untraceable
 from envkit.specs.reading import Reader
@@ -84,7 +85,7 @@ class _Rowwise:
     """Calls a function of one value on each value along the leading axes."""
 
     def __init__(self, function: _Function, source: SpecTree, target: SpecTree, field: str) -> None:
-        self._function = function
+        self._function = OwnFunction(function)
         # Copies both ways: the function may write to its argument, or reuse its result.
         self._source = Reader(source, field=field, copy=True)
         self._target = Reader(target, field=field, copy=True)
@@ -132,6 +133,9 @@ class Map(Transform):
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return (self._backward or super().invert)(value, lead)
+
+    def _is_fixed(self) -> bool:
+        return False
 
     def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
         if to_numpy(value) is None:

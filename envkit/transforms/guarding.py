@@ -83,9 +83,10 @@ class Guarded(Trusted):
         return {**state, "own": self._state.read_in(xp, own, lead)}, result
 
     def _act(self, xp: Library, lead: Shape, state: Any, action: ValueTree) -> Any:
-        own, sent = self._pair(
-            self.inner.act(state["own"], self._made[1].read_in(xp, action, lead))
-        )
+        own = state["own"]
+        if xp is NUMPY and type(self.inner).act is not Stateful.act:
+            own = self._state.read(own, lead)  # A copy, in case the action has to be taken back.
+        own, sent = self._pair(self.inner.act(own, self._made[1].read_in(xp, action, lead)))
         return {**state, "own": self._state.read_in(xp, own, lead)}, self._sent.read_in(
             xp, sent, lead
         )

@@ -17,7 +17,7 @@ from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.frames import Frames
 from envkit.transforms.images import image_paths
-from envkit.transforms.stateful import OnField
+from envkit.transforms.stateful import OnField, require_room, size_of
 
 
 def _chosen_images(spec: SpecTree, keys: Keys) -> dict[int, tuple[Path, Array]]:
@@ -34,6 +34,7 @@ class MaxPool(OnField):
             index: leaf for index, (_, leaf) in _chosen_images(spec.observations, keys).items()
         }
         self._frames = Frames(self, count, False, "repeat", 0)
+        self.history_bytes = size_of(self._chosen.values()) * count
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
         return {"frames": [self._frames.empty(leaf, batch_shape) for leaf in self._chosen.values()]}
@@ -54,6 +55,9 @@ class PartialStack(OnField):
     def __init__(self, spec: EnvironmentSpec, count: int, channel: int, keys: Keys) -> None:
         self._channel, self._count = slice(channel, channel + 1), count - 1
         structure, images = Structure(spec.observations), _chosen_images(spec.observations, keys)
+        planes = (Array(leaf.shape[:2], leaf.dtype) for _, leaf in images.values())
+        self.history_bytes = size_of(planes) * count
+        require_room("", self.history_bytes)  # Before its bounds are built.
         leaves = list(structure.leaves)
         for index, (path, leaf) in images.items():
             leaves[index] = self._stacked(path, leaf, channel)

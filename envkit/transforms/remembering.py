@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from envkit.specs.structure import Shape, Structure, leaves_with_paths, map_leav
 from envkit.transforms.draws import Draws
 from envkit.transforms.guarding import Guarded
 from envkit.transforms.stages import ActingRows, Stage, blanked, refusing_as
-from envkit.transforms.stateful import Stateful, Trusted
+from envkit.transforms.stateful import Stateful, Trusted, require_room
 
 _MID = StepType.MID
 _AS_IT_IS = contextlib.nullcontext()
@@ -41,6 +42,7 @@ class Remembering(Stage):
         super().__init__(name, own.source_spec, own.spec)
         self.seed, self.stream, self.streams, self.reads = seed, stream, int(own.draws), own.reads
         self.obstacle = own.obstacle
+        require_room(name, own.history_bytes)
         self._fresh = {key: part for key, part in own.init(()).items() if key not in own.keeps}
 
     @functools.cached_property
@@ -52,6 +54,7 @@ class Remembering(Stage):
         ]
 
     def init(self, lead: Shape, seed: int | None = None, otherwise: int | None = None) -> Any:
+        require_room(self.name, self.transform.history_bytes * math.prod(lead))
         state = self.transform.init(lead)
         if self.streams:
             seed = next((item for item in (seed, self.seed) if item is not None), otherwise)
@@ -108,6 +111,17 @@ class Remembering(Stage):
             return self.transform.act(state, action)
         finally:
             draws.active = True
+
+    def mark(self, state: Any) -> Any:
+        if "action" not in self.reads:
+            return state, None
+        return _shallow(state), state["random"].position() if self.streams else None
+
+    def rewound(self, mark: Any) -> Any:
+        state, position = mark
+        if position is not None:
+            state["random"].seek(position)
+        return _shallow(state)
 
     @functools.cached_property
     def _needs_numpy(self) -> bool:
@@ -182,6 +196,11 @@ class Remembering(Stage):
 
     def load_shared(self, saved: Any) -> None:
         self.transform.load_shared(saved)
+
+
+def _shallow(state: dict[str, Any]) -> dict[str, Any]:
+    """Enough to undo `act`, which replaces arrays. A delay writes only to a slot that is spent."""
+    return {key: part.copy() if type(part) is list else part for key, part in state.items()}
 
 
 def _restarted(xp: Library, part: Any, fresh: Any, first: Any) -> Any:

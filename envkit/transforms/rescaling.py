@@ -14,6 +14,7 @@ from envkit.specs.bounds import (
     is_continuous,
     is_float,
     is_numeric,
+    open_bounds,
 )
 from envkit.specs.casting import Caster
 from envkit.specs.libraries import Library
@@ -26,7 +27,7 @@ class _Rescale:
     """Maps a leaf's bounded elements to [start, 1], in float64. The others pass through."""
 
     def __init__(self, path: Path, leaf: Array, start: float, clip: bool) -> None:
-        low, high = self._bounds = bounds(leaf, np.float64)
+        low, high = self._bounds = open_bounds(leaf, np.float64)
         self._mask = mask = bounded_elements(leaf)
         self._clip = clip
         self._cast = Caster(leaf.dtype, path).cast

@@ -18,6 +18,7 @@ from envkit.specs.structure import (
     Shape,
     Structure,
     children,
+    key_name,
     mapping_like,
     path_name,
 )
@@ -33,7 +34,7 @@ def chosen_paths(spec: SpecTree, keys: Keys) -> set[Path]:
     paths = Structure(spec).paths
     if keys is None:
         return set(paths)
-    names = [str(key) for key in ([keys] if isinstance(keys, (str, int)) else keys)]
+    names = [key_name(key) for key in ([keys] if isinstance(keys, (str, int)) else keys)]
     if not names:
         raise SpecError("no keys were given", "Name at least one, or give None for all.")
     under: dict[str, list[Path]] = {}

@@ -12,7 +12,7 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounded, bounds, is_numeric, reshaped
+from envkit.specs.bounds import bounded, bounds, is_numeric, open_bounds, reshaped
 from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Path, Shape, Structure
@@ -57,12 +57,15 @@ class Concat(Transform):
             self._size = self.slices[path].stop
         joined = Array((self._size,), dtype, name)
         if any(isinstance(leaf, BoundedArray) for _, leaf in items):
-            sides = zip(*(bounds(leaf, dtype) for _, leaf in items), strict=True)
+            sides = zip(*(self._bounds_in(leaf, dtype) for _, leaf in items), strict=True)
             low, high = (np.concatenate(side, axis=None) for side in sides)
             joined = bounded((self._size,), dtype, low, high, name)
         super().__init__(spec, joined)
         self._vector = LeafReader(joined)
         self._parts = Reader(spec)
+
+    def _bounds_in(self, leaf: Array, dtype: Any) -> tuple[Any, Any]:
+        return open_bounds(leaf, dtype)
 
     def apply(self, value: ValueTree, lead: Shape) -> LeafValue:
         parts = self._parts.leaves(value, lead)
@@ -94,8 +97,16 @@ class Concat(Transform):
         return xp.concat(rows, axis=-1)
 
 
+class ActionConcat(Concat):
+    """Keeps an integer's limits as bounds, since no action beyond them could be sent on."""
+
+    def _bounds_in(self, leaf: Array, dtype: Any) -> tuple[Any, Any]:
+        return bounds(leaf, dtype)
+
+
 def _reshape(shape: Shape, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-    return value.reshape(lead + shape)
+    # A copy, since a view would change with a source's reused buffer.
+    return value if tuple(value.shape) == lead + shape else xp.copy(value).reshape(lead + shape)
 
 
 def _reshape_plan(path: Path, leaf: Array, shape: Shape) -> LeafPlan:

@@ -53,6 +53,14 @@ class Stage:
     def act(self, state: Any, action: ValueTree, rows: ActingRows) -> tuple[Any, ValueTree]:
         return state, action
 
+    def mark(self, state: Any) -> Any:
+        """What `rewound` needs to undo one `act`."""
+        return state
+
+    def rewound(self, mark: Any) -> Any:
+        """The state as it was at `mark`, which stays fit for another use."""
+        return mark
+
     def reseed(self, state: Any, seed: int, members: Indices | None = None) -> None:
         """Restarts the generators in `state`; those of `members`, each from `seed` itself."""
 
@@ -206,6 +214,12 @@ class Series(Stage):
         for index in reversed(range(len(state))):
             state[index], action = self.stages[index].act(state[index], action, rows)
         return state, action
+
+    def mark(self, state: Any) -> Any:
+        return [stage.mark(part) for stage, part in zip(self.stages, state, strict=True)]
+
+    def rewound(self, mark: Any) -> Any:
+        return [stage.rewound(part) for stage, part in zip(self.stages, mark, strict=True)]
 
     def reseed(self, state: Any, seed: int, members: Indices | None = None) -> None:
         for stage, part in zip(self.stages, state, strict=True):

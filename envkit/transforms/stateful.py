@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from dm_env import StepType
 from dm_env.specs import Array, StringArray
 
 from envkit._types import LeafValue, SpecTree, TimeStep, ValueTree
+from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.libraries import NUMPY, Library, library_of
 from envkit.specs.structure import Shape, Structure, copy_spec
 
 _MID = StepType.MID
+MAX_BYTES = 2**31
 
 
 class Stateful:
@@ -74,6 +77,7 @@ class Trusted(Stateful):
         draws: Whether it is random. Its state then has `Draws` under "random".
         loses_actions: Whether the agent's action cannot be told from the one sent on.
         obstacle: Why it cannot leave its stack, if it cannot.
+        history_bytes: The size of the earlier values that one row keeps.
     """
 
     reads: Collection[str] = ()
@@ -81,6 +85,7 @@ class Trusted(Stateful):
     draws = False
     loses_actions = False
     obstacle: str | None = None
+    history_bytes = 0
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
         return {}
@@ -131,6 +136,20 @@ def with_field(timestep: TimeStep, place: int, value: Any) -> TimeStep:
     fields = [*timestep]
     fields[place] = value
     return tuple.__new__(type(timestep), fields)
+
+
+def size_of(leaves: Iterable[Array]) -> int:
+    """The bytes of one value of each leaf."""
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
+
+
+def require_room(owner: object, size: int) -> None:
+    """Refuses a history of more than `MAX_BYTES`, before it is allocated."""
+    if size > MAX_BYTES:
+        raise SpecError(
+            f"its history would take {size / 2**30:.3g} GiB, over the limit of 2 GiB",
+            "Keep fewer steps, of smaller values, or for fewer members.",
+        ).within(owner)
 
 
 def blank(leaf: Array, lead: Shape = ()) -> LeafValue:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envkit._arguments import real_number
-from envkit._files import atomic_write
+from envkit._files import atomic_write, require_format
 from envkit._types import FilePath, LeafValue, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.libraries import NUMPY, Library
@@ -175,7 +175,7 @@ class RunningStatistics:
         """Writes the statistics as JSON. An earlier file is replaced whole, or not at all."""
         import json
 
-        with atomic_write(pathlib.Path(path)) as file:
+        with atomic_write(pathlib.Path(path).expanduser()) as file:
             file.write(json.dumps(statistics_to_data(self)).encode())
 
     @classmethod
@@ -185,7 +185,7 @@ class RunningStatistics:
 
         statistics = cls()
         try:
-            document = json.loads(pathlib.Path(path).read_bytes())
+            document = json.loads(pathlib.Path(path).expanduser().read_bytes())
             statistics.moments = statistics_from_data(document).moments
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise ValueError(
@@ -208,6 +208,11 @@ def prepare_statistics(statistics: RunningStatistics, shapes: dict[Path, Shape])
     if len(wanted) != len(shapes):
         raise SpecError("two leaves have the same path as text", "Rename one of them.")
     held = {name: np.shape(item.mean) for name, item in statistics.moments.items()}
+    # 0.1.0 named a key that is a member of an enum `Class.MEMBER`.
+    renamed = {"/".join(map(str, path)): path_name(path) for path in shapes}
+    if held.keys() == renamed.keys() != wanted.keys():
+        statistics.moments = {renamed[name]: item for name, item in statistics.moments.items()}
+        held = {renamed[name]: shape for name, shape in held.items()}
     if not held:
         statistics.moments = {
             k: Moments(_PRIOR, np.zeros(s), np.ones(s)) for k, s in wanted.items()
@@ -239,8 +244,7 @@ def statistics_to_data(statistics: RunningStatistics) -> dict[str, Any]:
 
 def statistics_from_data(document: Any) -> RunningStatistics:
     statistics = RunningStatistics()
-    if document["version"] != _VERSION:
-        raise ValueError(f"it has format {document['version']!r}; upgrade envkit")
+    require_format(document["version"], _VERSION)
     for name, leaf in document["leaves"].items():
         statistics.moments[name] = _read_moments(leaf)
     return statistics

@@ -9,7 +9,7 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError, blaming
-from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
+from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, open_bounds
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant, Path, Structure
 
@@ -87,7 +87,7 @@ class RewardSum(Constant):
     def discounted(self, weights: list[Any] | None, discount: ValueTree) -> list[Any]:
         """`weights` times this step's discount."""
         assert self._discounts is not None
-        parts = [np.asarray(part, np.float64) for part in self._discounts.leaves(discount)]
+        parts = [np.array(part, np.float64) for part in self._discounts.leaves(discount)]
         return parts if weights is None else [w * p for w, p in zip(weights, parts, strict=True)]
 
     def reward(self, total: list[Any]) -> ValueTree:
@@ -126,7 +126,7 @@ def _sum_spec(path: Path, leaf: Array, weight: Any, terms: int | None, empty: bo
         dtype = np.dtype(np.float64 if weight is not None and is_float(weight) else np.int64)
     if not isinstance(leaf, BoundedArray) or (weight is not None and not _is_fraction(weight)):
         return Array(leaf.shape, dtype, leaf.name)
-    low, high = bounds(leaf, np.float64)
+    low, high = open_bounds(leaf, np.float64)
     low = np.where(low < 0, _repeated_sum(low, terms), 0.0 if empty else low)
     high = np.where(high > 0, _repeated_sum(high, terms), 0.0 if empty else high)
     return bounded(leaf.shape, dtype, low, high, leaf.name)

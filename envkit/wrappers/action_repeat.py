@@ -41,6 +41,7 @@ class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
         weights: Any = None
         for _ in range(self._num_repeats):
             timestep = self._environment.step(self._copy_action(action, ()))
+            self._answered()
             if timestep.first():
                 return timestep
             total = self._sum.add(total, timestep.reward, weights)

@@ -17,6 +17,7 @@ from envkit.specs.bounds import is_continuous, is_float
 from envkit.specs.structure import Structure
 from envkit.transforms.discrete import Buttons
 from envkit.transforms.functions import Map
+from envkit.transforms.shapes import ActionConcat
 
 
 class SquashActionWrapper(TransformWrapper):
@@ -40,7 +41,7 @@ class FlattenActionWrapper(TransformWrapper):
 
 
 def _concat_action(spec: SpecTree) -> transforms.Transform:
-    concat = transforms.Concat(spec, name="action")
+    concat = ActionConcat(spec, name="action")
     for path, leaf in Structure(spec).items():
         if is_float(concat.spec) and not is_continuous(leaf):
             raise SpecError(

@@ -221,6 +221,7 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         stack, reward, discount = [], 0.0, 1.0
         for _ in range(self._action_repeats):
             timestep = self._environment.step([index] if self._adapted else index)
+            self._answered()
             if timestep.first():
                 return timestep
             self._episode_len += 1

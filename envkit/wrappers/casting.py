@@ -18,6 +18,7 @@ from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
 from envkit.specs.environment import FIELDS
 from envkit.specs.structure import Path, Structure
+from envkit.transforms.casting import ActionCast
 
 _Field = Literal["observation", "action", "reward", "discount"]
 
@@ -64,6 +65,6 @@ def _cast_action(spec: SpecTree, dtype: DType | Mapping[Any, Any]) -> transforms
 
     structure = Structure(spec)
     narrowed = structure.unflatten([limited(path, leaf) for path, leaf in structure.items()])
-    result = transforms.Cast(narrowed, dtype)
+    result = ActionCast(narrowed, dtype)
     result.source_spec = spec
     return result

@@ -105,6 +105,7 @@ class ValidatingWrapper(KeepsValues, EpisodeWrapper):
             action = self._strict(action)
         self._validate("action", action)
         timestep = self._environment.step(action)
+        self._answered()
         if timestep.first():
             raise SpecError("step gave FIRST in mid-episode", "End an episode with LAST first.")
         return timestep

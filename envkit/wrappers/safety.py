@@ -15,6 +15,7 @@ from envkit.core.bridge import HasConstraints
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import find_layer, info_entry
 from envkit.errors import UnsupportedError
+from envkit.specs.copying import OwnFunction
 from envkit.specs.reading import LeafReader
 from envkit.transforms.extension import Extension
 from envkit.wrappers.rewards import require_scalar_reward
@@ -28,7 +29,7 @@ def _functions(owner: object, name: str, given: Mapping[str, Any]) -> dict[str, 
             f"{type(owner).__name__}: {name} must map names to functions of (environment, "
             f"timestep), got {given!r:.80}."
         )
-    return dict(given)
+    return {key: OwnFunction(function) for key, function in given.items()}
 
 
 class SafetyConstraintsWrapper(EpisodeWrapper):

@@ -43,7 +43,7 @@ class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
 
     @_step_limit.setter
     def _step_limit(self, step_limit: float | None) -> None:
-        if "_stage_state" in vars(self):
+        if self._is_built():
             steps = self._elapsed_steps
             self._limit_to(step_limit)
             self._elapsed_steps = steps
@@ -54,5 +54,5 @@ class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
 
     @_elapsed_steps.setter
     def _elapsed_steps(self, steps: int) -> None:
-        if "_stage_state" in vars(self):
+        if self._is_built():
             self._stage_state["steps"] = np.int64(steps)

@@ -17,6 +17,7 @@ from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.faults import WorkerError
 from envkit.batch.protocol import SplitBatch
+from envkit.batch.turns import in_turn
 from envkit.batch.workers import group
 from envkit.batch.workers.links import Backend, Link, end_all
 from envkit.core.wrapper import freeze, why_not_restored
@@ -53,6 +54,7 @@ class Pool(SplitBatch, BatchEnvironment):
             built = self._build(self._links, seed)
             self._renders, self._member_streams = built.renders, built.streams
             super().__init__(built.spec, size)
+            self._owner_pid = os.getpid() if backend.remote else None
             if built.warning is not None:
                 warnings.warn(built.warning, stacklevel=3)
         except BaseException:
@@ -269,6 +271,7 @@ class Pool(SplitBatch, BatchEnvironment):
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         return self._apply(group.access, members, lambda _: (name, arguments), arguments is None)
 
+    @in_turn
     def _on_members(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self._apply(function, self._choose("call", None), lambda _: arguments)
 
@@ -316,8 +319,9 @@ class Pool(SplitBatch, BatchEnvironment):
             if latest is not None:
                 self._field_rows.observations.put(self._latest, slice(None), latest)
 
+    @in_turn
     def close(self) -> None:
-        if self._closed:
+        if self._closed or self._is_inherited():
             return
         self._closed = True
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import pathlib
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -111,5 +112,8 @@ def run(words: list[str], values: flags.FlagValues) -> None:
             capped = " (the --step_limit cap)" if length == values.step_limit else ""
             bar.clear()
             print(f"episode {number}: return {total(episode_return):.6g}, {length} steps{capped}")
+            writes_files = record or videos or values.csv
+            if not (writes_files or getattr(sys.stdout, "has_reader", True)):
+                return
         rate = bar.steps / (time.perf_counter() - started)
     print(f"mean return {scores / values.episodes:.6g}, {rate:.0f} steps a second")

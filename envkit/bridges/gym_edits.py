@@ -1,0 +1,54 @@
+"""Carries a user's edits into a copy of a Gymnasium environment that is built anew when copied."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from envkit.bridges.mujoco_model import ModelFields
+from envkit.errors import cannot_copy
+
+_DATA = (type(None), bool, int, float, str, np.generic, np.ndarray, np.random.Generator)
+
+
+def _is_data(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_data, value.values() if type(value) is dict else value))
+    return isinstance(value, _DATA)
+
+
+def _is_model(value: Any) -> bool:
+    return type(value).__name__ == "MjModel"
+
+
+def edits_of(source: Any, depth: int = 2) -> dict[str, Any]:
+    """The plain attributes and MuJoCo model of a source, and of the environments that it holds."""
+    attributes = getattr(getattr(source, "unwrapped", source), "__dict__", {})
+    if not depth or "_ezpickle_args" not in attributes:
+        return {}
+    return {
+        "own": {k: v for k, v in attributes.items() if _is_data(v) or _is_model(v)},
+        "held": {
+            k: edits_of(v, depth - 1) for k, v in attributes.items() if hasattr(type(v), "step")
+        },
+    }
+
+
+def apply_edits(source: Any, edits: dict[str, Any]) -> None:
+    if not edits:
+        return
+    attributes = vars(core := getattr(source, "unwrapped", source))
+    for name, value in edits["own"].items():
+        live = attributes.get(name)
+        if _is_model(value):
+            old, new = ModelFields(value, assets=True), ModelFields(live, assets=True)
+            if old.sizes != new.sizes:
+                raise cannot_copy(
+                    core, "its model has been replaced. Load the new one by xml_file."
+                )
+            new.write(*old.read())
+        elif not (isinstance(live, np.ndarray) and np.array_equal(live, value)):  # Perhaps a view.
+            attributes[name] = value
+    for name, inner in edits["held"].items():
+        apply_edits(attributes.get(name), inner)

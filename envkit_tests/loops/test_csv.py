@@ -1,0 +1,77 @@
+import csv
+import resource
+import subprocess
+import sys
+
+import pytest
+
+from envkit import loops
+
+
+def rows(path):
+    limit = csv.field_size_limit(10**7)
+    try:
+        with open(path, newline="", encoding="utf-8-sig") as file:
+            header, *found = csv.reader(file)
+    finally:
+        csv.field_size_limit(limit)
+    return [{k: v for k, v in zip(header, row, strict=False) if v} for row in found]
+
+
+def test_processes_that_share_a_file_keep_their_columns(tmp_path):
+    code = """if True:
+        import sys
+        from envkit import loops
+        logger = loops.CSVLogger(sys.argv[1])
+        for n in range(200):
+            logger.write({f"{sys.argv[2]}{n // 20}": n})"""
+    path = tmp_path / "log.csv"
+    writers = [subprocess.Popen([sys.executable, "-c", code, path, name]) for name in "ab"]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    expected = [(f"{name}{n // 20}", str(n)) for name in "ab" for n in range(200)]
+    assert sorted(pair for row in rows(path) for pair in row.items()) == sorted(expected)
+
+
+def test_a_row_that_a_full_disk_cut_is_taken_back(tmp_path):
+    logger = loops.CSVLogger(path := tmp_path / "log.csv")
+    logger.write({"a": 1, "b": 2})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 3, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            logger.write({"a": 12345, "b": 4})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    logger.write({"a": 5, "b": 6})
+    assert rows(path) == [{"a": "1", "b": "2"}, {"a": "5", "b": "6"}]
+
+
+@pytest.mark.parametrize("key", ["b", "c"])
+@pytest.mark.parametrize("tail", ["1,x", '1,"x', '1,"x\n', '1,"x,""y""', '1,5" pipe\n', '"1","x"'])
+def test_a_row_that_a_kill_cut_does_not_swallow_the_next(tmp_path, tail, key):
+    (path := tmp_path / "log.csv").write_text(f"\ufeffa,b\n{tail}", encoding="utf-8")
+    logger = loops.CSVLogger(path)
+    logger.write({"a": 2, key: 'y,"\n'})
+    logger.write({"a": 3})
+    assert rows(path)[1:] == [{"a": "2", key: 'y,"\n'}, {"a": "3"}]
+    assert rows(path)[0]["a"] == "1"
+
+
+def test_links_modes_and_the_folder_are_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (kept := tmp_path / "kept.csv").touch(0o600)
+    (tmp_path / "log.csv").symlink_to(kept)
+    logger = loops.CSVLogger("log.csv")
+    logger.write({"a": "x" * 200_000})
+    monkeypatch.chdir(tmp_path.parent)
+    logger.write({"b": 2})
+    assert rows(kept) == [{"a": "x" * 200_000}, {"b": "2"}]
+    assert (tmp_path / "log.csv").is_symlink() and kept.stat().st_mode & 0o777 == 0o600
+
+
+def test_text_is_no_formula(tmp_path):
+    logger = loops.CSVLogger(path := tmp_path / "log.csv")
+    for _ in range(2):
+        logger.write({"=a": "=1+1", "b": "@x", "c": "-1+A1", "d": -2, "e": "-2.5e3", "f": "a=b"})
+    expected = {"'=a": "'=1+1", "b": "'@x", "c": "'-1+A1", "d": "-2", "e": "-2.5e3", "f": "a=b"}
+    assert rows(path) == [expected] * 2
