@@ -10,6 +10,7 @@ from envkit import specs, wrappers
 from envkit.testing import fakes
 
 
+@pytest.mark.extras
 def test_the_deepest_stack_works_and_one_more_is_refused():
     env = wrappers.wrap_all(fakes.CountingEnvironment(1), [wrappers.StepLimitWrapper] * 300)
     assert [env.step(0).step_type for _ in range(3)] == [0, 2, 0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import dm_env
@@ -14,6 +14,18 @@ from envkit.core.returns import ReturnCounter
 from envkit.loops.actors import Actor
 from envkit.loops.counter import Counter
 from envkit.loops.loggers import Logger, TerminalLogger
+
+_DURATIONS = (
+    "env_reset_duration_sec",
+    "env_step_duration_sec",
+    "select_action_duration_sec",
+    "episode_duration",
+)
+
+
+class _Brief(TerminalLogger):
+    def write(self, data: Mapping[str, Any]) -> None:
+        super().write({key: value for key, value in data.items() if key not in _DURATIONS})
 
 
 class EnvironmentLoop:
@@ -28,7 +40,8 @@ class EnvironmentLoop:
         environment: Any dm_env.
         actor: Has `select_action`, `observe_first`, `observe` and `update`.
         counter: Has `increment(episodes=, steps=)`, which returns the totals.
-        logger: Has `write(dict)`. By default, the terminal, at most once a second.
+        logger: Has `write(dict)`. By default, the terminal, at most once a second, and
+            without the durations.
         should_update: Whether to call `actor.update` after each step.
         label: Begins the default logger's lines.
         observers: Each has `observe_first(env, timestep)`, `observe(env, timestep, action)` and
@@ -48,7 +61,7 @@ class EnvironmentLoop:
         self._environment = one_dm_env(environment, type(self).__name__)
         self._actor = actor
         self._counter = Counter() if counter is None else counter
-        self._logger = TerminalLogger(label, time_delta=1.0) if logger is None else logger
+        self._logger = _Brief(label, time_delta=1.0) if logger is None else logger
         self._should_update = should_update
         self._observers = list(observers)
         self._return = ReturnCounter(environment.reward_spec())

@@ -21,10 +21,9 @@ def independent(value: Any, memo: dict[int, Any]) -> Any:
     if inspect.isfunction(value):
         return _function(value, memo)
     if type(value) is functools.partial:
-        parts = (independent(part, memo) for part in (value.func, *value.args))
-        return functools.partial(
-            *parts, **{k: independent(v, memo) for k, v in value.keywords.items()}
-        )
+        keywords = {name: independent(item, memo) for name, item in value.keywords.items()}
+        arguments = (independent(item, memo) for item in value.args)
+        return functools.partial(independent(value.func, memo), *arguments, **keywords)
     tried = dict(memo)  # A failed copy leaves half-built objects in it.
     try:
         twin = copy.deepcopy(value, tried)

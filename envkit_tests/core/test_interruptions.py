@@ -177,7 +177,9 @@ def test_real_signals_at_random_times(tmp_path):
     armed, rng, hits = False, np.random.default_rng(0), 0
 
     def interrupt(*_):
+        nonlocal armed
         if armed:
+            armed = False
             raise KeyboardInterrupt
 
     stack = wrappers.FrameStackingWrapper(wrappers.DmEnvWrapper(fakes.CountingEnvironment(6)), 2)
@@ -188,10 +190,10 @@ def test_real_signals_at_random_times(tmp_path):
             try:
                 armed = True
                 signal.setitimer(signal.ITIMER_REAL, rng.choice([2e-4, 3e-3]) * rng.random() + 1e-6)
-                while True:
+                while armed:  # Python drops an interrupt that lands in a finaliser.
                     env.step(0)
             except KeyboardInterrupt:
-                armed, hits = False, hits + 1
+                hits += 1
     finally:
         armed = False
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -19,6 +19,7 @@ def test_whole_episodes_are_run_counted_and_logged():
     loop = envkit.EnvironmentLoop(env, actor, logger=results)
     assert (loop.run(num_episodes=2), loop.run(num_steps=5), loop.run(0)) == (8, 8, 0)
     assert results[-1].pop("steps_per_second") > 0
+    assert all(results[-1].pop(key) > 0 for key in [*results[-1]] if "duration" in key)
     assert results[-1] == {"episode_length": 4, "episode_return": 10, "episodes": 4, "steps": 16}
     assert actor.num_updates == 16
     with pytest.raises(ValueError, match="not both"):

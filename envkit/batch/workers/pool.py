@@ -121,7 +121,8 @@ class Pool(SplitBatch, BatchEnvironment):
             for number, message in messages.items():
                 self._links[number].send(message)
         except BaseException:
-            self._end()
+            if self._backend.remote:
+                self._end()
             raise
 
     def _collect(self, numbers: Any, again: Callable[[int], Any] | None) -> list[Any]:
