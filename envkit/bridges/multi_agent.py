@@ -112,7 +112,8 @@ class PettingZooWrapper(_Agents):
         if hasattr(source, "agent_iter") or not hasattr(source, "possible_agents"):
             raise TypeError(
                 f"{type(self).__name__}: expected a parallel environment with possible_agents, "
-                f"got {type(source).__name__}. Use pettingzoo.make('parallel', ID)."
+                f"got {type(source).__name__}. Use pettingzoo.make('parallel', ID), or the "
+                "task's parallel_env()."
             )
         return (
             {agent: source.observation_space(agent) for agent in source.possible_agents},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,11 +13,11 @@ from dm_env.specs import Array, StringArray
 
 from envkit._extras import require
 from envkit._types import FilePath, SpecTree, ValueTree
-from envkit.errors import SpecError
+from envkit.errors import SpecError, UnsupportedError
 from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes, as_episodes
 from envkit.specs.bounds import bounds, is_numeric
-from envkit.specs.structure import Path, is_namedtuple
+from envkit.specs.structure import Path, is_namedtuple, leaves_with_paths, path_name
 from envkit.specs.to_spaces import to_space
 
 
@@ -97,6 +98,17 @@ def _buffer(episode: Episode, buffer_class: Any) -> Any:
     )
 
 
+def _refuse_jpeg(fields: Mapping[str, SpecTree]) -> None:
+    """Minari 0.5.3 takes any array of bytes for an image, even a vector, and has no switch."""
+    for path, leaf in leaves_with_paths(fields):
+        if leaf.dtype == np.uint8 and leaf.shape and 0 not in leaf.shape:
+            raise UnsupportedError(
+                f"export_minari: {path_name(path)}: minari 0.5.3 stores uint8 arrays as lossy "
+                'JPEG. Run: pip install --upgrade "minari!=0.5.3", which gives 0.5.4 or later, or '
+                "0.5.2 on Python 3.10."
+            )
+
+
 def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: Any) -> Any:
     """Writes a dataset that `minari.load_dataset(dataset_id)` opens, and returns it.
 
@@ -126,6 +138,10 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
     except SpecError as error:
         error.within("export_minari")
         raise
+    if minari.__version__ == "0.5.3":
+        _refuse_jpeg({**spec._asdict(), "info": opened._known_layout().info})
+    lossless = {"jpeg_encoding": False}
+    has_switch = "jpeg_encoding" in inspect.signature(minari.create_dataset_from_buffers).parameters
     buffer_class = require("minari.data_collector", "minari").EpisodeBuffer
     with warnings.catch_warnings():
         # Minari warns of every optional field that is left out.
@@ -135,10 +151,13 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
             [],
             observation_space=observation_space,
             action_space=action_space,
-            jpeg_encoding=False,
+            **(lossless if has_switch else {}),
             **metadata,
         )
     try:
+        if not has_switch:
+            # A later Minari takes images for JPEG unless it is told otherwise.
+            dataset.storage.update_metadata(lossless)
         dataset.storage.update_episodes(_buffer(e, buffer_class) for e in opened if e.length)
     except BaseException:
         minari.delete_dataset(dataset_id)

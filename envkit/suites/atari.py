@@ -123,7 +123,7 @@ class AleWrapper(Bridge):
         self.game_score += reward
         self.game_frames += 1
         self.total_frames += 1
-        self._terminated = self._environment.ale.game_over(False)
+        self._terminated = self._environment.ale.game_over(with_truncation=False)
         self.game_over = self._terminated or self.game_frames == self._max_frames
         if self.game_over:
             self.last_game_score = self.game_score

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envkit._extras import require
 from envkit.bridges.object_state import ObjectState, load_objects, save_objects
+from envkit.errors import UnsupportedError
 from envkit.suites.opengl import import_dm_control
 
 # No task changes these, and they are nearly all of a model's bytes.
@@ -66,6 +68,13 @@ def _nothing(item: Any, name: str, value: Any) -> bool:
 
 
 def save_task(name: str, source: Any) -> _Saved:
+    mujoco = require("mujoco", "control")
+    # Only `restore_task` calls it, but by then the user has relied on the snapshot.
+    if not hasattr(mujoco, "mj_copyData"):
+        raise UnsupportedError(
+            f"control:{name}: snapshots need mujoco 3.5 or later, and this is "
+            f"{mujoco.__version__}. Run: pip install --upgrade dm_control mujoco"
+        )
     physics = source.physics
     fields = _fields(physics)
     objects = save_objects([source, source.task], _nothing, [physics])

@@ -14,9 +14,9 @@ from gymnasium.envs.registration import load_env_creator
 from envkit._extras import install_hint
 from envkit.bridges.gym import GymWrapper
 from envkit.core.bridge import PreparesRendering
-from envkit.errors import MissingExtraError
+from envkit.errors import MissingExtraError, UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
-from envkit.suites.gym_families import FAMILIES, register_family_spaces
+from envkit.suites.gym_families import FAMILIES, register_family_spaces, version_clash
 from envkit.suites.opengl import backend_variable, working_backend
 from envkit.suites.suite import Suite, unknown_task
 
@@ -97,6 +97,10 @@ def _load(
         extras = [extra for word, extra in _EXTRAS.items() if word in cause.lower()]
         fix = install_hint(extras[0]) if extras else "Install the package that provides it."
         raise MissingExtraError(f"gym:{task} cannot be imported ({cause}). {fix}") from None
+    except AssertionError as error:
+        if (clash := version_clash(error)) is None:
+            raise
+        raise UnsupportedError(f"gym:{task}: {clash}") from error
     register_family_spaces()
     draws = source.render_mode == "rgb_array" and _mujoco_renderer(source) is not None
     return (MujocoGymWrapper if draws else GymWrapper)(source, seed=seed, options=options)

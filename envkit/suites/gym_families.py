@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from typing import NamedTuple
 
+import numpy as np
 from dm_env.specs import StringArray
 
 from envkit.specs import from_spaces
@@ -29,6 +31,23 @@ def register_family_spaces() -> None:
     missions = sys.modules.get("minigrid.core.mission")
     if missions is not None and missions.MissionSpace not in from_spaces.SPACES:
         from_spaces.register_space(missions.MissionSpace, lambda _: StringArray((), name="mission"))
+
+
+def version_clash(error: AssertionError) -> str | None:
+    """What to say if `error` is Gymnasium-Robotics failing to tell the type of a joint."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if frame.f_globals.get("__name__") != "gymnasium_robotics.utils.mujoco_utils":
+        return None
+    mujoco, robotics = sys.modules["mujoco"], sys.modules["gymnasium_robotics"]
+    # Since 3.12, MuJoCo's enums do not equal NumPy's integers.
+    hinge = mujoco.mjtJoint.mjJNT_HINGE
+    if hinge == np.int32(int(hinge)):
+        return None
+    return (
+        f"gymnasium-robotics {robotics.__version__} needs mujoco 3.11 or earlier for this task, "
+        f'and this is {mujoco.__version__}. Run: pip install "mujoco<3.12", and add dm_control to '
+        "that command if you use it."
+    )
 
 
 def unimported_module(name: str) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import pathlib
 import re
 from typing import Any
 
@@ -12,7 +14,23 @@ from envkit.suites.suite import Suite, unknown_task
 
 
 def _tasks() -> list[str]:
-    return sorted(require("pettingzoo", "pettingzoo").parallel_registry)
+    pettingzoo = require("pettingzoo", "pettingzoo")
+    if hasattr(pettingzoo, "parallel_registry"):
+        return sorted(pettingzoo.parallel_registry)
+    # Before the registry, a task is a module. Importing one would need its family's packages.
+    return sorted(
+        f"{path.parent.name}/{'-v'.join(path.stem.rsplit('_v', 1))}"
+        for path in pathlib.Path(pettingzoo.__file__).parent.glob("*/*_v[0-9]*.py")
+        if "parallel_env" in path.read_text()
+    )
+
+
+def _make(name: str, arguments: dict[str, Any]) -> Any:
+    pettingzoo = require("pettingzoo", "pettingzoo")
+    if hasattr(pettingzoo, "parallel_registry"):
+        return pettingzoo.make("parallel", name, **arguments)
+    module = name.replace("/", ".").replace("-", "_")
+    return importlib.import_module(f"pettingzoo.{module}").parallel_env(**arguments)
 
 
 def _find(task: str) -> str:
@@ -27,9 +45,7 @@ def _find(task: str) -> str:
 def _load(task: str, seed: int | None, **arguments: Any) -> PettingZooWrapper:
     name = _find(task)
     try:
-        source = require("pettingzoo", "pettingzoo").make(
-            "parallel", name, **{"render_mode": "rgb_array", **arguments}
-        )
+        source = _make(name, {"render_mode": "rgb_array", **arguments})
     except Exception as error:
         cause = error if isinstance(error, ImportError) else error.__cause__
         if not isinstance(cause, ImportError):

@@ -116,12 +116,27 @@ def test_games_pass_check_repeat_and_render(name):
 
 
 @extras
+def test_pettingzoo_lists_parallel_tasks_and_names_a_missing_family():
+    tasks = envkit.suites.list_tasks("pettingzoo")
+    assert [task for task in tasks if task.startswith("classic/")] == ["classic/rps-v2"]
+    with pytest.raises(envkit.MissingExtraError, match=r"pettingzoo\[atari\]"):
+        envkit.load("pettingzoo:boxing")
+
+
+@extras
 def test_agents_that_leave_early_keep_their_place():
     import pettingzoo
 
     name = "butterfly/knights_archers_zombies"
-    env = envkit.load(f"pettingzoo:{name}", seed=0, spawn_delay=2)
-    raw = pettingzoo.make("parallel", name, spawn_delay=2)
+    if hasattr(pettingzoo, "make"):
+        crowded = {"spawn_delay": 2}
+        raw = pettingzoo.make("parallel", name, **crowded)
+    else:
+        from pettingzoo.butterfly import knights_archers_zombies_v10
+
+        crowded = {"spawn_rate": 2}
+        raw = knights_archers_zombies_v10.parallel_env(**crowded)
+    env = envkit.load(f"pettingzoo:{name}", seed=0, **crowded)
     raw.reset(seed=0)
     timestep, absences = env.reset(), 0
     while not timestep.last():

@@ -7,6 +7,7 @@ import pytest
 import envkit
 from envkit import wrappers
 from envkit_tests.models.runs import CLONES, assert_restores, run
+from envkit_tests.versions import refused_before
 
 extras = pytest.mark.extras
 CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0"]
@@ -148,6 +149,7 @@ def test_bsuites_logger_is_refused(tmp_path):
         "quadruped:escape",
     ],
 )
+@refused_before("mujoco", "3.5")
 def test_control_restores_across_resets(name):
     env, twin = (envkit.load(f"control:{name}", seed=seed, time_limit=0.2) for seed in (0, 1))
     physics, qpos = env.physics, env.physics.data.qpos
@@ -165,6 +167,7 @@ def test_control_restores_across_resets(name):
         ("walker:walk", "opt.timestep", 0.002),
     ],
 )
+@refused_before("mujoco", "3.5")
 def test_control_restores_physics_parameters(name, parameter, value):
     env = envkit.load(f"control:{name}", seed=0, time_limit=0.2)
     run(env, 3)

@@ -1,20 +1,44 @@
 import numpy as np
 import pytest
 
+import envkit
 from envkit import recording, specs
 from envkit.testing import fakes
 from envkit_tests.contract.cases_general import SPEC
 from envkit_tests.trajectories import assert_same, rollout
+from envkit_tests.versions import installed
 
 pytestmark = pytest.mark.extras
 
 
-def test_minari_reads_back_every_value(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def own_datasets(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+
+
+@pytest.mark.parametrize("shape", [(40, 40, 3), (128,)])
+def test_bytes_are_exact_or_refused(tmp_path, shape):
     import minari
 
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    spec = SPEC._replace(observations={"screen": specs.BoundedArray(shape, np.uint8, 0, 255)})
+    with recording.EpisodeRecorder(fakes.RandomEnvironment(spec, 3), tmp_path / "episodes") as env:
+        rollout(env, 4)
+    episodes = recording.load_episodes(tmp_path / "episodes")
+    if str(installed("minari")) == "0.5.3":
+        with pytest.raises(envkit.UnsupportedError, match="observations/screen.*lossy JPEG.*0.5.4"):
+            recording.export_minari(episodes, "tests/bytes-v0")
+        assert not minari.list_local_datasets()
+    else:
+        dataset = recording.export_minari(episodes, "tests/bytes-v0")
+        assert_same(dataset[0].observations, episodes[0].observation)
+        assert dataset.storage.metadata["jpeg_encoding"] is False
+
+
+def test_minari_reads_back_every_value(tmp_path):
+    import minari
+
     observations = {
-        "walker/camera": specs.BoundedArray((40, 40, 3), np.uint8, 0, 255),
+        "walker/camera": specs.BoundedArray((40, 40, 3), np.int16, 0, 255),
         "pair": [specs.Array((), float), specs.DiscreteArray(4)],
         "none": specs.Array((0,), float),
         "words": specs.StringArray(()),

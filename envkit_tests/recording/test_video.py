@@ -16,9 +16,9 @@ pytestmark = pytest.mark.extras
 def frames_of(path):
     import imageio.v3 as iio
 
-    return iio.imread(path, index=None, plugin="pillow" if path.suffix == ".gif" else "FFMPEG")[
-        ..., :3
-    ]
+    if path.suffix == ".gif":
+        return iio.imread(path, index=None, plugin="pillow", mode="RGB")
+    return iio.imread(path, index=None, plugin="FFMPEG")
 
 
 def fading():

@@ -1,8 +1,10 @@
+import gymnasium
 import numpy as np
 import pytest
 
 import envkit
 from envkit import specs, wrappers
+from envkit_tests.versions import installed
 
 pytestmark = pytest.mark.extras
 
@@ -17,6 +19,32 @@ def test_tasks_load_by_id_alone_and_pass_check(name):
 
     report = envkit.check(make, steps=14)
     assert report.ok and report.episodes, report
+
+
+@pytest.mark.parametrize("name", ["FetchReach", "HandReach", "FrankaKitchen"])
+def test_robots_run_or_name_the_mujoco_that_they_need(name):
+    if installed("mujoco").release >= (3, 12) and installed("gymnasium-robotics").release < (
+        1,
+        4,
+        3,
+    ):
+        with pytest.raises(envkit.UnsupportedError, match='pip install "mujoco<3.12"'):
+            envkit.load(f"gym:{name}")
+    else:
+        env = envkit.load(f"gym:{name}", seed=0)
+        env.reset()
+        timestep = env.step(specs.sample(env.action_spec(), 0))
+        specs.validate(env.observation_spec(), timestep.observation)
+
+
+def test_another_assertion_is_not_blamed_on_mujoco(monkeypatch):
+    def broken():
+        raise AssertionError("my own")
+
+    spec = gymnasium.envs.registration.EnvSpec("Broken-v0", broken)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    with pytest.raises(AssertionError, match="my own"):
+        envkit.load("gym:Broken-v0")
 
 
 def test_a_mission_is_a_string():
