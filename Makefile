@@ -4,8 +4,14 @@ VENV ?= .venv
 PYTHON ?= $(shell .ci/find-python 3.11 3.12 3.10)
 BIN = $(VENV)/bin
 CORE = -m pytest -q -n 2 --dist worksteal -m "not extras"
+EXTRAS = arrays,atari,box2d,bsuite,control,hypothesis,images,minari,minigrid,mujoco,openspiel,pettingzoo,plot,ray,render,retro,robotics,video,yaml
+# The tests that reach the extras' packages, but for JAX and PyTorch.
+SUITES = $(addprefix envkit_tests/,suites bridges recipes recording models wrappers transforms \
+	config names batch/workers/test_ray.py) -k "not jax and not cluster"
+# Python 3.10's own pip can backtrack for hours.
+NEW_PIP = -m pip install -q "pip>=23.1"
 
-.PHONY: demo test test-core test-oldest test-newest lint benchmarks system-packages
+.PHONY: demo test test-core test-oldest test-floors test-newest lint benchmarks system-packages
 
 demo: $(VENV)/has-control,bsuite
 	$(BIN)/envkit run gym:CartPole-v1 --seed 0
@@ -24,6 +30,18 @@ test-oldest:
 	$$(.ci/find-python 3.10) -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/pip install -q -c .ci/oldest.txt -e ".[test]"
 	$(VENV)-oldest/bin/python $(CORE)
+
+# Only what is imported gets compiled, and that must be kept.
+test-floors: export PYTHONDONTWRITEBYTECODE =
+test-floors: system-packages
+	$$(.ci/find-python 3.10) -m venv $(VENV)-floors
+	$(VENV)-floors/bin/python $(NEW_PIP)
+	$(VENV)-floors/bin/pip install -q --no-compile -c .ci/oldest.txt -c .ci/floors.txt \
+		-e ".[test,$(EXTRAS)]" gym==0.26.2 psutil
+	$(VENV)-floors/bin/python -m pytest -q -n 2 --dist worksteal -m extras $(SUITES)
+	@# The newest Minari for Python 3.10 is the one that cannot do without JPEG.
+	$(VENV)-floors/bin/pip install -q --no-deps minari==0.5.3
+	$(VENV)-floors/bin/python -m pytest -q envkit_tests/recording/test_minari.py
 
 test-newest:
 	$$(.ci/find-python 3.13) -m venv $(VENV)-newest
@@ -44,6 +62,7 @@ system-packages:
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "This needs Python 3.10 to 3.12. Name one: make PYTHON=..."; exit 1; }
 	$(PYTHON) -m venv $(VENV)
+	$@ $(NEW_PIP)
 
 $(VENV)/has-%: setup.cfg | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"

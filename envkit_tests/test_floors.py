@@ -1,0 +1,34 @@
+"""The floors that setup.cfg promises are the versions that CI runs."""
+
+import configparser
+import pathlib
+import re
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+ROOT = pathlib.Path(__file__).parents[1]
+SETUP = configparser.ConfigParser()
+SETUP.read(ROOT / "setup.cfg")
+EXTRAS = {k: v for k, v in SETUP["options.extras_require"].items() if k not in ("test", "dev")}
+
+
+def versions(text, operator):
+    return {
+        (requirement.name, Version(clause.version))
+        for requirement in map(Requirement, re.findall(r"^\w.*", text, re.MULTILINE))
+        for clause in requirement.specifier
+        if clause.operator == operator
+    }
+
+
+def test_the_pins_are_the_floors():
+    core, extras = SETUP["options"]["install_requires"], "\n".join(EXTRAS.values())
+    for required, name in ((core, "oldest.txt"), (extras, "floors.txt")):
+        pins = versions((ROOT / ".ci" / name).read_text(), "==")
+        assert pins and versions(required, ">=") == pins
+
+
+def test_the_floors_target_installs_every_extra():
+    (listed,) = re.findall(r"^EXTRAS = (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert set(listed.split(",")) == set(EXTRAS)
