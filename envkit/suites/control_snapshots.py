@@ -6,8 +6,10 @@ import copy
 import weakref
 from typing import Any, NamedTuple
 
+from envkit._extras import require
 from envkit.bridges.mujoco_model import ModelFields
 from envkit.bridges.object_state import ObjectState, load_objects, save_objects
+from envkit.errors import UnsupportedError
 from envkit.suites.opengl import import_dm_control
 
 # Kept outside the bridge, whose copies would turn the views into arrays of their own.
@@ -33,6 +35,13 @@ def _nothing(item: Any, name: str, value: Any) -> bool:
 
 
 def save_task(name: str, source: Any) -> _Saved:
+    mujoco = require("mujoco", "control")
+    # Only `restore_task` calls it, but by then the user has relied on the snapshot.
+    if not hasattr(mujoco, "mj_copyData"):
+        raise UnsupportedError(
+            f"control:{name}: snapshots need mujoco 3.5 or later, and this is "
+            f"{mujoco.__version__}. Run: pip install --upgrade dm_control mujoco"
+        )
     physics = source.physics
     fields = _fields(physics)
     objects = save_objects([source, source.task], _nothing, [physics])
