@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import pathlib
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ import numpy as np
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
+from envkit.recording.documents import read_document
 from envkit.recording.layout import Layout
 from envkit.specs.bounds import bounds
 from envkit.specs.environment import EnvironmentSpec
@@ -108,7 +108,10 @@ class Episode(Rows):
         path = self.path.parent / "runs" / f"{run}.json"
         if not re.fullmatch("[0-9a-f]{32}", run) or not path.exists():
             return {}
-        return json.loads(path.read_bytes())
+        try:
+            return read_document(path)
+        except ValueError as error:
+            raise ValueError(f"{path} cannot be read: {error}.") from None
 
     def with_spec_dtypes(self, field: str) -> Any:
         """The tree of `"observation"`, `"action"`, `"reward"` or `"discount"`, cast back.

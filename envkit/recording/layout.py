@@ -15,6 +15,7 @@ from dm_env.specs import Array, StringArray
 from envkit import specs
 from envkit._files import atomic_write
 from envkit.errors import SpecError
+from envkit.recording.documents import read_document
 from envkit.specs.bounds import is_numeric
 from envkit.specs.structure import Constant, Path, Structure, path_name
 
@@ -89,7 +90,7 @@ def read_layout(directory: pathlib.Path) -> Layout | None:
     if not path.exists():
         return None
     try:
-        document = json.loads(path.read_bytes())
+        document = read_document(path)
         if document["format"] != FORMAT:
             raise ValueError(f"it has format {document['format']!r:.20}; upgrade envkit")
         spec, info = (specs.from_json(json.dumps(document[key])) for key in ("spec", "info"))

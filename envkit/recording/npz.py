@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import math
 import pathlib
 import zipfile
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 
 from envkit._files import atomic_write
 
-_HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
+# For each npy version, the bytes that give the header's length, and the header's reader.
+_VERSIONS = {(1, 0): (2, npy.read_array_header_1_0), (2, 0): (4, npy.read_array_header_2_0)}
+# NumPy has the same limit, but applies it once it has read the header.
+_MAX_HEADER_BYTES = 10_000
+_MAX_INDEX_BYTES = 2**21
 
 
 class DamagedEpisodeError(ValueError):
@@ -27,6 +32,10 @@ class Contents(NamedTuple):
 
     headers: dict[str, tuple[tuple[int, ...], Any]]
     note: dict[str, Any]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.headers.values())
 
 
 def write(path: pathlib.Path, arrays: Mapping[str, Any], note: Mapping[str, Any]) -> None:
@@ -49,15 +58,53 @@ def naming(path: pathlib.Path) -> Iterator[None]:
         raise DamagedEpisodeError(f"{path}: {error or type(error).__name__}") from None
 
 
+class _File(io.BufferedReader):
+    """Bounds the zip's index, which zipfile reads in one piece and turns into objects."""
+
+    is_indexed = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if not self.is_indexed and (size or 0) > _MAX_INDEX_BYTES:
+            raise ValueError(
+                f"its list of arrays is over the limit of {_MAX_INDEX_BYTES >> 20} MiB"
+            )
+        return super().read(size)
+
+
+@contextlib.contextmanager
+def _opened(path: pathlib.Path) -> Iterator[zipfile.ZipFile]:
+    with naming(path):
+        if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
+            raise ValueError("it is not a regular file")
+        with _File(io.FileIO(path)) as file, zipfile.ZipFile(file) as archive:
+            file.is_indexed = True
+            yield archive
+
+
+def _header(name: str, member: IO[bytes]) -> tuple[tuple[int, ...], Any]:
+    version = npy.read_magic(member)
+    if version not in _VERSIONS:
+        raise ValueError(f"{name!r} has the unknown npy format {version}")
+    width, read_header = _VERSIONS[version]
+    prefix = member.read(width)
+    size = int.from_bytes(prefix, "little")
+    if size > _MAX_HEADER_BYTES:
+        raise ValueError(
+            f"{name!r} has a header of {size} bytes, over the limit of {_MAX_HEADER_BYTES}"
+        )
+    shape, _, dtype = read_header(io.BytesIO(prefix + member.read(size)))
+    return shape, dtype
+
+
 def _contents(archive: zipfile.ZipFile, max_bytes: int) -> Contents:
     headers, total = {}, 0
     for entry in archive.infolist():
         name = entry.filename.removesuffix(".npy")
+        # zipfile puts no bound on what one read of bzip2 or LZMA unpacks.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"{name!r} has a compression that NumPy does not write; use deflate")
         with archive.open(entry) as member:
-            version = npy.read_magic(member)
-            if version not in _HEADER_READERS:
-                raise ValueError(f"{name!r} has the unknown npy format {version}")
-            shape, _, dtype = _HEADER_READERS[version](member)
+            shape, dtype = _header(name, member)
             stored = entry.file_size - member.tell()
         if dtype.kind not in "biufUS":
             raise ValueError(f"{name!r} has dtype {dtype}; pickled objects are never loaded")
@@ -77,17 +124,21 @@ def _contents(archive: zipfile.ZipFile, max_bytes: int) -> Contents:
 
 
 def inspect(path: pathlib.Path, max_bytes: int) -> Contents:
-    with naming(path), zipfile.ZipFile(path) as archive:
-        return _contents(archive, max_bytes)
+    return read(path, max_bytes, only=())[1]
 
 
-def read(path: pathlib.Path, max_bytes: int) -> tuple[dict[str, Any], Contents]:
-    """Every array, allocated only after all headers have been held to `max_bytes`."""
-    with naming(path), zipfile.ZipFile(path) as archive:
+def read(
+    path: pathlib.Path, max_bytes: int, only: Collection[str] | None = None
+) -> tuple[dict[str, Any], Contents]:
+    """Every array, or `only` some, allocated after all headers have been held to `max_bytes`."""
+    with _opened(path) as archive:
         contents, arrays = _contents(archive, max_bytes), {}
         for entry in archive.infolist():
+            name = entry.filename.removesuffix(".npy")
+            if only is not None and name not in only:
+                continue
             with archive.open(entry) as member:
                 array = npy.read_array(member, allow_pickle=False)
                 member.read()  # The checksum is tested at the end.
-            arrays[entry.filename.removesuffix(".npy")] = np.asarray(array)
+            arrays[name] = np.asarray(array)
         return arrays, contents

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from envkit.specs.reading import Reader
 from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import copy_spec
+from envkit.transforms.frames import MAX_BYTES
 from envkit.transforms.stateful import blank
 
 _MAX_STEPS = 10_000
@@ -50,7 +52,7 @@ class NStepTransitions:
 
     Args:
         source: An environment, a batch, or the `EnvironmentSpec` of one environment.
-        n: The most steps in a transition.
+        n: The most steps in a transition. `add` keeps n + 1 timesteps, and refuses over 2 GiB.
         discount: The agent's own discount, g.
     """
 
@@ -107,8 +109,7 @@ class NStepTransitions:
             (timestep.observation, action, timestep.reward, timestep.discount), first
         )
         if not self._columns:
-            lead = (self._n + 1, len(everyone))
-            self._columns = [[blank(x, lead) for x in rows.structure.leaves] for rows in self._rows]
+            self._columns = self._buffers()
         now, pending = self._count[chosen], self._pending[chosen]
         for columns, leaves in zip(self._columns, values, strict=True):
             for column, leaf in zip(columns, leaves, strict=True):
@@ -121,6 +122,18 @@ class NStepTransitions:
         rows = np.repeat(np.arange(len(chosen)), counts)
         offsets = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
         return self._made(self._columns, chosen[rows], pending[rows] + offsets, end[rows])
+
+    def _buffers(self) -> list[list[LeafValue]]:
+        """Made by the first `add`, since `of_episode` needs none."""
+        lead = (self._n + 1, len(self._ended))
+        leaves = [leaf for rows in self._rows for leaf in rows.structure.leaves]
+        size = sum(math.prod(lead + leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
+        if size > MAX_BYTES:
+            raise SpecError(
+                f"{lead[0]} timesteps of {lead[1]} member(s) take over 2 GiB",
+                "Give a smaller n, or use fewer members.",
+            ).within(self)
+        return [[blank(leaf, lead) for leaf in rows.structure.leaves] for rows in self._rows]
 
     def _read(self, values: tuple[ValueTree, ...], first: Mask) -> list[list[LeafValue]]:
         """Each field's leaves, a row for each member. Of FIRST, only the observation counts."""
