@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from envkit._types import FilePath, Indices, Windows
 from envkit.errors import SpecError, UnsupportedError
-from envkit.recording.episodes import Episodes, as_episodes
+from envkit.recording.episodes import Episodes, as_episodes, budget_of
+from envkit.recording.scratch import concatenated
 from envkit.specs.comparison import diff
 from envkit.specs.rows import Rows
 from envkit.specs.sampling import Sampler
@@ -56,14 +58,27 @@ class Starts:
 
 
 class RecordedStarts(Starts, Constant):
-    """Windows of recorded episodes, whose observations are kept in memory."""
+    """Windows of recorded episodes, whose observations are kept in memory or in a mapped file."""
 
     def __init__(
         self, rows: Rows, num_frames: int, source: Episodes | FilePath, windows: Windows
     ) -> None:
         super().__init__(rows, num_frames)
         self._windows = windows
-        episodes, kept, counts = as_episodes(source), [], []
+        episodes = as_episodes(source)
+        counts: list[int] = []
+        self._leaves = concatenated(self._usable(episodes, counts), budget_of(episodes))
+        if not counts:
+            raise ValueError(
+                f"{_OWNER}: no episode in {episodes.directory} has {num_frames} steps. "
+                "Lower num_frames, or record longer episodes."
+            )
+        self._offsets = np.cumsum([0, *counts[:-1]])
+        self._choices = np.array(counts) - num_frames + 1
+
+    def _usable(self, episodes: Episodes, counts: list[int]) -> Iterator[list[Any]]:
+        """The frames of each episode that a window may hold. Their number is added to `counts`."""
+        rows, num_frames = self._rows, self._num_frames
         for episode in episodes:
             # A window never ends on an episode's last frame, from which nothing follows.
             if episode.length >= num_frames:
@@ -73,17 +88,9 @@ class RecordedStarts(Starts, Constant):
                     problem = f"the episodes in {episodes.directory} differ: {error.problem}"
                     fix = "Record them under the wrappers that the spec has."
                     raise SpecError(problem, fix, error.path) from None
-                end = num_frames if windows == "first" else episode.length
-                kept.append([leaf[:end].copy() for leaf in rows.flatten(frames)])
+                end = num_frames if self._windows == "first" else episode.length
                 counts.append(end)
-        if not kept:
-            raise ValueError(
-                f"{_OWNER}: no episode in {episodes.directory} has {num_frames} steps. "
-                "Lower num_frames, or record longer episodes."
-            )
-        self._leaves = [np.concatenate(column) for column in zip(*kept, strict=True)]
-        self._offsets = np.cumsum([0, *counts[:-1]])
-        self._choices = np.array(counts) - num_frames + 1
+                yield [leaf[:end].copy() for leaf in rows.flatten(frames)]
 
     def draw(self, members: Indices, rng: np.random.Generator) -> list[Any]:
         episodes = rng.integers(len(self._offsets), size=len(members))

@@ -7,7 +7,7 @@ import contextlib
 import os
 import pathlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -16,12 +16,16 @@ from envkit._arguments import whole_number
 from envkit._types import FilePath
 from envkit.recording import npz
 from envkit.recording.episode import Episode
+from envkit.recording.foreign import other_contents, require_one_episode
 from envkit.recording.layout import FLAGS, Form, Layout, plain_layout, read_layout
 from envkit.recording.npz import DamagedEpisodeError
+from envkit.recording.scratch import Budget
+from envkit.recording.store import Store
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.structure import copy_spec
 
 _COUNTS = ("time_ns", "resets", "reseeds")
+_MEMORY_BYTES = 2**28
 
 
 class _Entry(NamedTuple):
@@ -43,7 +47,15 @@ class Episodes(Sequence[Episode]):
         damaged: The cause, for each damaged file found so far.
     """
 
-    def __init__(self, directory: pathlib.Path, strict: bool, max_bytes: int) -> None:
+    def __init__(
+        self,
+        directory: pathlib.Path,
+        strict: bool,
+        max_bytes: int,
+        *,
+        memory_bytes: int = _MEMORY_BYTES,
+        scratch_directory: pathlib.Path | None = None,
+    ) -> None:
         self.directory = directory
         self.damaged: dict[pathlib.Path, str] = {}
         self._strict, self._max_bytes = strict, max_bytes
@@ -52,18 +64,46 @@ class Episodes(Sequence[Episode]):
         self._layout = read_layout(directory)
         self._declared = self._layout is not None
         self._entries: list[_Entry] = []
+        self._store = Store(Budget(memory_bytes, scratch_directory))
+        self._found = None if names or self._declared else other_contents(directory)
+        if self._found:
+            if self._found.is_certain:
+                raise self._no_episodes()
+            warnings.warn(str(self._no_episodes()), stacklevel=3)
         if not self._declared:
             self._layout = self._plain_layout(names)
+        # Only its flags tell a plain file of one episode from a chunk of several.
+        flags, nbytes = () if self._declared else ("is_first", "is_last"), 0
         for name in sorted(names):
             try:
-                contents = npz.inspect(directory / name, max_bytes)
-                length = self._check(directory / name, contents) - 1
+                _, contents, rows = self._read(directory / name, flags)
             except DamagedEpisodeError as error:
                 self._skip(directory / name, error)
             else:
                 time_ns = contents.note.get("time_ns", 0)
-                self._entries.append(_Entry(name.partition("-")[0], time_ns, name, length))
+                self._entries.append(_Entry(name.partition("-")[0], time_ns, name, rows - 1))
+                nbytes += contents.nbytes
         self._entries.sort()
+        if nbytes > memory_bytes:
+            # Now, so that workers forked later share it. Only sampling needs it to succeed.
+            with contextlib.suppress(OSError):
+                self._store.open_file()
+
+    def _read(
+        self, path: pathlib.Path, only: Collection[str] | None = None
+    ) -> tuple[dict[str, Any], npz.Contents, int]:
+        arrays, contents = npz.read(path, self._max_bytes, only)
+        rows = self._check(path, contents)
+        with npz.naming(path):
+            require_one_episode(path.name, arrays, rows)
+        return arrays, contents, rows
+
+    def _no_episodes(self) -> ValueError:
+        cause = self._found.cause if self._found else "Record some first."
+        if self.damaged:
+            path, why = next(iter(self.damaged.items()))
+            cause = f"Of its files, {len(self.damaged)} cannot be used, such as {path.name}: {why}."
+        return ValueError(f"{self.directory} holds no episodes. {cause}")
 
     def _plain_layout(self, names: list[str]) -> Layout | None:
         forms: collections.Counter[Form] = collections.Counter()
@@ -81,7 +121,7 @@ class Episodes(Sequence[Episode]):
 
     def _known_layout(self) -> Layout:
         if self._layout is None:
-            raise ValueError(f"{self.directory} holds no episodes. Record some first.")
+            raise self._no_episodes()
         return self._layout
 
     @property
@@ -109,8 +149,7 @@ class Episodes(Sequence[Episode]):
             part.__dict__.update(self.__dict__, _entries=self._entries[index])
             return part
         path = self.directory / self._entries[index].name
-        arrays, contents = npz.read(path, self._max_bytes)
-        rows = self._check(path, contents)
+        arrays, contents, rows = self._read(path)
         _complete(arrays, rows)
         return Episode(arrays, self._known_layout(), path, contents.note)
 
@@ -141,7 +180,8 @@ class Episodes(Sequence[Episode]):
                 raise ValueError("its note is not one that envkit wrote")
             for name in FLAGS if self._declared else ("action", "reward"):
                 if name not in headers:
-                    raise ValueError(f"it has no array {name!r}")
+                    found = f"{', '.join(headers):.200}"
+                    raise ValueError(f"it has no array {name!r}, as an episode must, only {found}")
             for name in set(FLAGS) & set(headers):
                 if len(headers[name][0]) != 1 or headers[name][1].kind not in "biuf":
                     raise ValueError(f"{name!r} is not one flag a row")
@@ -164,28 +204,55 @@ class Episodes(Sequence[Episode]):
 
 def _complete(arrays: dict[str, Any], rows: int) -> None:
     """Gives a file of either Dreamer version the arrays that only the other has."""
-    row = np.arange(rows)
-    arrays.setdefault("is_first", row == 0)
-    arrays.setdefault("is_last", row == rows - 1)
+    first, last = np.zeros(rows, bool), np.zeros(rows, bool)
+    first[0] = last[-1] = True
+    arrays.setdefault("is_first", first)
+    arrays.setdefault("is_last", last)
     if "is_terminal" not in arrays:
-        arrays["is_terminal"] = (row == rows - 1) & (not np.any(arrays.get("discount", [1])[-1]))
+        arrays["is_terminal"] = last & (not np.any(arrays.get("discount", [1])[-1]))
     if "discount" not in arrays and not any(name.startswith("discount/") for name in arrays):
         arrays["discount"] = (arrays["is_terminal"] == 0).astype(np.float32)
 
 
-def load_episodes(directory: FilePath, *, strict: bool = False, max_bytes: int = 2**31) -> Episodes:
-    """Opens a folder that envkit, or Dreamer version 1 or 2, has written. Only headers are read.
+def load_episodes(
+    directory: FilePath,
+    *,
+    strict: bool = False,
+    max_bytes: int = 2**31,
+    memory_bytes: int = _MEMORY_BYTES,
+    scratch_directory: FilePath | None = None,
+) -> Episodes:
+    """Opens a folder that envkit, or Dreamer version 1 or 2, has written. No values are read yet.
 
     Args:
         directory: The folder.
         strict: Raises `DamagedEpisodeError` for a damaged file, in place of a warning.
         max_bytes: A file whose arrays would take more memory than this counts as damaged, and
             none of them is allocated.
+        memory_bytes: How much unpacked data sampling keeps in memory. The rest goes to a mapped
+            file, which has no name and ends with the process.
+        scratch_directory: Where that file is. By default `TMPDIR` if it is set, or `/var/tmp`.
     """
+    name = "load_episodes"
+    return Episodes(
+        _folder(directory),
+        strict,
+        whole_number(name, "max_bytes", max_bytes),
+        memory_bytes=whole_number(name, "memory_bytes", memory_bytes, 0),
+        scratch_directory=None if scratch_directory is None else _folder(scratch_directory),
+    )
+
+
+def _folder(directory: FilePath) -> pathlib.Path:
     path = pathlib.Path(directory).expanduser()
     if not path.is_dir():
-        raise FileNotFoundError(f"There is no folder {path}.")
-    return Episodes(path, strict, whole_number("load_episodes", "max_bytes", max_bytes))
+        hint = " That is a file: give a folder." if path.exists() else ""
+        raise FileNotFoundError(f"There is no folder {path}.{hint}")
+    return path if path.is_absolute() else path.resolve()
+
+
+def budget_of(episodes: Episodes) -> Budget:
+    return episodes._store.budget
 
 
 def try_episode(episodes: Episodes, index: int) -> Episode | None:
@@ -201,5 +268,5 @@ def as_episodes(source: Episodes | FilePath) -> Episodes:
     """Opens `source` if it is a folder, and refuses one with no episodes."""
     episodes = source if isinstance(source, Episodes) else load_episodes(source)
     if not episodes:
-        raise ValueError(f"{episodes.directory} holds no episodes. Record some first.")
+        raise episodes._no_episodes()
     return episodes

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,36 +9,9 @@ import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._types import FilePath
-from envkit.recording.episode import Episode, Rows
+from envkit.recording.episode import Rows
 from envkit.recording.episodes import Episodes, as_episodes, try_episode
 from envkit.recording.layout import FLAGS
-
-_CACHE_BYTES = 2**28
-
-
-class _Cache:
-    """The episodes used last, up to a size."""
-
-    def __init__(self, episodes: Episodes) -> None:
-        self._episodes = episodes
-        self._kept: collections.OrderedDict[int, Episode] = collections.OrderedDict()
-        self._bytes = 0
-
-    def get(self, index: int) -> Episode | None:
-        if index in self._kept:
-            self._kept.move_to_end(index)
-            return self._kept[index]
-        episode = try_episode(self._episodes, index)
-        if episode is not None:
-            self._kept[index] = episode
-            self._bytes += _size(episode)
-            while self._bytes > _CACHE_BYTES:
-                self._bytes -= _size(self._kept.popitem(last=False)[1])
-        return episode
-
-
-def _size(episode: Episode) -> int:
-    return sum(array.nbytes for array in episode.values())
 
 
 def _candidates(lengths: list[int], length: int, capacity: int | None) -> list[tuple[int, int]]:
@@ -67,7 +39,8 @@ def sample_windows(
     """An endless iterator of batches, whose arrays have shape `(batch_size, length, ...)`.
 
     An episode is drawn evenly from those with at least `length` rows, and then a window of it,
-    the last one included.
+    the last one included. Each episode is decompressed once, when it is first drawn, and kept
+    within the `memory_bytes` of `load_episodes`, or else in a mapped file.
 
     Args:
         episodes: A folder, or what `load_episodes` returned.
@@ -101,8 +74,16 @@ def _batches(
     balance: bool,
     rng: np.random.Generator,
 ) -> Iterator[Rows]:
-    cache = _Cache(episodes)
-    names = [column.name for column in episodes._known_layout().columns] + list(FLAGS)
+    store, layout = episodes._store, episodes._known_layout()
+    names = [column.name for column in layout.columns] + list(FLAGS)
+
+    def unpack(index: int, key: str) -> int | None:
+        episode = try_episode(episodes, index)
+        if episode is None:
+            return None
+        store.add(key, {name: episode[name] for name in names})
+        return episode.length + 1
+
     while True:
         windows: list[dict[str, Any]] = []
         while len(windows) < batch_size:
@@ -110,14 +91,13 @@ def _batches(
                 raise ValueError(f"Every long enough episode in {episodes.directory} is damaged.")
             choice = int(rng.integers(len(candidates)))
             index, first = candidates[choice]
-            episode = cache.get(index)
-            if episode is None:
+            key = episodes._entries[index].name
+            rows = store.rows(key) or unpack(index, key)
+            if rows is None:
                 del candidates[choice]
                 continue
-            last = episode.length + 1 - length
-            drawn = rng.integers(first, episode.length if balance else last, endpoint=True)
+            last = rows - length
+            drawn = rng.integers(first, rows - 1 if balance else last, endpoint=True)
             start = min(int(drawn), last)
-            # Copies, since a view would keep the whole episode in memory.
-            windows.append({name: episode[name][start : start + length].copy() for name in names})
-        arrays = {name: np.stack([window[name] for window in windows]) for name in names}
-        yield Rows(arrays, episodes._known_layout())
+            windows.append(store.window(key, start, start + length))
+        yield Rows({name: np.stack([window[name] for window in windows]) for name in names}, layout)

@@ -1,0 +1,108 @@
+"""Arrays too large for memory, in a mapped file that has no name and so ends with its process."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import pathlib
+import tempfile
+import weakref
+from collections.abc import Iterable
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+
+class Budget(NamedTuple):
+    """How much unpacked data may stay in memory, and the folder for the rest."""
+
+    memory_bytes: int
+    directory: pathlib.Path | None
+
+    def folder(self) -> str:
+        if self.directory is not None:
+            return str(self.directory)
+        # /tmp is often memory itself.
+        on_disk = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
+        return "/var/tmp" if on_disk else tempfile.gettempdir()
+
+
+class ScratchFile:
+    """A file that only grows. It has one map, however many arrays are in it."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._folder = budget.folder()
+        self._map: mmap.mmap | bytes = b""
+        try:
+            # Unbuffered, or a forked child would write its parent's buffer again.
+            self.file: IO[bytes] = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
+        except OSError as error:
+            raise self._no_room(error) from None
+        weakref.finalize(self, self.file.close)
+
+    def _no_room(self, error: OSError) -> OSError:
+        return OSError(
+            error.errno,
+            f"Episodes cannot be unpacked in {self._folder}: {error.strerror}. Give load_episodes "
+            "another scratch_directory, or more memory_bytes.",
+        )
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self.file.fileno()).st_size
+
+    def write(self, offset: int, arrays: Iterable[np.ndarray]) -> None:
+        """Makes the arrays' bytes the end of the file, from `offset` on."""
+        # Not through the map, where a full disk is SIGBUS.
+        try:
+            if self.size > offset:
+                self.file.truncate(offset)
+            self.file.seek(offset)
+            for array in arrays:
+                left = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+                while left:
+                    left = left[self.file.write(left) :]
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                self.file.truncate(offset)
+            raise self._no_room(error) from None
+
+    def mapped(self, end: int) -> mmap.mmap | bytes:
+        """At least the first `end` bytes. A view of them holds a file descriptor while it lives."""
+        found = self._map
+        if len(found) < end:
+            found = self._map = mmap.mmap(self.file.fileno(), end, access=mmap.ACCESS_READ)
+        return found
+
+
+def concatenated(parts: Iterable[list[np.ndarray]], budget: Budget) -> list[np.ndarray]:
+    """Joins the parts' first arrays, their second, and so on. Past the budget, they are mapped."""
+    held: list[dict[str, np.ndarray]] = []
+    scratch, row, size, count = None, np.dtype([]), 0, 0
+    for part in parts:
+        held.append({str(place): array for place, array in enumerate(part)})
+        size += sum(array.nbytes for array in part)
+        if 2 * size <= budget.memory_bytes:  # Joining them in memory holds them twice.
+            continue
+        if scratch is None:
+            scratch = ScratchFile(budget)
+            # Python's strings cannot be mapped.
+            fields = [(n, x.dtype, x.shape[1:]) for n, x in held[0].items() if x.dtype != object]
+            row = np.dtype(fields, align=True)
+        for arrays in held[count:]:
+            if row.itemsize:
+                scratch.write(scratch.size, [_moved_to_rows(arrays, row)])
+        count = len(held)
+    joined: dict[str, Any] = {n: np.concatenate([x[n] for x in held]) for x in held[:1] for n in x}
+    if scratch is not None and row.itemsize:
+        table = np.frombuffer(scratch.mapped(scratch.size), row)
+        joined.update({name: table[name] for name in row.names or ()})
+    return [joined[name] for name in sorted(joined, key=int)]
+
+
+def _moved_to_rows(arrays: dict[str, np.ndarray], row: np.dtype[Any]) -> np.ndarray:
+    table = np.zeros(len(arrays["0"]), row)
+    for name in row.names or ():
+        table[name] = arrays.pop(name)
+    return table
