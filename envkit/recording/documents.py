@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import pathlib
 from typing import Any
 
 _MAX_BYTES = 2**25
+_MAX_ELEMENTS = 2**28
 
 
 def read_document(path: pathlib.Path) -> dict[str, Any]:
@@ -22,3 +24,22 @@ def read_document(path: pathlib.Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise ValueError("it is not a JSON object")
     return document
+
+
+def require_small_row(document: dict[str, Any]) -> None:
+    """Refuses spec JSON whose leaves have too many elements, since building one visits them all."""
+    pending: list[Any] = [document]
+    total = 0
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list):
+            pending += part
+        elif isinstance(part, dict):
+            pending += (part.get(key) for key in ("spec", "info", "items"))
+            shape = (
+                [part.get("num_values")] if part.get("type") == "OneHotArray" else part.get("shape")
+            )
+            if isinstance(shape, list):
+                total += math.prod(max(size, 1) for size in shape[:32] if isinstance(size, int))
+    if total > _MAX_ELEMENTS:
+        raise ValueError(f"one row is over the limit of {_MAX_ELEMENTS} elements")

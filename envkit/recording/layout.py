@@ -15,7 +15,7 @@ from dm_env.specs import Array, StringArray
 from envkit import specs
 from envkit._files import atomic_write
 from envkit.errors import SpecError
-from envkit.recording.documents import read_document
+from envkit.recording.documents import read_document, require_small_row
 from envkit.specs.bounds import is_numeric
 from envkit.specs.structure import Constant, Path, Structure, path_name
 
@@ -93,6 +93,7 @@ def read_layout(directory: pathlib.Path) -> Layout | None:
         document = read_document(path)
         if document["format"] != FORMAT:
             raise ValueError(f"it has format {document['format']!r:.20}; upgrade envkit")
+        require_small_row(document)
         spec, info = (specs.from_json(json.dumps(document[key])) for key in ("spec", "info"))
         if document["precision"] not in (None, 16, 32, 64):
             raise ValueError(f"it has precision {document['precision']!r:.20}")

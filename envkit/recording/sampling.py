@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -85,8 +84,8 @@ def _batches(
         return episode.length + 1
 
     while True:
-        windows: list[dict[str, Any]] = []
-        while len(windows) < batch_size:
+        starts: list[tuple[str, int]] = []
+        while len(starts) < batch_size:
             if not candidates:
                 raise ValueError(f"Every long enough episode in {episodes.directory} is damaged.")
             choice = int(rng.integers(len(candidates)))
@@ -98,6 +97,5 @@ def _batches(
                 continue
             last = rows - length
             drawn = rng.integers(first, rows - 1 if balance else last, endpoint=True)
-            start = min(int(drawn), last)
-            windows.append(store.window(key, start, start + length))
-        yield Rows({name: np.stack([window[name] for window in windows]) for name in names}, layout)
+            starts.append((key, min(int(drawn), last)))
+        yield Rows(store.windows(starts, length), layout)

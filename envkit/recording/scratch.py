@@ -6,6 +6,7 @@ import contextlib
 import mmap
 import os
 import pathlib
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterable
@@ -73,7 +74,17 @@ class ScratchFile:
         found = self._map
         if len(found) < end:
             found = self._map = mmap.mmap(self.file.fileno(), end, access=mmap.ACCESS_READ)
+            if sys.platform != "win32":
+                # Or each page that is not cached is read with up to megabytes around it.
+                found.madvise(mmap.MADV_RANDOM)
         return found
+
+
+def prefetch(data: mmap.mmap, offset: int, size: int) -> None:
+    """Starts one read of those bytes, if they are not cached, so that a batch's reads overlap."""
+    if sys.platform != "win32":
+        before = offset % mmap.PAGESIZE
+        data.madvise(mmap.MADV_WILLNEED, offset - before, size + before)
 
 
 def concatenated(parts: Iterable[list[np.ndarray]], budget: Budget) -> list[np.ndarray]:

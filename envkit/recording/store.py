@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import mmap
 import os
 import struct
 import sys
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envkit.recording.scratch import Budget, ScratchFile
+from envkit.recording.scratch import Budget, ScratchFile, prefetch
 from envkit.specs.structure import Constant
 
 if sys.platform != "win32":
@@ -68,15 +69,21 @@ class Store(Constant):
                         self._catch_up(self._file)
         return self._in_file[key]["is_first"].shape[0] if key in self._in_file else None
 
-    def window(self, key: str, start: int, stop: int) -> dict[str, np.ndarray]:
-        """Copies of those rows of a kept episode."""
+    def windows(self, starts: list[tuple[str, int]], length: int) -> dict[str, np.ndarray]:
+        """New arrays, with `length` rows from each start in a kept episode."""
+        data = b"" if self._file is None else self._file.mapped(self._end)
+        views = [self._window(data, key, start, length) for key, start in starts]
+        return {name: np.stack([view[name] for view in views]) for name in views[0]}
+
+    def _window(self, data: Any, key: str, start: int, length: int) -> dict[str, np.ndarray]:
         if key in self._in_memory:
-            return {name: x[start:stop].copy() for name, x in self._in_memory[key].items()}
-        places, data = self._in_file[key], self.open_file().mapped(self._end)
-        return {
-            name: np.ndarray(shape, dtype, data, offset)[start:stop].copy()
-            for name, (shape, dtype, offset) in places.items()
-        }
+            return {name: x[start : start + length] for name, x in self._in_memory[key].items()}
+        views = {}
+        for name, (shape, dtype, offset) in self._in_file[key].items():
+            views[name] = view = np.ndarray(shape, dtype, data, offset)[start : start + length]
+            if view.nbytes > mmap.PAGESIZE:
+                prefetch(data, offset + start * view.strides[0], view.nbytes)
+        return views
 
     def add(self, key: str, arrays: dict[str, np.ndarray]) -> None:
         size = sum(array.nbytes for array in arrays.values())
@@ -85,7 +92,7 @@ class Store(Constant):
                 return
             if size <= self._room:
                 self._room -= size
-                self._in_memory[key] = arrays
+                self._in_memory[key] = {n: np.ascontiguousarray(x) for n, x in arrays.items()}
                 return
             file = self.open_file()
             with self._process_lock():

@@ -1,6 +1,7 @@
 """A small file, or a small argument, cannot make envkit take much memory."""
 
 import contextlib
+import json
 import os
 import tracemalloc
 import zipfile
@@ -87,6 +88,17 @@ def test_json_files(tmp_path, pattern, damage, cause):
     damage(path)
     with refused(ValueError, f"{path.name} cannot be read.*{cause}"):
         _ = load_episodes(tmp_path)[0].run
+
+
+def test_specs_that_are_too_large_together(tmp_path):
+    record(tmp_path)
+    document = json.loads((tmp_path / "envkit.json").read_text())
+    leaf = {"type": "BoundedArray", "shape": [2**27], "dtype": "int8", "minimum": 0, "maximum": 1}
+    hot = {"type": "OneHotArray", "num_values": 2**27, "dtype": "int8"}
+    document["info"]["spec"] = {"type": "dict", "items": [["a", leaf], ["b", hot]]}
+    (tmp_path / "envkit.json").write_text(json.dumps(document))
+    with refused(ValueError, "one row is over the limit of 268435456 elements"):
+        load_episodes(tmp_path)
 
 
 def test_n_step_buffers():
