@@ -28,7 +28,9 @@ def opened(count, values):
         for index in range(count - 1):
             os.link(path, path.with_name(f"20200101T000000-{index:032x}-11.npz"))
         started = time.perf_counter()
-        assert len(recording.load_episodes(folder)) == count
+        # Kept: pathlib interns names, and a resize of that table would count in the peak.
+        paths = recording.load_episodes(folder).paths
+        assert len(paths) == count
         seconds = time.perf_counter() - started
         tracemalloc.start()
         recording.load_episodes(folder)
