@@ -15,6 +15,7 @@ from dm_env.specs import Array, StringArray
 from envkit import specs
 from envkit._files import atomic_write
 from envkit.errors import SpecError
+from envkit.recording.documents import read_document, require_small_row
 from envkit.specs.bounds import is_numeric
 from envkit.specs.comparison import as_opened
 from envkit.specs.structure import Constant, Path, Structure, path_name
@@ -90,9 +91,10 @@ def read_layout(directory: pathlib.Path) -> Layout | None:
     if not path.exists():
         return None
     try:
-        document = json.loads(path.read_bytes())
+        document = read_document(path)
         if document["format"] != FORMAT:
             raise ValueError(f"it has format {document['format']!r:.20}; upgrade envkit")
+        require_small_row(document)
         spec, info = (specs.from_json(json.dumps(document[key])) for key in ("spec", "info"))
         if document["precision"] not in (None, 16, 32, 64):
             raise ValueError(f"it has precision {document['precision']!r:.20}")
