@@ -22,15 +22,15 @@ def _is_model(value: Any) -> bool:
     return type(value).__name__ == "MjModel"
 
 
-def edits_of(source: Any, depth: int = 2) -> dict[str, Any]:
+def edits_of(source: Any, depth: int = 0) -> dict[str, Any]:
     """The plain attributes and MuJoCo model of a source, and of the environments that it holds."""
     attributes = getattr(getattr(source, "unwrapped", source), "__dict__", {})
-    if not depth or "_ezpickle_args" not in attributes:
+    if depth > 2 or not (depth or "_ezpickle_args" in attributes):
         return {}
     return {
         "own": {k: v for k, v in attributes.items() if _is_data(v) or _is_model(v)},
         "held": {
-            k: edits_of(v, depth - 1) for k, v in attributes.items() if hasattr(type(v), "step")
+            k: edits_of(v, depth + 1) for k, v in attributes.items() if hasattr(type(v), "step")
         },
     }
 
