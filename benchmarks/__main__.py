@@ -1,6 +1,7 @@
 """`python -m benchmarks [NAME ...]` runs the named modules, or all of them."""
 
 import importlib
+import logging
 import pkgutil
 import sys
 
@@ -8,6 +9,7 @@ import benchmarks
 
 
 def main(names):
+    logging.disable(logging.WARNING)
     known = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
     known = [name for name in known if name != "timing" and not name.startswith("_")]
     if not set(names) <= set(known):

@@ -69,7 +69,7 @@ def by_hand(environment, low, high):
         action = np.clip(action.astype(np.float64), -1.0, 1.0)
         timestep = environment.step(low + (action + 1) / 2 * (high - low))
         parts = timestep.observation
-        observation = np.concatenate([parts["a"], parts["b"], parts["c"]]).astype(np.float32)
+        observation = np.concatenate([parts["a"], parts["b"], parts["c"]], None, dtype=np.float32)
         reward, discount = np.float32(timestep.reward), np.float32(timestep.discount)
         return dm_env.TimeStep(timestep.step_type, reward, discount, observation)
 
@@ -77,9 +77,9 @@ def by_hand(environment, low, high):
 
 
 def stack():
-    sizes = {"a": 14, "b": 1, "c": 9}
+    shapes = {"a": (14,), "b": (), "c": (9,)}  # Walker's, with its scalar height.
     observations = spaces.Dict(
-        {k: spaces.Box(-np.inf, np.inf, (n,), float) for k, n in sizes.items()}
+        {k: spaces.Box(-np.inf, np.inf, shape, float) for k, shape in shapes.items()}
     )
     actions = spaces.Box(-np.arange(1.0, 7), np.arange(2.0, 8), dtype=float)
     action = np.linspace(-1, 1, 6, dtype=np.float32)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from envkit.specs import EnvironmentSpec, make_environment_spec
     from envkit.suites import load, register_suite
     from envkit.testing import check
+    from envkit.testing.inspection import inspect
 
 __version__ = "0.1.0"
 
@@ -45,6 +46,7 @@ __all__ = [
     "config",
     "errors",
     "from_config",
+    "inspect",
     "load",
     "loops",
     "make_environment",
@@ -74,6 +76,7 @@ _HOMES = {name: f"envkit.{name}" for name in __all__} | {
     "check": "envkit.testing",
     "environment_loop": "envkit.environment_loop",
     "from_config": "envkit.names.loading",
+    "inspect": "envkit.testing.inspection",
     "load": "envkit.names.loading",
     "make_environment": "envkit.names.loading",
     "make_environment_spec": "envkit.specs",

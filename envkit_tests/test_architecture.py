@@ -48,7 +48,7 @@ def imported(tree):
         elif isinstance(node, ast.Constant) and node.value in TREES:
             names = [node.value]  # For importlib.
         for name in names:
-            name = envkit._HOMES.get(name.removeprefix("envkit."), name)
+            name = envkit._HOMES.get(name.partition("envkit.")[2], name)
             name = name if name in TREES else name.rpartition(".")[0]
             # `envkit` itself imports nothing, and hands out what the lines above have followed.
             if name in TREES and name != "envkit":

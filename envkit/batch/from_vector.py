@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import functools
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from dm_env.specs import Array
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._seeds import member_seed
@@ -20,12 +22,18 @@ from envkit.core.wrapper import EnvironmentWrapper, freeze
 from envkit.errors import UnsupportedError, blaming
 from envkit.specs.environment import with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
-from envkit.specs.step_types import LAST, MID
+from envkit.specs.step_types import FIRST, LAST, MID
+
+_MID = np.array(MID, np.int8)
 
 
 def _is_array(converter: Codec) -> bool:
     """Whether a batch of the space's values is one array, which needs no conversion."""
     return not converter.encodes and type(converter).decode in (Codec.decode, int)
+
+
+def _is_one_array(converter: Codec) -> bool:
+    return _is_array(converter) and isinstance(converter.spec, Array)
 
 
 def _member_info(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
@@ -64,6 +72,17 @@ class VectorBatch(BatchEnvironment):
         declared = source.metadata.get("autoreset_mode", NEXT_STEP)
         mode = getattr(source.unwrapped, "autoreset_mode", declared)
         self._mode = mode_name("from_gymnasium", mode if hasattr(mode, "value") else declared)
+        is_theirs = type(source.unwrapped).__module__.startswith("gymnasium.")
+        if not (is_theirs or "autoreset_mode" in source.metadata or hasattr(mode, "value")):
+            warnings.warn(
+                f"from_gymnasium: {type(source.unwrapped).__name__} declares no autoreset mode, so "
+                "it is taken to restart on the step after an episode's end. If it restarts on the "
+                "same step, last observations are wrong. Set its metadata['autoreset_mode'].",
+                stacklevel=3,
+            )
+        self._is_plain = self._mode == NEXT_STEP and all(
+            map(_is_one_array, (self._observation_codec, self._action_codec))
+        )
         self._has_members = isinstance(
             source.unwrapped, (vector.SyncVectorEnv, vector.AsyncVectorEnv)
         )
@@ -76,6 +95,9 @@ class VectorBatch(BatchEnvironment):
         self._latest: Any = None
         # For each member, the vector's info that holds its own.
         self._sources: list[Any] = [{}] * self._size
+
+    def _label(self) -> str:
+        return type(self._source.unwrapped).__name__
 
     def _read(self, observations: Any) -> ValueTree:
         from gymnasium.vector.utils import iterate
@@ -137,6 +159,23 @@ class VectorBatch(BatchEnvironment):
                     "restart chosen members. Leave restarts to it, in NextStep mode, or use "
                     "batch.make."
                 )
+
+    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
+        # Nearly always, the source restarts by itself just the members that are due.
+        if not self._is_plain or restart.tobytes() != self._done.tobytes():
+            return super()._receive(actions, restart)
+        observations, reward, terminated, truncated, infos = self._source.step(actions)
+        lead, rows = (self._size,), self._field_rows
+        self._latest, self._sources = (
+            rows.observations.reader.read(observations, lead),
+            [infos] * self._size,
+        )
+        self._done = np.logical_or(terminated, truncated)
+        step_type = self._done.view(np.int8) + _MID
+        reward = rows.rewards.reader.read(reward, lead)
+        discount = np.logical_not(terminated).astype(np.float64)
+        step_type[restart], reward[restart], discount[restart] = FIRST, 0, 1
+        return TimeStep(step_type, reward, discount, self._latest.copy())
 
     def _step(self, actions: ValueTree, restart: Mask) -> TimeStep:
         size, rows = self._size, self._field_rows.observations

@@ -110,7 +110,7 @@ def make(
     else:
         plan = travel.pack(plan)
         if backend == "process":
-            host = ProcessBackend(timeout, startup_timeout)
+            host = ProcessBackend(size, timeout, startup_timeout)
         else:
             host = RayBackend(address, dict(ray_options or {}))
     return Pool(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import functools
 import os
 from typing import TYPE_CHECKING, Any
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 MAX_SIZE = 1_000_000
+# An array, which NumPy need not convert for each comparison.
+_LAST = np.array(LAST, STEP_TYPE.dtype)
 
 
 class BatchProtocol(Batch):
@@ -120,35 +121,34 @@ class BatchProtocol(Batch):
                     self._abandon()
                 raise
 
-    @in_turn
     def send(self, actions: ValueTree, restart: Members | None = None) -> None:
         """The first half of `step`. It returns at once, and workers step in the meantime."""
-        self._require_idle("send")
-        mask = self._ended.copy()
-        if restart is not None:
-            mask[self._choose("send", restart)] = True
-        try:
-            self._submit(self._read_actions(actions, mask), mask)
-        except BaseException as error:
-            if not isinstance(error, Exception):
-                self._abandon()
-            raise
+        with self._turn.lock:
+            self._require_idle("send")
+            mask = self._ended.copy()
+            if restart is not None:
+                mask[self._choose("send", restart)] = True
+            try:
+                self._submit(self._read_actions(actions, mask), mask)
+            except BaseException as error:
+                if not isinstance(error, Exception):
+                    self._abandon()
+                raise
 
-    @in_turn
     def receive(self) -> BatchTimeStep:
         """The second half of `step`: waits for the timestep."""
-        if self._sent is None:
-            self._require_idle("receive")
-            raise RuntimeError("receive: no step is under way. Call send(actions) first.")
-        self._require_owner("receive")
-        try:
-            sent, self._sent = self._sent, None
-            timestep = self._receive(*sent)
-            self._ended = timestep.step_type == LAST
-            return timestep
-        except BaseException:
-            self._abandon()
-            raise
+        with self._turn.lock:
+            if self._sent is None or self._is_inherited():
+                self._require_idle("receive")
+                raise RuntimeError("receive: no step is under way. Call send(actions) first.")
+            try:
+                sent, self._sent = self._sent, None
+                timestep = self._receive(*sent)
+                self._ended = timestep.step_type == _LAST
+                return timestep
+            except BaseException:
+                self._abandon()
+                raise
 
     def _abandon(self) -> None:
         """Ends every episode, since some members may have moved on unseen."""
@@ -298,9 +298,10 @@ class BatchProtocol(Batch):
     def _read_actions(self, actions: ValueTree, restart: Mask) -> ValueTree:
         rows = self._field_rows.actions
         if type(actions) is np.ndarray and actions.dtype.kind in "iu":
-            # Discrete actions are nearly always valid in the ignored rows too.
-            with contextlib.suppress(SpecError):
-                return rows.read(actions, self._size)
+            try:  # Discrete actions are nearly always valid in the ignored rows too.
+                return rows.reader.read(actions, (self._size,))
+            except SpecError:
+                pass
         try:
             return self._read_rows(rows, actions, restart)
         except SpecError:
@@ -336,18 +337,15 @@ class BatchProtocol(Batch):
         )
 
     def _require_idle(self, method: str) -> None:
-        self._require_owner(method)
-        if self._closed:
-            raise RuntimeError(f"{method}: this batch is closed. Make a new one.")
-        if self._sent is not None:
-            raise RuntimeError(f"{method}: a step is under way. Call receive() first.")
-
-    def _require_owner(self, method: str) -> None:
         if self._is_inherited():
             raise RuntimeError(
                 f"{method}: this batch's workers belong to the process that made it, and this is "
                 "a fork of that. Make a batch here."
             )
+        if self._closed:
+            raise RuntimeError(f"{method}: this batch is closed. Make a new one.")
+        if self._sent is not None:
+            raise RuntimeError(f"{method}: a step is under way. Call receive() first.")
 
     def _is_inherited(self) -> bool:
         return self._owner_pid is not None and self._owner_pid != os.getpid()
@@ -362,9 +360,6 @@ class BatchProtocol(Batch):
     def _build_settings(self) -> dict[str, Any]:
         """What the state depends on, beyond the size and the specs."""
         return {}
-
-    def _label(self) -> str:
-        return type(self).__name__
 
     def _unsupported(self, action: str, needed: str) -> UnsupportedError:
         return UnsupportedError(f"{type(self).__name__} cannot {action}. Give it {needed}.")

@@ -11,7 +11,7 @@ import dm_env
 
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.plain import DmEnvWrapper
-from envkit.core.batch import one_environment
+from envkit.core.batch import Batch, one_environment
 from envkit.core.bridge import Bridge
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.seeding import is_unseeded
@@ -81,6 +81,7 @@ def from_factory(
     insist: bool = True,
     repair: bool = True,
     unseedable: Callable[[UnsupportedError], None] = _refuse,
+    keep_batch: bool = False,
 ) -> Any:
     """Calls `factory`, adopts what it returns, and has `seed` reach that.
 
@@ -95,6 +96,7 @@ def from_factory(
         insist: False reseeds only a stack that is known to have no seed yet, and can take one.
         repair: As for `adopt`.
         unseedable: Gets the error where a seed that is insisted on cannot reach.
+        keep_batch: Returns a batch as it is.
     """
     given = {key: value for key, value in (offers or {}).items() if takes(factory, key)}
     parameter = takes(factory, "seed")
@@ -103,6 +105,8 @@ def from_factory(
     elif parameter is not None and parameter.default is parameter.empty:
         given.setdefault("seed", None)
     source = factory(**(arguments or {}), **given)
+    if keep_batch and isinstance(source, Batch):
+        return source
     if not _is_environment(source):
         raise TypeError(f"{owner}: the factory must return {_EXPECTED}, got {source!r:.60}.")
     with closed_on_failure(source):

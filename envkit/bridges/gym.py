@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -219,6 +220,9 @@ class GymWrapper(AcmeGym):
     def _observation_of(self, value: Any) -> ValueTree:
         return self._read_observation(self._codecs["observation"].encode(value), ())
 
+    def _reward_of(self, value: Any) -> ValueTree:
+        return self._read_reward(value, ())
+
     def _step_source(self, action: ValueTree) -> TimeStep:
         result = self._environment.step(self._decode(self._read_action(action, ())))
         self._answers[0] += 1
@@ -237,6 +241,17 @@ class GymWrapper(AcmeGym):
         if terminated:
             return _new_tuple(TimeStep, (_LAST, reward, _ZERO, observation))
         return _new_tuple(TimeStep, (_LAST if truncated else _MID, reward, _ONE, observation))
+
+    def _as_given(self, result: Any, is_reset: bool) -> dict[str, Any]:
+        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
+        observation = result[0] if has_info or not is_reset else result
+        given = {"observation": self._codecs["observation"].encode(observation)}
+        # Gymnasium takes any kind of number for a reward.
+        return (
+            given
+            if is_reset or isinstance(result[1], numbers.Real)
+            else {**given, "reward": result[1]}
+        )
 
     def _from_old_step(self, result: Any) -> tuple[Any, ...]:
         if len(result) != 4:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
-from envkit.specs.timesteps import as_first, like, plain
+from envkit.core.fields import FieldFunctions
 
-_new_tuple = tuple.__new__
+_HOOKS = ("_step_source", "_on_first", "_on_step")
 
 
 class DmEnvWrapper(Bridge):
@@ -18,20 +20,32 @@ class DmEnvWrapper(Bridge):
     such as lists, and starts episodes itself. A wrong shape or structure is an error.
     """
 
+    _unsaved = {"_readers"}
+
+    def __init__(self, environment: Any) -> None:
+        super().__init__(environment)
+        self._readers = FieldFunctions(
+            self._read_observation, self._read_action, self._read_reward, self._read_discount
+        )
+        if all(getattr(type(self), name) is getattr(DmEnvWrapper, name) for name in _HOOKS):
+            self._go_direct(self._readers)
+
     def _step_source(self, action: ValueTree) -> TimeStep:
         return self._environment.step(self._read_action(action, ()))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        return as_first(timestep, self._read_observation(timestep.observation, ()))
+        return self._readers.observe(self, timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        if type(timestep) is not TimeStep:
-            return like(timestep, *DmEnvWrapper._on_step(self, plain(timestep)))
-        observation = self._read_observation(timestep[3], ())
-        reward = self._read_reward(timestep[1], ())
-        discount = self._read_discount(timestep[2], ())
-        step_type = timestep[0] if type(timestep[0]) is StepType else StepType(timestep[0])
-        return _new_tuple(TimeStep, (step_type, reward, discount, observation))
+        return self._readers.observe(self, timestep)
+
+    def _as_given(self, result: Any, is_reset: bool) -> dict[str, Any]:
+        fields = (
+            ("observation",)
+            if result.step_type == StepType.FIRST
+            else ("observation", "reward", "discount")
+        )
+        return {field: getattr(result, field) for field in fields}
 
     def _instead_of_snapshots(self) -> str:
         if type(self) is not DmEnvWrapper:  # A suite's source is not the user's to change.

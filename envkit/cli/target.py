@@ -10,6 +10,7 @@ from typing import Any
 import dm_env
 from absl import flags
 
+import envkit
 from envkit.bridges.adopting import from_factory
 from envkit.cli import own_factory
 from envkit.errors import UnsupportedError
@@ -59,7 +60,22 @@ class Target:
             return (name.build if self.raw else name.build_agent_ready)(seed, self.arguments)
         insist, repair = self.seed is not None, self.repair
         return from_factory(
-            factory, self.name, seed, self.arguments, insist=insist, repair=repair, unseedable=_warn
+            factory,
+            self.name,
+            seed,
+            self.arguments,
+            insist=insist,
+            repair=repair,
+            unseedable=_warn,
+            keep_batch=not repair,
+        )
+
+    def batch(self, size: int, seed: int | None) -> Any:
+        """A batch of it, in this process."""
+        if own_factory.find(self.name) is not None:
+            return envkit.batch.make(dataclasses.replace(self, repair=True), size, seed=seed)
+        return envkit.batch.make(
+            self.name, size, seed=seed, agent_ready=not self.raw, **self.arguments
         )
 
 

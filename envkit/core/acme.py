@@ -53,9 +53,9 @@ class AcmeSubclassing:
                     setattr(cls, name, cls._call_acme_hook)
         for name, watch in (("__init__", _watching_init), ("reset", _watching_reset)):
             method = getattr(cls, name)
-            if overrides(cls, name) and not hasattr(method, "_is_watched"):
+            if overrides(cls, name) and not hasattr(method, "_watches"):
                 setattr(cls, name, watch(method))
-                getattr(own, name)._is_watched = True
+                getattr(own, name)._watches = method
 
     if not TYPE_CHECKING:
 
@@ -209,7 +209,7 @@ def _watching_reset(own: Callable[..., TimeStep]) -> Callable[..., TimeStep]:
     @functools.wraps(own)
     def reset(self: Any, *args: Any, **kwargs: Any) -> TimeStep:
         call = functools.partial(own, self, *args, **kwargs)
-        if type(self).reset is not reset:
+        if getattr(type(self).reset, "_watches", None) is not own:  # A subclass's is under way.
             return call()
         record = self._layer_record
         begun = record.episodes

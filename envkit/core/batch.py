@@ -28,6 +28,14 @@ class Batch(abc.ABC):
     def _can_render(self) -> bool:
         """For `renders`."""
 
+    def _label(self) -> str:
+        """What errors call it."""
+        return type(self).__name__
+
+    def _on_first_member(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(member, *arguments)` for member 0, or None if that is no environment."""
+        return None
+
     def _as_layer(self) -> tuple[Any, Batch] | None:
         """For a wrapped batch: the wrapper whose logic it applies, and the batch inside."""
         return None
@@ -71,3 +79,19 @@ def one_dm_env(environment: Any, owner: str) -> Any:
 def renders(batch: Batch) -> bool:
     """Whether `batch.render()` is there to give RGB frames."""
     return batch._can_render()
+
+
+def label_of(batch: Batch) -> str:
+    """The class that the user gave: for a wrapped batch, the wrapper's."""
+    return batch._label()
+
+
+def batch_layers(batch: Any) -> list[tuple[Any, Any]]:
+    """Each batch in a wrapped one, innermost first, with the wrapper that it applies, or None."""
+    model, inner = batch._as_layer() or (None, None)
+    return [*([] if inner is None else batch_layers(inner)), (batch, model)]
+
+
+def on_first_member(batch: Batch, function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(member, *arguments)` where member 0 lives, or None if it is no environment."""
+    return batch._on_first_member(function, *arguments)

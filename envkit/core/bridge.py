@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envkit._types import TimeStep
+from envkit.core.batch import Batch, label_of
 from envkit.core.builds import Build, build_of
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.infos import copied
@@ -41,7 +42,10 @@ class Bridge(EpisodeWrapper):
         """The source's own account of how it was made, as data, if it keeps one."""
 
     def _source_name(self) -> str:
-        return type(getattr(self._environment, "unwrapped", self._environment)).__name__
+        source = self._environment
+        if isinstance(batch := getattr(source, "__dict__", {}).get("_environment"), Batch):
+            return label_of(batch)
+        return type(getattr(source, "unwrapped", source)).__name__
 
     def _reseed_inside(self, seed: int) -> None:
         """A source has no layers of its own. `_on_reseed` seeds it."""
@@ -57,6 +61,10 @@ class Bridge(EpisodeWrapper):
                 f"{self._instead_of_snapshots()}"
             )
         return method
+
+    def _as_given(self, result: Any, is_reset: bool) -> dict[str, Any]:
+        """For the checker: each field of what the source's `step` or `reset` returned, unread."""
+        return {}
 
     def _instead_of_snapshots(self) -> str:
         return "Reseed it and replay the actions."
@@ -92,3 +100,8 @@ class HasConstraints(abc.ABC):
     @abc.abstractmethod
     def own_constraints(self, coefficient: float) -> dict[str, Callable[[Any, TimeStep], Any]]:
         """Each one's name and function of (environment, timestep), with its limit scaled."""
+
+
+def as_given(bridge: Bridge, result: Any, is_reset: bool) -> dict[str, Any]:
+    """Each field in a result of the bridge's source, before the bridge has read it."""
+    return bridge._as_given(result, is_reset)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection
-from typing import ClassVar
+from collections.abc import Collection, Iterable
+from typing import Any, ClassVar
 
 import dm_env
 import numpy as np
@@ -14,6 +14,7 @@ from envkit._arguments import optional_seed
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import one_dm_env, one_environment
 from envkit.core.builds import Build, build_of
+from envkit.core.fields import FieldFunctions
 from envkit.core.record import KEPT_DEPTH, record_of
 from envkit.core.snapshots import unsaved_names
 from envkit.core.walking import walk
@@ -23,7 +24,8 @@ from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.structure import copy_spec
 from envkit.transforms.draws import generator
 
-_FIRST, _MID = StepType.FIRST, StepType.MID
+_FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
+_new_tuple = tuple.__new__
 MAX_LAYERS = 300
 
 
@@ -47,12 +49,15 @@ class EpisodeWrapper(EnvironmentWrapper):
     [('FIRST', 10), ('LAST', 9), ('FIRST', 10)]
     """
 
-    _unsaved: ClassVar[Collection[str]] = {"_specs", "_answers"}
+    _unsaved: ClassVar[Collection[str]] = {"_specs", "_answers", "_direct", "_route"}
     # Whole, so that a stack can be written to a config.
     _kept_depth = KEPT_DEPTH
     _running = False
     # A count that a stack's layers share. It moves whenever the source has answered a step.
     _answers = [0]
+    _direct: FieldFunctions | None = None
+    # What a step needs of those two, in one look-up: each is slow on an object that forwards.
+    _route: tuple[Any, ...] = (False, None, None, None, None, _answers)
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(one_environment(environment, type(self).__name__))
@@ -64,12 +69,21 @@ class EpisodeWrapper(EnvironmentWrapper):
                 "calls each from the next. Use fewer, or make them one with envkit.Pipeline."
             )
         self._answers = inside[0]._answers if inside else [0]
+        self._route = (False, None, None, None, None, self._answers)
         self._specs = self._source_specs()
+
+    def _go_direct(self, functions: FieldFunctions) -> None:
+        """For a layer whose hooks only call these functions: has steps call them in their place."""
+        self._direct, self._route = functions, (True, *functions, self._answers)
 
     def reset(self) -> TimeStep:
         self._running = False
         try:
-            timestep = self._on_first(self._reset_source())
+            timestep = self._reset_source()
+            direct = self._direct
+            timestep = (
+                self._on_first(timestep) if direct is None else direct.observe(self, timestep)
+            )
         except SpecError as error:
             error.within(self)
             raise
@@ -86,21 +100,54 @@ class EpisodeWrapper(EnvironmentWrapper):
         """
         if not self._running:
             return self._restart()
-        answers = self._answers
-        before = answers[0]
+        is_direct, observe, act, pay, weigh, answers = self._route
+        before, field = answers[0], ""
         try:
-            source = self._step_source(action)
+            if not is_direct:
+                source = self._step_source(action)
+                answers[0] += 1
+                if source.step_type is not _MID:
+                    return self._at_boundary(source)
+                timestep = self._on_step(source)
+                if timestep is not source and timestep.step_type is not _MID:
+                    self._running = timestep.step_type == _MID
+                return timestep
+
+            # What `_direct.observe` does, without the calls, which cost as much as the arithmetic.
+            field = "action"
+            sent = action if act is None else act(action, ())
+            field = ""
+            source = self._environment.step(sent)
             answers[0] += 1
-            if source.step_type is not _MID:
+            if type(source) is not TimeStep:
                 return self._at_boundary(source)
-            timestep = self._on_step(source)
-            if timestep is not source and timestep.step_type is not _MID:
-                self._running = timestep.step_type == _MID
-            return timestep
+            if (step_type := source.step_type) is not _MID:
+                if (
+                    step_type is not _LAST
+                    or type(self)._at_boundary is not EpisodeWrapper._at_boundary
+                ):
+                    return self._at_boundary(source)
+                self._running = False
+            if observe is pay is weigh is None:
+                return source
+            field = "observation"
+            observation = source.observation if observe is None else observe(source.observation, ())
+            field = "reward"
+            reward = source.reward if pay is None else pay(source.reward, ())
+            field = "discount"
+            discount = source.discount if weigh is None else weigh(source.discount, ())
+            return _new_tuple(TimeStep, (step_type, reward, discount, observation))
         except BaseException as error:
             running, self._running = self._running, False
+            if isinstance(error, SpecError):
+                error.within(self, field)
             self._running = self._survives(error, answers[0] != before) and running
+            if self._running and is_refusal(error):
+                self._refuse_action(action)
             raise
+
+    def _refuse_action(self, action: ValueTree) -> None:
+        """May raise this layer's own error for an action that a layer inside has refused."""
 
     def _survives(self, error: BaseException, answered: bool) -> bool:
         """Whether the episode goes on after an error in a step.
@@ -109,8 +156,6 @@ class EpisodeWrapper(EnvironmentWrapper):
         illegal move. It does not after Ctrl-C, or once the source has `answered`, since some layer
         has then missed a timestep.
         """
-        if isinstance(error, SpecError):
-            error.within(self)
         return isinstance(error, Exception) and not answered
 
     def _answered(self) -> None:
@@ -128,6 +173,10 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     def _at_boundary(self, source: TimeStep) -> TimeStep:
         """Handles an inner timestep that is FIRST or LAST."""
+        if (direct := self._direct) is not None:
+            timestep = direct.observe(self, source)
+            self._running = timestep.step_type is not _LAST
+            return timestep
         if source.step_type == _FIRST:
             return self._on_first(source)
         self._running = source.step_type == _MID
@@ -213,3 +262,9 @@ class KeepsValues:
 def is_refusal(error: BaseException) -> bool:
     """Whether a layer, or a fake, has refused the action that it was given."""
     return isinstance(error, SpecError) and error.field == "action"
+
+
+def follow(wrappers: Iterable[EpisodeWrapper], running: bool) -> None:
+    """Tells stateless wrappers that an episode began or ended in a step that went round them."""
+    for wrapper in wrappers:
+        wrapper._running, wrapper._layer_record.used = running, True

@@ -2,58 +2,39 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import dm_env
 
 from envkit._types import SpecTree, TimeStep, ValueTree
+from envkit.core.bridge import Bridge
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.fields import FieldFunctions
 from envkit.core.stack import undeclared_specs
-from envkit.errors import SpecError, blaming, name_of_owner
+from envkit.core.walking import walk
+from envkit.errors import SpecError, blaming
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.moves import taking_one_move
-from envkit.specs.structure import copy_spec
-from envkit.specs.timesteps import as_first, like
-from envkit.transforms.base import EnvironmentTransform, Identity, Transform, build
+from envkit.specs.structure import ValueFunction, copy_spec
+from envkit.transforms.base import (
+    EnvironmentTransform,
+    Identity,
+    Transform,
+    build,
+    changes,
+    is_fixed,
+)
 
+_WAYS = ("apply", "invert", "apply", "apply")
 _Part = Transform | Callable[[SpecTree], Transform] | None
-_MID = dm_env.StepType.MID
-_new_tuple = tuple.__new__
 
 
-class FieldFunctions:
-    """What a layer does to each field: a function of (value, lead), or None for nothing."""
-
-    def __init__(self, owner: object, built: EnvironmentTransform) -> None:
-        self._owner = name_of_owner(owner)
-        observations, actions, rewards, discounts = (
-            None if type(transform) is Identity else transform for transform in built
-        )
-        self.action = None if actions is None else taking_one_move(actions.spec, actions.invert)
-        self.observation = None if observations is None else observations.apply
-        self.reward = None if rewards is None else rewards.apply
-        self.discount = None if discounts is None else discounts.apply
-
-    def observe(self, timestep: TimeStep) -> TimeStep:
-        """One environment's MID or LAST timestep, transformed."""
-        # Local names, since a function that is called as an attribute is slow to look up.
-        observe, pay, weigh = self.observation, self.reward, self.discount
-        field = "observation"
-        try:
-            observation = (
-                timestep.observation if observe is None else observe(timestep.observation, ())
-            )
-            field = "reward"
-            reward = timestep.reward if pay is None else pay(timestep.reward, ())
-            field = "discount"
-            discount = timestep.discount if weigh is None else weigh(timestep.discount, ())
-        except SpecError as error:
-            error.within(self._owner, field)
-            raise
-        if type(timestep) is not TimeStep:
-            return like(timestep, timestep.step_type, reward, discount, observation)
-        return _new_tuple(TimeStep, (timestep[0], reward, discount, observation))
+def _function(transform: Transform, way: str) -> ValueFunction | None:
+    if type(transform) is Identity:
+        return None
+    return transform.apply if way == "apply" else taking_one_move(transform.spec, transform.invert)
 
 
 class TransformWrapper(EpisodeWrapper):
@@ -70,7 +51,7 @@ class TransformWrapper(EpisodeWrapper):
         transforms: This layer's `EnvironmentTransform`.
     """
 
-    _unsaved: ClassVar[Collection[str]] = {"transforms", "_field_functions", "_unhooked"}
+    _unsaved: ClassVar[Collection[str]] = {"transforms", "_field_functions"}
 
     def __init__(
         self,
@@ -89,15 +70,28 @@ class TransformWrapper(EpisodeWrapper):
         if (actual := undeclared_specs(self._environment)) is not None:
             self.transforms = self._built(actual, parts)
             self._layer_record.value_specs = _specs_of(self.transforms)
-        self._field_functions = functions = FieldFunctions(self, self.transforms)
-        observes = functions.observation or functions.reward or functions.discount
-        self._unhooked = None
+        self._field_functions = FieldFunctions(*map(_function, self.transforms, _WAYS))
         if has_stock_hooks(type(self), TransformWrapper):
-            self._unhooked = (
-                functions.action,
-                functions.observe if observes else None,
-                self._answers,
-            )
+            self._go_direct(self._needed())
+
+    def _needed(self) -> FieldFunctions:
+        """The functions, less those that would only read again what a bridge beneath reads."""
+        inside = list(itertools.takewhile(_is_plain, walk(self._environment)))
+        beneath = inside[-1].environment if inside else self._environment
+        if not (isinstance(beneath, Bridge) and _is_stock(beneath)) or undeclared_specs(beneath):
+            return self._field_functions
+        triples = zip(self._field_functions, self.transforms, _WAYS, strict=True)
+        needed = FieldFunctions(*(f if changes(t, way) else None for f, t, way in triples))
+        if any(layer._direct.action for layer in inside):  # It would get an action still uncast.
+            return needed._replace(action=self._field_functions.action)
+        return needed
+
+    def _refuse_action(self, action: ValueTree) -> None:
+        if self._direct is not None and self._direct.action is None:
+            try:
+                self._converted(action)
+            except SpecError as error:
+                raise error from None
 
     def _built(self, source: EnvironmentSpec, parts: tuple[_Part, ...]) -> EnvironmentTransform:
         built = []
@@ -106,42 +100,32 @@ class TransformWrapper(EpisodeWrapper):
                 built.append(build(Identity if part is None else part, copy_spec(spec)))
         return EnvironmentTransform(*built)
 
-    def step(self, action: ValueTree) -> TimeStep:
-        # The hooks below only call two functions. Unless a subclass has replaced them, those are
-        # called from here: on a forwarding object, look-ups cost as much as the arithmetic.
-        if (functions := self._unhooked) is None or not self._running:
-            return super().step(action)
-        act, observe, answers = functions
-        before = answers[0]
-        try:
-            if act is not None:
-                try:
-                    action = act(action, ())
-                except SpecError as error:
-                    error.within(self, "action")
-                    raise
-            source = self._environment.step(action)
-            answers[0] += 1
-            if source.step_type is not _MID:
-                return self._at_boundary(source)
-            return source if observe is None else observe(source)
-        except BaseException as error:
-            running, self._running = self._running, False
-            self._running = self._survives(error, answers[0] != before) and running
-            raise
+    def _converted(self, action: ValueTree) -> ValueTree:
+        with blaming(self, "action"):
+            act = self._field_functions.action
+            return action if act is None else act(action, ())
 
     def _step_source(self, action: ValueTree) -> TimeStep:
-        with blaming(self, "action"):
-            if (act := self._field_functions.action) is not None:
-                action = act(action, ())
-        return self._environment.step(action)
+        return self._environment.step(self._converted(action))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        with blaming(self, "observation"):
-            return as_first(timestep, self.transforms.observations.apply(timestep.observation, ()))
+        return self._field_functions.observe(self, timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        return self._field_functions.observe(timestep)
+        return self._field_functions.observe(self, timestep)
+
+
+def _is_stock(layer: object) -> bool:
+    return type(layer).__module__.startswith("envkit.")
+
+
+def _is_plain(layer: Any) -> bool:
+    """Whether it is made of envkit's own stateless transforms, whose values need no reading."""
+    return (
+        isinstance(layer, TransformWrapper)
+        and _is_stock(layer)
+        and all(map(is_fixed, layer.transforms))
+    )
 
 
 def _specs_of(built: EnvironmentTransform) -> EnvironmentSpec:

@@ -41,6 +41,10 @@ def layer_name(layer: Any) -> str:
     return f"{type(layer).__name__}({layer._source_name()})"
 
 
+def source_name(bridge: Bridge) -> str:
+    return bridge._source_name()
+
+
 def undeclared_specs(environment: dm_env.Environment) -> EnvironmentSpec | None:
     """The specs that the timesteps fit, over an OpenSpielWrapper, whose own describe one player."""
     found = (record_of(layer).value_specs for layer in reachable(environment))

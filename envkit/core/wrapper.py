@@ -231,7 +231,7 @@ def reseeder(environment: Any) -> Callable[[int], None]:
     for layer in walk(environment):
         if (reseed := getattr(layer, "reseed", None)) is not None:
             return reseed
-        if _holds_generator(layer):
+        if holds_generator(layer):
             break
     else:
         layer = environment
@@ -241,7 +241,7 @@ def reseeder(environment: Any) -> Callable[[int], None]:
     )
 
 
-def _holds_generator(item: Any, depth: int = 3) -> bool:
+def holds_generator(item: Any, depth: int = 3) -> bool:
     """Looks in its attributes and containers, and in no environment inside it."""
     if type(item).__name__ in _GENERATORS:
         return True
@@ -250,7 +250,7 @@ def _holds_generator(item: Any, depth: int = 3) -> bool:
     else:
         parts = () if inspect.ismodule(item) else getattr(item, "__dict__", {}).values()
     return depth > 0 and any(
-        _holds_generator(part, depth - 1) for part in parts if not hasattr(type(part), "step")
+        holds_generator(part, depth - 1) for part in parts if not hasattr(type(part), "step")
     )
 
 

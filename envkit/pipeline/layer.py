@@ -8,9 +8,11 @@ from typing import Any
 from envkit.bridges.adopting import adopt
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
+from envkit.core.fields import FieldFunctions
 from envkit.core.stateful import Part, StageWrapper, require_specs
-from envkit.specs.environment import EnvironmentSpec
-from envkit.transforms.stages import Series
+from envkit.specs.environment import FIELDS, EnvironmentSpec
+from envkit.transforms.fusing import fused
+from envkit.transforms.stages import Fieldwise, Series
 
 
 class PipelineWrapper(StageWrapper):
@@ -29,6 +31,11 @@ class PipelineWrapper(StageWrapper):
         self._taken = [p._replace(stage=p.stage.frozen_copy().seeded(None, shift)) for p in parts]
         self._layer_record.streams = len(streams)
         self._run(Series("Pipeline", source_spec, [p.stage for p in self._taken]), as_bridge=True)
+        stages = [part.stage for part in self._taken]
+        if all(type(stage) is Fieldwise for stage in stages):
+            given = source_spec._replace(actions=self._specs.actions)
+            chains = ([stage.transforms[place] for stage in stages] for place in range(4))  # type: ignore[attr-defined]
+            self._go_direct(FieldFunctions(*map(fused, given, FIELDS, chains)))
 
     def _parts(self) -> list[Part]:
         return list(self._taken)

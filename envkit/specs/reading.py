@@ -5,6 +5,7 @@ A value is read once, where it enters a layer. The arithmetic behind a reader tr
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFuncti
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _SCALARS = frozenset({bool, int, float, *(dtype.type for dtype in DTYPES)})
 _ndarray = np.ndarray
+_MOST_INDICES = 256
 
 
 class LeafReader(Caster):
@@ -49,12 +51,17 @@ class LeafReader(Caster):
         self._declared = leaf.dtype if leaf.dtype in self._safe else None
         self._limits = bounds(leaf) if is_integer(leaf) and isinstance(leaf, BoundedArray) else None
 
+        self._unsigned = None
+        if self._limits is not None and self.dtype == leaf.dtype and not self._limits[0].any():
+            self._unsigned = self._limits[1].astype(f"u{self.dtype.itemsize}")
         # The rest serves scalars. Multiplying by 1 casts one several times faster than its
         # type's constructor does, wherever NumPy keeps the type.
         self._own = self._scalar if numeric and not self.shape else None
         self._one: Any = self._scalar(1) if self._own else 1
         self._floats: frozenset[type] = frozenset()
         self._fits = self._index = (1, 0)
+        # The valid actions met so far. Making a NumPy scalar takes five times as long.
+        self._indices: dict[int, Any] = {}
         if self._own and np.dtype(float) in self._safe and type(self._one * 0.5) is self._own:
             self._floats = frozenset({float, np.float32, np.float64})
         if self._own and self.dtype.kind in "iu":
@@ -88,15 +95,24 @@ class LeafReader(Caster):
         """As `read`, and an integer outside its bounds is an error."""
         if self._limits is None:
             return self.read(value, lead)
-        kind = type(value)
-        if kind in _INTEGERS and not lead and self._index[0] <= int(value) <= self._index[1]:
-            return value if kind is self._own else self._scalar(value)
+        if type(value) in _INTEGERS and not lead:
+            if (index := self._indices.get(value)) is not None:
+                return index
+            if self._index[0] <= int(value) <= self._index[1]:
+                index = self._scalar(value)
+                if len(self._indices) < _MOST_INDICES:
+                    self._indices[int(value)] = index
+                return index
         return self.in_range(self.read(value, lead))
 
     def in_range(self, array: LeafValue, xp: Library = NUMPY) -> LeafValue:
         """`array`, unless the leaf is an integer one and `array` is outside its bounds."""
         if self._limits is not None and (known := xp.peek(array)) is not None:
             low, high = self._limits
+            # As unsigned, a negative index is a huge one, so one comparison serves both bounds.
+            most = self._unsigned if known.dtype is self.dtype else None
+            if most is not None and not np.count_nonzero(known.view(most.dtype) > most):
+                return array
             if ((known < low) | (known > high)).any():
                 raise self.error(
                     f"expected integers from {brief(low)} to {brief(high)}, got {brief(known)}",
@@ -210,6 +226,14 @@ class Reader(Constant):
             for index, leaf in enumerate(structure.leaves)
         ]
         self.read: ValueFunction = self.functions[0] if structure.is_leaf else self._read_tree
+        if (
+            type(spec) in (dict, OrderedDict)
+            and all(len(path) == 1 for path in structure.paths)
+            and len(spec) == len(structure.paths)
+        ):
+            by_key = dict(zip((key for (key,) in structure.paths), self.functions, strict=True))
+            self._kind, self._keyed = type(spec), [(key, by_key[key]) for key in spec]
+            self.read = self._read_flat
         if self._is_action:
             self.read = taking_one_move(spec, self.read)
 
@@ -228,6 +252,18 @@ class Reader(Constant):
             return self.read(value, lead)
         pairs = zip(self.leaf_readers, self.structure.flatten(value), strict=True)
         return self.structure.unflatten([r.read_in(xp, v, lead, self._is_action) for r, v in pairs])
+
+    def _read_flat(self, value: ValueTree, lead: Shape = ()) -> ValueTree:
+        """The usual tree, a dict of arrays, without taking it apart first."""
+        if type(value) is not self._kind or len(value) != len(self._keyed):
+            return self._read_tree(value, lead)
+        result = self._kind()
+        try:
+            for key, read in self._keyed:
+                result[key] = read(value[key], lead)
+        except KeyError:
+            return self._read_tree(value, lead)
+        return result
 
     def _read_tree(self, value: ValueTree, lead: Shape = ()) -> ValueTree:
         return self.structure.unflatten(self.leaves(value, lead))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from envkit._arguments import suggestion
-from envkit._types import TimeStep, ValueTree
+from envkit._types import TimeStep
 from envkit.bridges.parameters import set_model_parameter
 from envkit.core.bridge import HasConstraints, SetsParameters
 from envkit.suites.arguments import parameter_names, refuse_unknown
@@ -60,13 +60,13 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
         with without_new_context(self._environment.physics):
             return super()._reset_source()
 
-    def _step_source(self, action: ValueTree) -> TimeStep:
-        timestep = super()._step_source(action)
+    def _at_boundary(self, source: TimeStep) -> TimeStep:
+        timestep = super()._at_boundary(source)
         if timestep.last():
             # At its time limit, dm_control does not ask whether the task has also terminated.
             discount = self._environment.task.get_termination(self._environment.physics)
             if discount is not None:
-                return timestep._replace(discount=discount)
+                return timestep._replace(discount=self._read_discount(discount, ()))
         return timestep
 
 

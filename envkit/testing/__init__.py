@@ -4,8 +4,21 @@
 """
 
 from envkit.testing import fakes, probes
+from envkit.testing.agents import AgentReport, check_agent
 from envkit.testing.assertions import ConformanceMixin, assert_conforms
 from envkit.testing.checker import check
+from envkit.testing.inspection import Inspection
 from envkit.testing.report import Problem, Report
 
-__all__ = ["ConformanceMixin", "Problem", "Report", "assert_conforms", "check", "fakes", "probes"]
+__all__ = [
+    "AgentReport",
+    "ConformanceMixin",
+    "Inspection",
+    "Problem",
+    "Report",
+    "assert_conforms",
+    "check",
+    "check_agent",
+    "fakes",
+    "probes",
+]

@@ -7,10 +7,12 @@ from typing import Any
 from envkit.testing.checker import check
 
 
-def assert_conforms(environment: Any, *, steps: int = 1200, seed: int = 0) -> None:
+def assert_conforms(
+    environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = False
+) -> None:
     """Raises `AssertionError`, with the report as its message, if `check` finds a problem."""
     __tracebackhide__ = True
-    report = check(environment, steps=steps, seed=seed)
+    report = check(environment, steps=steps, seed=seed, strict=strict)
     if not report.ok:
         raise AssertionError(f"The environment breaks its contract.\n{report}")
 

@@ -4,145 +4,171 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import dm_env
-import numpy as np
-
 from envkit._arguments import whole_number
-from envkit._types import SpecTree, ValueTree
-from envkit.bridges.adopting import adopt, from_factory
-from envkit.core.bridge import Bridge
-from envkit.core.record import record_of
+from envkit.bridges.adopting import adopt, from_factory, takes
+from envkit.core.batch import Batch, batch_layers, label_of, on_first_member
 from envkit.core.stack import layer_name
 from envkit.names.resolver import is_name, resolve
-from envkit.specs.bounds import NO_BOUND, bounds, default_value, is_numeric, nearest
-from envkit.specs.kinds import OneHotArray
-from envkit.specs.sampling import Sampler
-from envkit.specs.structure import map_leaves
-from envkit.testing.report import Report
-from envkit.testing.value_faults import Fault, changed
-from envkit.testing.watching import Ledger, Watcher, all_layers
+from envkit.testing import seeds
+from envkit.testing.batches import BatchRun
+from envkit.testing.ledger import Ledger
+from envkit.testing.report import Problem, Report
+from envkit.testing.running import Run
+from envkit.testing.value_faults import Fault
 
-_MAX_FAILURES_IN_A_ROW = 20
-_RESET = object()
-
-
-def _at_bound(spec: SpecTree, side: int) -> ValueTree:
-    def extreme(_: object, leaf: Any) -> ValueTree:
-        if isinstance(leaf, OneHotArray):
-            return np.roll(leaf.generate_value(), -side)
-        if not isinstance(leaf, dm_env.specs.BoundedArray) or not is_numeric(leaf):
-            return default_value(leaf)
-        bound = bounds(leaf)[side]
-        return np.where(np.abs(bound.astype(float)) < NO_BOUND, bound, nearest(leaf))[()]
-
-    return map_leaves(extreme, spec)
+_UNSEEDED = (
+    "two runs with the same seed and actions differ here. Give the factory a `seed` parameter, "
+    "and draw every random number from that seed."
+)
+_LEAK = (
+    "an episode that step began differs here from one that reset began, so some state is carried "
+    "over. Clear it whenever the timestep is FIRST, and not only in reset."
+)
+# The steps of the second episode that are compared, and those that one member of a batch gets.
+_AFTER_THE_END, _MEMBER_STEPS = 30, 300
 
 
-class _Run:
-    """One pass over an environment, with the same calls for the same seed."""
-
-    def __init__(self, environment: Any, steps: int, seed: int, fresh: bool) -> None:
-        self.ledger = Ledger()
-        self.episodes = 0
-        self.notes: list[str] = []
-        self._steps, self._rng = steps, np.random.default_rng(seed)
-        if isinstance(environment, Bridge) and record_of(environment).origin is None:
-            self.notes.append(
-                f"{layer_name(environment)} repairs its source's dtypes, reused buffers and "
-                "modified actions, so those are not reported."
-            )
-        watchers: list[Watcher] = []
-        for layer in reversed(all_layers(environment)):
-            try:
-                watchers.append(Watcher(layer, self.ledger, [None, *watchers][-1], fresh))
-            except Exception as error:
-                message = f"its specs cannot be read: {type(error).__name__}: {error}"
-                self.ledger.add(layer_name(layer), Fault("spec", "", message))
-                return
-        self._top = watchers[-1]
-        with contextlib.ExitStack() as stack:
-            for watcher in watchers:
-                stack.callback(watcher.remove)
-                watcher.install()
-            self._drive()
-        for watcher in watchers:
-            watcher.check_specs()
-
-    def _calls(self) -> Iterator[tuple[Any, str, str]]:
-        """Each call's action, and the kind and context of the problem if it raises."""
-        spec, top = self._top.spec.actions, self._top
-        sample = Sampler(spec)
-        unknown = top.running is None
-        yield sample(self._rng), "protocol", "step before any reset"
-        if unknown and self._last is not None and not self._last.first():
-            self.notes.append(
-                "the first step did not start an episode: a fault, if the environment was new. "
-                "Give a factory to be sure."
-            )
-        yield _RESET, "exception", "reset"
-        for side, name in enumerate(("minimum", "maximum")):
-            for _ in range(3):
-                if not top.running:
-                    yield _RESET, "exception", "reset"
-                yield _at_bound(spec, side), "action-at-bound", f"step with the action's {name}"
-        yield _RESET, "exception", "reset"
-        while True:
-            if top.running:
-                yield sample(self._rng), "exception", "step with a valid action"
-            elif top.running is None or self.episodes % 3 == 0:
-                yield _RESET, "exception", "reset"
-            else:
-                action = sample(self._rng) if self.episodes % 3 == 1 else None
-                yield action, "protocol", "step after LAST, which must ignore its action,"
-
-    def _drive(self) -> None:
-        ledger, layer, failures = self.ledger, self._top.layer, 0
-        self._last: Any = None
-        for action, kind, context in self._calls():
-            ledger.attempt, ledger.inner_calls = Fault(kind, "", context), 0
-            try:
-                timestep = layer.reset() if action is _RESET else layer.step(action)
-            except Exception:  # The watcher of the layer at fault has recorded it.
-                timestep = None
-            self._last = timestep if isinstance(timestep, dm_env.TimeStep) else None
-            failures = failures + 1 if self._last is None else 0
-            self.episodes += bool(self._last is not None and self._last.last())
-            ledger.step += 1
-            if ledger.step >= self._steps or failures >= _MAX_FAILURES_IN_A_ROW:
-                return
-
-
-def _compare(first: Ledger, second: Ledger) -> None:
-    """Blames the earliest value that differs, which is that of the innermost layer at fault."""
-    for (step, layer, before), (_, _, after) in zip(first.trace, second.trace, strict=False):
-        if names := changed(before, after):
-            message = (
-                "two runs with the same seed and actions differ here. Give the factory a `seed` "
-                "parameter, and draw every random number from that seed."
-            )
-            total, first.step = first.step, step
-            first.add(layer, Fault("determinism", names[0], message))
-            first.step = total
-            return
-
-
-def _run_new(factory: Callable[..., Any], steps: int, seed: int) -> _Run:
-    environment = from_factory(factory, "check", seed, insist=False, repair=False)
+@contextlib.contextmanager
+def _closing(environment: Any, ledger: Callable[[], Ledger]) -> Iterator[None]:
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(getattr(environment, "close", lambda: None))
-        run = _Run(environment, steps, seed, fresh=True)
+        yield
         try:
             on_failure.close()
         except Exception as error:
-            fault = Fault("exception", "", f"close raised {type(error).__name__}: {error}")
-            run.ledger.add(layer_name(environment), fault)
+            name = (
+                label_of(environment) if isinstance(environment, Batch) else layer_name(environment)
+            )
+            ledger().add(
+                name, Fault("exception", "", f"close raised {type(error).__name__}: {error}")
+            )
+
+
+def _add(run: Run | BatchRun, problem: Problem | None) -> None:
+    if problem is not None:
+        run.ledger.problems[problem] = problem
+
+
+def _check_factory(factory: Callable[..., Any], steps: int, seed: int) -> Run | BatchRun:
+    def build(value: int) -> Any:
+        return from_factory(factory, "check", value, insist=False, repair=False, keep_batch=True)
+
+    def play(by_step: bool = True, then: Callable[[Any, Any], Any] | None = None) -> Any:
+        environment = build(seed)
+        run: Any
+        with _closing(environment, lambda: run.ledger):
+            if isinstance(environment, Batch):
+                if not takes(factory, "seed"):
+                    seeds.reseeded(environment, seed)
+                run = BatchRun(environment, seed).play(steps)
+            else:
+                run = Run(environment, seed, fresh=True).play(
+                    lambda r: r.everything(by_step), steps
+                )
+            states.append(seeds.global_states())
+            if then is not None:
+                then(environment, run)
+        return run
+
+    def go_deeper(environment: Any, _: object) -> None:
+        if isinstance(environment, Batch):
+            _look_into(environment, run, steps, seed)
+        elif run.watchers and not run.ledger.problems:
+            again = build if takes(factory, "seed") else None
+            run.notes += seeds.seed_notes(environment, steps, seed, again)
+
+    states = [seeds.global_states()]
+    run = play()
+    other = play(by_step=False, then=go_deeper)
+    if (leak := run.ledger.difference(other.ledger, "leak", _LEAK)) is not None:
+        unseeded = run.ledger.difference(play().ledger, "determinism", _UNSEEDED)
+        is_batch = isinstance(run, BatchRun)
+        # After a breach of the protocol, the two ways to begin are bound to differ.
+        is_explained = is_batch or any(p.kind == "protocol" for p in run.ledger.problems.values())
+        _add(run, unseeded or (None if is_explained else leak))
+    run.notes += seeds.global_notes(*states[:3])
     return run
 
 
-def check(environment: Any, *, steps: int = 1200, seed: int = 0) -> Report:
+def _check_in_hand(environment: Any, steps: int, seed: int) -> Run | BatchRun:
+    start = seeds.global_states()
+    run: Run | BatchRun
+    if isinstance(environment, Batch):
+        run = BatchRun(environment, seed).play(steps)
+    else:
+        environment = adopt(environment, "check", repair=False)
+        run = Run(environment, seed, fresh=False).play(Run.everything, steps)
+    run.notes += seeds.global_notes(start, seeds.global_states())
+    if isinstance(run, BatchRun):
+        _look_into(environment, run, steps, seed)
+    elif run.watchers and not run.ledger.problems:
+        run.notes += seeds.seed_notes(environment, steps, seed, None)
+        _add(run, _leak(environment, run, seed))
+    else:
+        return run
+    # So that two environments that differed before still do.
+    seeds.reseeded(environment, zlib.crc32(repr(run.ledger.trace).encode()))
+    return run
+
+
+def _leak(environment: Any, run: Run, seed: int) -> Problem | None:
+    """Compares the two ways to begin an episode, if the environment can be made to repeat."""
+
+    def replay(by_step: bool) -> Ledger:
+        seeds.reseeded(environment, seed)
+        steps = (
+            min(run.first_end + _AFTER_THE_END, run.ledger.step)
+            if run.episodes > 1
+            else run.ledger.step
+        )
+        return Run(environment, seed, False).play(lambda r: r.from_a_reset(by_step), steps).ledger
+
+    if not run.episodes:
+        return None
+    first = replay(False)
+    leak = first.difference(replay(True), "leak", _LEAK)
+    if leak is not None and first.difference(replay(False), "", "") is not None:
+        run.notes.append(
+            "it does not repeat a run, so leaks between episodes were not looked for. "
+            "Give a factory."
+        )
+        return None
+    return leak
+
+
+def _check_member(member: Any, steps: int, seed: int) -> tuple[Any, Any]:
+    ledger = Run(member, seed, fresh=False).play(Run.everything, steps).ledger
+    return list(ledger.problems.values()), list(ledger.repairs.values())
+
+
+def _look_into(batch: Any, run: Any, steps: int, seed: int) -> None:
+    """Compares the batch with itself, and checks the layers of its first member."""
+    run.compare_members(batch)
+    innermost = batch_layers(batch)[0][0]
+    with contextlib.suppress(RuntimeError):  # A batch that has failed has been reported.
+        problems, repairs = on_first_member(
+            innermost, _check_member, min(steps, _MEMBER_STEPS), seed
+        ) or ((), ())
+        kinds = {problem.kind for problem in problems}
+        found = run.ledger.problems
+        for key in [
+            k for k, p in found.items() if p.layer == label_of(innermost) and p.kind in kinds
+        ]:
+            del found[key]  # The member's own layer is named in its place.
+        found.update(zip(problems, problems, strict=True))
+        run.ledger.repairs.update(zip(repairs, repairs, strict=True))
+
+
+def _as_note(item: Problem, verdict: str) -> str:
+    times = "once" if item.count == 1 else f"{item.count} times"
+    return f"{item.layer}: {item.path} [{item.kind}], {times}{verdict}: {item.message}"
+
+
+def check(environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = False) -> Report:
     """Runs an environment, and reports each fault once, with the layer that introduced it.
 
     >>> from envkit.testing import fakes
@@ -150,12 +176,14 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0) -> Report:
     OK: 100 steps, 3 episodes
 
     Args:
-        environment: Any dm_env or Gymnasium environment, which is stepped and left open; or a
-            name for `load`, or a function that makes one, which is built twice to check
-            determinism too. If the function has a `seed` parameter, it is given `seed`.
+        environment: Any dm_env, Gymnasium environment or batch, which is stepped, reseeded and
+            left open; or a name for `load`, or a function that makes one, which is built several
+            times to check determinism too. If the function has a `seed` parameter, it is given
+            `seed`.
         steps: The most calls of `reset` and `step` in a run. The default passes the end of a
             control-suite episode.
         seed: Fixes the actions.
+        strict: Makes each fault that a bridge repairs a problem of the source, and not a note.
     """
     steps, seed = whole_number("check", "steps", steps), whole_number("check", "seed", seed, 0)
     if is_name(environment):
@@ -163,12 +191,14 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0) -> Report:
     is_factory = isinstance(environment, type) or (
         callable(environment) and not hasattr(environment, "step")
     )
-    if is_factory:
-        run = _run_new(environment, steps, seed)
-        _compare(run.ledger, _run_new(environment, steps, seed).ledger)
+    run = (_check_factory if is_factory else _check_in_hand)(environment, steps, seed)
+    ledger = run.ledger
+    problems, notes = list(ledger.problems.values()), []
+    if strict:
+        problems += ledger.repairs.values()
     else:
-        run = _Run(adopt(environment, "check", repair=False), steps, seed, fresh=False)
-    if not run.episodes and run.ledger.step == steps:
-        run.notes.append("no episode ended, so ends were not checked. Allow more steps.")
-    problems = sorted(run.ledger.problems.values(), key=lambda problem: problem.step)
-    return Report(problems, run.ledger.step, run.episodes, run.notes)
+        notes = [_as_note(item, ", repaired") for item in ledger.repairs.values()]
+    notes += [*(_as_note(item, "") for item in ledger.remarks.values()), *run.notes]
+    if not run.episodes and ledger.step == steps:
+        notes.append("no episode ended, so ends were not checked. Allow more steps.")
+    return Report(sorted(problems, key=lambda item: item.step), ledger.step, run.episodes, notes)

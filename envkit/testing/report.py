@@ -42,7 +42,7 @@ class Report:
         problems: Each fault once, in the order found.
         steps: The calls of `reset` and `step` made.
         episodes: The episodes that reached LAST.
-        notes: What could not be checked, and why.
+        notes: What a bridge repaired, what a task may mean, and what could not be checked.
     """
 
     problems: list[Problem]

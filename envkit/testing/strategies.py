@@ -83,12 +83,16 @@ def spec_trees(leaves: Any = None, max_leaves: int = 5) -> Any:
     return st.recursive(leaves, containers, max_leaves=max_leaves)
 
 
-def environment_specs() -> Any:
-    """`EnvironmentSpec`s with any observations and actions, and scalar rewards and discounts."""
+def environment_specs(leaves: Any = None) -> Any:
+    """`EnvironmentSpec`s with any observations and actions, and scalar rewards and discounts.
+
+    With `leaves`, such as `array_specs(["float32"])`, observations and actions are trees of those,
+    and rewards are floats.
+    """
     floats = ("float64", "float32")
     discounts = st.sampled_from([BoundedArray((), dtype, 0, 1) for dtype in floats])
-    rewards = array_specs((*floats, "int32"), [()])
-    return st.builds(EnvironmentSpec, spec_trees(), spec_trees(max_leaves=3), rewards, discounts)
+    rewards = array_specs((*floats, "int32") if leaves is None else floats, [()])
+    return st.builds(EnvironmentSpec, spec_trees(leaves), spec_trees(leaves, 3), rewards, discounts)
 
 
 def _leaf_values(leaf: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,8 +46,21 @@ def value_faults(field: str, structure: Structure, value: ValueTree) -> Iterator
                 fault = leaf_fault(leaf, LeafReader(leaf).read(item))
                 if fault is not None:
                     yield Fault(fault[0], name, f"{fault[1]}. {fault[2]}")
-        if np.asarray(item).dtype.kind == "f" and np.isnan(np.asarray(item)).any():
-            yield Fault("nan", name, "expected numbers, got NaN. Find the arithmetic that made it.")
+        if (array := np.asarray(item)).dtype.kind in "fc" and not np.isfinite(array).all():
+            if np.isnan(array).any():
+                yield Fault(
+                    "nan", name, "expected numbers, got NaN. Find the arithmetic that made it."
+                )
+            elif field != "action":
+                yield Fault(
+                    "infinite", name, "it has infinite values, which few learners can take."
+                )
+
+
+def watch_arrays(groups: Iterable[Iterable[tuple[str, Any]]]) -> Callable[[], set[str]]:
+    """A function that gives the names of those of the arrays that have changed since now."""
+    kept = [(name, array, array.tobytes()) for group in groups for name, array in group]
+    return lambda: {name for name, array, before in kept if array.tobytes() != before}
 
 
 def fingerprint(field: str, value: ValueTree) -> dict[str, object]:
@@ -62,9 +75,14 @@ def arrays(field: str, value: ValueTree) -> list[tuple[str, Any]]:
 
 
 def _checksum(leaf: Any) -> object:
-    array = np.asarray(leaf)
+    try:
+        array = np.asarray(leaf)
+    except (ValueError, TypeError, RuntimeError):
+        return type(leaf)
     if array.dtype == object:
         return [item if isinstance(item, (str, bytes)) else type(item) for item in array.flat]
+    if array.dtype.kind == "V" or array.dtype.char in "gG":  # Their padding holds anything.
+        return repr(array.tolist())
     return array.shape, zlib.crc32(array.tobytes())
 
 

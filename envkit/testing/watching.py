@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-import traceback
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -19,12 +18,20 @@ from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS
 from envkit.specs.structure import Structure, path_name
 from envkit.specs.timesteps import is_timestep
-from envkit.testing.report import Problem
-from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, value_faults
+from envkit.testing.ledger import Ledger
+from envkit.testing.listening import first_argument, listening
+from envkit.testing.value_faults import (
+    Fault,
+    arrays,
+    changed,
+    fingerprint,
+    value_faults,
+    watch_arrays,
+)
 
 _OUTPUTS = ("observation", "reward", "discount")
 _MALFORMED = {"structure", "shape", "protocol"}
-_REMEMBERED = 4
+_REMEMBERED, _ACTIONS_REMEMBERED = 4, 16
 _MAX_INNER_CALLS = 100_000
 
 
@@ -38,32 +45,13 @@ def all_layers(environment: Any) -> list[Any]:
     return found
 
 
-class Ledger:
-    """The problems of one run, and a trace of its values to compare with another run's."""
-
-    def __init__(self) -> None:
-        self.step = 0
-        self.inner_calls = 0
-        # What the current call from the top is trying, for the message if it raises.
-        self.attempt = Fault("exception", "", "")
-        self.problems: dict[object, Problem] = {}
-        self.trace: list[tuple[int, str, dict[str, object]]] = []
-
-    def add(self, layer: str, fault: Fault, key: object = None) -> None:
-        """Counts a fault. Those with a `key` are one problem whatever their kind."""
-        key = (layer, fault.path, fault.kind if key is None else key)
-        known = self.problems.get(key)
-        if known is None:
-            self.problems[key] = Problem(layer, fault.kind, fault.path, fault.message, self.step)
-            return
-        if fault.kind == "exception" != known.kind:
-            # It comes on ordinary calls too, so the bound or the boundary was not its cause.
-            known = dataclasses.replace(known, kind=fault.kind, message=fault.message)
-        self.problems[key] = dataclasses.replace(known, count=known.count + 1)
-
-
 class Watcher:
-    """Stands in for one layer's `reset` and `step`, on the layer itself, until `remove`."""
+    """Hears one layer's `reset` and `step`, within `installed`.
+
+    Attributes:
+        latest: The layer's last timestep.
+        on_timestep: Gets each one, if it is set.
+    """
 
     def __init__(self, layer: Any, ledger: Ledger, inner: Watcher | None, fresh: bool) -> None:
         self.layer, self.name = layer, layer_name(layer)
@@ -81,29 +69,27 @@ class Watcher:
         }
         # None until it is known whether an episode is under way.
         self.running: bool | None = False if fresh else None
-        self._busy = False
         self._seen: set[tuple[str, str]] = set()
         self._now: set[str] = set()
         self._bad_action: set[str] = set()
         self._error: BaseException | None = None
         # The arrays of the first timesteps, which a ring of buffers comes back to, and the last.
         self._held: list[list[tuple[str, Any]]] = []
-        self._latest: TimeStep | None = None
-        self._own = {name: vars(layer)[name] for name in ("reset", "step") if name in vars(layer)}
+        self._actions: list[list[tuple[str, Any]]] = []
+        self.latest: TimeStep | None = None
+        self.on_timestep: Callable[[TimeStep], None] | None = None
         if inner is not None:
             inner.outer = self
 
-    def install(self) -> None:
-        reset, step = self.layer.reset, self.layer.step
-        vars(self.layer)["reset"] = lambda *a, **k: self._call(lambda: reset(*a, **k), ())
-        vars(self.layer)["step"] = lambda action, *a, **k: self._call(
-            lambda: step(action, *a, **k), (action,)
-        )
-
-    def remove(self) -> None:
-        for name in ("reset", "step"):
-            vars(self.layer).pop(name, None)
-        vars(self.layer).update(self._own)
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        with (
+            listening(self.layer, "reset", lambda call, *_: self._call(call, ())),
+            listening(
+                self.layer, "step", lambda call, *given: self._call(call, (first_argument(*given),))
+            ),
+        ):
+            yield
 
     def check_specs(self) -> None:
         """Reports a spec that is not what it was before the run."""
@@ -116,8 +102,6 @@ class Watcher:
             self._blame([Fault("spec", "", message)])
 
     def _call(self, function: Callable[[], Any], action: tuple[Any, ...]) -> Any:
-        if self._busy:  # `step` has called the layer's own `reset`.
-            return function()
         self._ledger.inner_calls += 1
         if self._ledger.inner_calls > _MAX_INNER_CALLS:
             raise RuntimeError(f"one call made over {_MAX_INNER_CALLS} calls inside, without end")
@@ -126,23 +110,25 @@ class Watcher:
         if action and self.running:
             self._check_action(action[0], sent)
         # Taken now, so that what an outer layer did to a value is not held against this one.
-        kept = [(name, array, array.tobytes()) for held in self._held for name, array in held]
-        latest = self._latest and self._prints(self._latest)
-        self._busy = True
+        held_changed, actions_changed = watch_arrays(self._held), watch_arrays(self._actions)
+        latest = self.latest and self._prints(self.latest)
         try:
             timestep = function()
         except Exception as error:
             self._check_error(error)
             self.running = None
             raise
-        finally:
-            self._busy = False
         if action and (names := changed(sent, fingerprint("action", action[0]))):
             message = "the caller's action was modified. Copy it before changing it."
             self._blame(Fault("modified-action", name, message) for name in names)
-        reused = {name for name, array, before in kept if array.tobytes() != before}
-        if self._latest and latest:  # A dict may be reused, and its arrays not.
-            reused.update(changed(latest, self._prints(self._latest)))
+        elif names := sorted(actions_changed()):
+            message = "an earlier step's action was modified. Copy an action that you keep."
+            self._blame(Fault("modified-action", name, message) for name in names)
+        if action:
+            self._actions = [*self._actions[-_ACTIONS_REMEMBERED:], arrays("action", action[0])]
+        reused = held_changed()
+        if self.latest and latest:  # A dict may be reused, and its arrays not.
+            reused.update(changed(latest, self._prints(self.latest)))
         message = "a value handed out earlier has changed. Return a new array, or a copy."
         self._blame(Fault("reused-buffer", name, message) for name in sorted(reused))
         self._check_timestep(timestep, is_reset=not action)
@@ -173,12 +159,7 @@ class Watcher:
                 return
         if self._bad_action:
             return
-        kind, _, context = self._ledger.attempt
-        path = error.leaf if isinstance(error, SpecError) else ""
-        text = " ".join(f"{type(error).__name__}: {error}".split())
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        key = (type(error), place.filename, place.lineno)
-        self._ledger.add(self.name, Fault(kind, path, f"{context} raised {text}"), key)
+        self._ledger.add_error(self.name, error)
 
     def _check_timestep(self, timestep: Any, is_reset: bool) -> None:
         if not is_timestep(timestep):
@@ -190,11 +171,22 @@ class Watcher:
         for field in _OUTPUTS[: 1 if timestep.first() else None]:
             self._blame(value_faults(field, self._structures[field], getattr(timestep, field)))
         self.running = not timestep.last()
-        self._latest = timestep
+        if self.outer is not None and not self.running:
+            self.running = None  # The layer outside may go back to an earlier state.
+        if self._inner is not None and self._inner.latest is not None and timestep.last():
+            self._inner.agree_to_end()
+        if self.on_timestep is not None:
+            self.on_timestep(timestep)
+        self.latest = timestep
         self._held.append([pair for f in _OUTPUTS for pair in arrays(f, getattr(timestep, f))])
         del self._held[_REMEMBERED:-_REMEMBERED]
         prints = {"step_type": timestep.step_type, **self._prints(timestep)}
         self._ledger.trace.append((self._ledger.step, self.name, prints))
+
+    def agree_to_end(self) -> None:
+        """The layer outside has ended its episode, so a LAST from this one stands."""
+        if self.running is None and self.latest is not None and self.latest.last():
+            self.running = False
 
     def _protocol_faults(self, timestep: TimeStep, is_reset: bool) -> Iterator[Fault]:
         kind = getattr(timestep.step_type, "name", repr(timestep.step_type))
@@ -239,7 +231,7 @@ class Watcher:
             # The inner leaf's fault shows under its own name, unless this layer has moved it.
             is_moved = (fault.kind, source) not in self._seen
             is_copied = source.partition("/")[0] != fault.path.partition("/")[0]
-            if is_new and (is_moved or is_copied or fault.kind == "nan"):
+            if is_new and (is_moved or is_copied or fault.kind in ("nan", "infinite")):
                 return True
             if is_moved and (leaf is inner._leaves.get(source) or source not in self._leaves):
                 return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ class Transform(Constant):
 
     A subclass passes both specs to `__init__` and overrides `apply`, `invert` or both.
     """
+
+    _idle_ways: Collection[str] = ()
 
     def __init__(self, source_spec: SpecTree, spec: SpecTree) -> None:
         self.source_spec = copy_spec(source_spec)
@@ -104,6 +106,16 @@ def run_in(xp: Library, transform: Transform, way: str, value: ValueTree, lead: 
     return portable(transform, xp, way, value, lead)
 
 
+def is_fixed(transform: Transform) -> bool:
+    """Whether it is made of envkit's own code alone."""
+    return transform._is_fixed()
+
+
+def changes(transform: Transform, way: str) -> bool:
+    """False if "apply" or "invert" only reads its value, and so may be left out behind a reader."""
+    return not (transform._is_fixed() and way in transform._idle_ways)
+
+
 class Rearranging(Transform):
     """Base of transforms that only move leaves about, and so suit every library as they are."""
 
@@ -113,6 +125,8 @@ class Rearranging(Transform):
 
 class Identity(Rearranging):
     """Changes nothing."""
+
+    _idle_ways = ("apply", "invert")
 
     def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, spec)

@@ -98,6 +98,11 @@ class Leafwise(Transform):
                     backward[index] = item.invert
         super().__init__(spec, structure.unflatten(leaves))
         self._maps = {"apply": forward, "invert": backward}
+        if all(new is old for new, old in zip(leaves, structure.leaves, strict=True)):
+            ways = [way for way, maps in self._maps.items() if len(maps) == len(forward)]
+            self._idle_ways = [
+                w for w in ways if not any(m.compute for m in self._maps[w].values())
+            ]
         self._forward = _joined(structure, forward)
         self._backward = _joined(structure, backward) if len(backward) == len(forward) else None
         # Unless a subclass has its own methods, a step is spared the call that they would cost.

@@ -50,6 +50,7 @@ class _Rescale:
         # With clipping, a fixed element needs no zero scale, which would make NaN of infinity.
         self._scale = np.asarray(np.where((scale == 0) & clip, 1.0, scale))
         self._offset = np.asarray(offset)
+        self._only_clips = clip and bool((self._scale == 1).all() and not offset.any())
         read = read_as_float64(path, leaf)
         self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
 
@@ -63,7 +64,9 @@ class _Rescale:
         return xp.astype(xp.where(self._mask, scaled, value), self.spec.dtype)[()]
 
     def invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        result = xp.add(xp.multiply(value, self._scale), self._offset)
+        result = (
+            value if self._only_clips else xp.add(xp.multiply(value, self._scale), self._offset)
+        )
         low, high = self._bounds if xp.is_wide else xp.inward(*self._bounds)
         if self._clip:
             result = xp.clip(result, low, high)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import math
@@ -21,6 +22,7 @@ from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise
 
 # Without NumPy's dispatch to other array libraries, which is a quarter of the call.
 _concatenate = inspect.unwrap(np.concatenate)
+_ndarray = np.ndarray
 
 
 class Concat(Transform):
@@ -63,15 +65,43 @@ class Concat(Transform):
         super().__init__(spec, joined)
         self._vector = LeafReader(joined)
         self._parts = Reader(spec)
+        self._places = [
+            (
+                index,
+                place if leaf.shape else place.start,
+                leaf.shape,
+                leaf.dtype,
+                None if leaf.shape else leaf.dtype.type,
+                read,
+            )
+            for index, ((_, leaf), place, read) in enumerate(
+                zip(items, self.slices.values(), self._parts.functions, strict=True)
+            )
+        ]
 
     def _bounds_in(self, leaf: Array, dtype: Any) -> tuple[Any, Any]:
         return open_bounds(leaf, dtype)
 
     def apply(self, value: ValueTree, lead: Shape) -> LeafValue:
-        parts = self._parts.leaves(value, lead)
         if lead:
-            return _concatenate(self._as_rows(parts, lead), -1, dtype=self._dtype)
-        return _concatenate(parts, None, dtype=self._dtype)
+            return _concatenate(
+                self._as_rows(self._parts.leaves(value, lead), lead), -1, dtype=self._dtype
+            )
+        vector, parts = np.empty(self._size, self._dtype), self._source.flatten(value)
+        for index, place, shape, dtype, scalar, read in self._places:
+            part = parts[index]
+            if (kind := type(part)) is not scalar and (
+                kind is not _ndarray or part.dtype is not dtype or part.shape != shape
+            ):
+                part = read(part, ())
+            vector[place] = part if len(shape) < 2 else part.ravel()
+        return vector
+
+    def _into(self, dtype: Any) -> Concat:
+        """The same, but that `apply` joins straight into `dtype`."""
+        twin = copy.copy(self)
+        twin._dtype = dtype
+        return twin
 
     def invert(self, value: LeafValue, lead: Shape) -> ValueTree:
         return self._source.unflatten(self._split(NUMPY, self._vector.read(value, lead), lead))

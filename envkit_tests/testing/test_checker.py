@@ -219,11 +219,10 @@ def test_an_inner_fault_does_not_hide_unrelated_outer_ones():
     }
 
 
-def test_a_failing_close_is_a_problem_and_a_bare_bridge_gets_a_note():
+def test_a_failing_close_is_a_problem():
     class Sticky(Echo):
         def close(self):
             raise OSError("busy")
 
     report = envkit.check(lambda: Sticky(gymnasium.spaces.Discrete(1)), steps=9)
     assert [problem.message for problem in report.problems] == ["close raised OSError: busy"]
-    assert "repairs its source's dtypes" in report.notes[0]

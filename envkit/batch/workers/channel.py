@@ -18,29 +18,34 @@ from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.step_types import STEP_TYPE
 from envkit.specs.structure import Structure
 
-# A message's first byte. A bare STEP says that everything is in shared memory.
-REQUEST, ATTACH, STEP = b"r", b"a", b"s"
-_LENGTH = struct.Struct("!Q")
+# A message's first byte. A bare STEP says that everything is in shared memory, and so does DONE.
+REQUEST, ATTACH, STEP, DONE = b"r", b"a", b"s", b"d"
+# Begins any longer message, before its length.
+_LONG = b"+"
+_HEAD = struct.Struct("!cQ")
 _ALIGNMENT = 64
+# A closed peer must be an OSError even where the user has restored SIGPIPE's default.
+_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 def send_message(connection: socket.socket, message: bytes) -> None:
-    # A closed peer must be an OSError even where the user has restored SIGPIPE's default.
-    connection.sendall(_LENGTH.pack(len(message)) + message, getattr(socket, "MSG_NOSIGNAL", 0))
+    if len(message) == 1:
+        connection.send(message, _FLAGS)
+    else:
+        connection.sendall(_HEAD.pack(_LONG, len(message)) + message, _FLAGS)
 
 
 def receive_message(connection: socket.socket) -> bytes:
     """The next message. The two sides take turns, so nothing can follow it."""
-    parts, count, total = [], 0, None
-    while total is None or count < total:
+    if (part := connection.recv(256)) and part[:1] != _LONG:
+        return part
+    data = bytearray()
+    while part:
+        data += part
+        if len(data) >= _HEAD.size and len(data) == _HEAD.size + _HEAD.unpack_from(data)[1]:
+            return bytes(data[_HEAD.size :])
         part = connection.recv(2**16)
-        if not part:
-            raise EOFError
-        parts.append(part)
-        count += len(part)
-        if total is None and count >= _LENGTH.size:
-            total = _LENGTH.size + _LENGTH.unpack_from(b"".join(parts))[0]
-    return b"".join(parts)[_LENGTH.size :]
+    raise EOFError
 
 
 def anonymous_file() -> int:
@@ -55,26 +60,32 @@ class Columns:
     """Shared arrays for a list of leaves. Strings have no fixed size, so messages carry them."""
 
     def __init__(self, arrays: list[Any]) -> None:
-        self._arrays = arrays
+        self.arrays = arrays
+        self.are_all_shared = all(array is not None for array in arrays)
+
+    def rows(self, members: range) -> Columns:
+        """Views of one worker's share."""
+        share = slice(members.start, members.stop)
+        return Columns([None if array is None else array[share] for array in self.arrays])
 
     def write(self, columns: Sequence[Any]) -> list[Any]:
         """Returns the columns that are left for the message."""
         left = []
-        for array, column in zip(self._arrays, columns, strict=True):
+        for array, column in zip(self.arrays, columns, strict=True):
             if array is None:
                 left.append(column)
-            else:
+            elif array is not column:
                 array[...] = column
         return left
 
     def read(self, left: Sequence[Any]) -> list[Any]:
         """Views, which the next step overwrites."""
         others = iter(left)
-        return [next(others) if array is None else array for array in self._arrays]
+        return [next(others) if array is None else array for array in self.arrays]
 
 
 def share(descriptor: int, spec: EnvironmentSpec, count: int) -> tuple[Columns, Columns]:
-    """Lays out the argument and the result of `Group.step` in a file."""
+    """Lays out the argument and the result of `Group.step` in a file, for a whole batch."""
     inputs = [Array((), bool), *Structure(spec.actions).leaves]
     outputs = Structure((STEP_TYPE, spec.rewards, spec.discounts, spec.observations)).leaves
     offsets = [0]

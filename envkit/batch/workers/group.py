@@ -11,22 +11,21 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
-import numpy as np
 
-from envkit._types import TimeStep, ValueTree
+from envkit._types import ValueTree
 from envkit.batch.faults import blame
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
+from envkit.batch.workers.stepping import stepper
 from envkit.core.record import record_of
 from envkit.core.stack import can_render
 from envkit.core.stateful import transform_of
 from envkit.core.walking import reachable, walk
 from envkit.errors import SpecError, UnsupportedError
+from envkit.names.resolver import Name
 from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
-from envkit.specs.rows import FieldRows, Rows
-from envkit.specs.step_types import FIRST, STEP_TYPE
-from envkit.specs.timesteps import plain
+from envkit.specs.rows import Rows
 from envkit.transforms.normalizing import Normalizer
 from envkit.transforms.statistics import is_empty
 
@@ -93,34 +92,18 @@ class Group:
             )
         for index, spec in zip(indices[1:], specs[1:], strict=True):
             require_same((indices.start, specs[0]), (index, spec))
-        self._rows = rows = FieldRows.of(specs[0], "batch", loose=True)
-        self._blanks = [item.unflatten(item.blanks) for item in (rows.rewards, rows.discounts)]
+        owned = isinstance(blueprint.source, Name) and not blueprint.wrappers
+        self._stepper = stepper(self._members, self._start, owned)
         streams = sum(record_of(layer).streams for layer in walk(self._members[0]))
         warning = _check_statistics(self._members) if isinstance(plan, bytes) else None
         return Built(specs[0], all(map(can_render, self._members)), streams, warning)
 
-    def step(self, columns: Sequence[Any]) -> list[Any]:
-        """Takes the restart mask and the action's leaves, and returns the timestep's leaves."""
-        members = self._members
-        actions = self._rows.actions.split(columns[1:], len(members))
-        timesteps: list[Any] = []
-        try:
-            for member, restart, action in zip(members, columns[0].tolist(), actions, strict=True):
-                timestep = member.reset() if restart else member.step(action)
-                if type(timestep) is not TimeStep:
-                    timestep = plain(timestep)
-                is_first = timestep[0] == FIRST
-                timesteps.append((FIRST, *self._blanks, timestep[3]) if is_first else timestep)
-        except Exception as error:
-            raise blame(self._start + len(timesteps), error) from error
-        step_types, rewards, discounts, observations = zip(*timesteps, strict=True)
-        indices = range(self._start, self._start + len(members))
-        return [
-            np.frombuffer(bytearray(step_types), STEP_TYPE.dtype),
-            *self._stack(self._rows.rewards, rewards, indices),
-            *self._stack(self._rows.discounts, discounts, indices),
-            *self._stack(self._rows.observations, observations, indices),
-        ]
+    def step(self, columns: Sequence[Any], out: Any = None) -> list[Any]:
+        """Takes the restart mask and the action's leaves, and returns the timestep's leaves.
+
+        `out` has an array for each of those, which may be written to and returned.
+        """
+        return self._stepper.step(columns[0].tolist(), columns[1:], out)
 
     def apply(self, function: Callable[..., Any], calls: Sequence[tuple[int, Any]]) -> list[Any]:
         """`function(member, *arguments)` for each index and arguments."""
@@ -150,17 +133,6 @@ class Group:
                 stack.callback(close, self._start + len(self._members), member)
         if errors:
             raise errors[0]
-
-    def _stack(self, rows: Rows, values: Any, indices: range) -> list[Any]:
-        try:
-            return rows.stack(values)
-        except SpecError:
-            for index, value in zip(indices, values, strict=True):
-                try:
-                    rows.read_one(value)
-                except SpecError as error:
-                    raise blame(index, error) from error
-            raise
 
     def answer(self, request: bytes) -> bytes:
         """Carries out a pickled request, and pickles the result or the error for `outcome`."""

@@ -58,6 +58,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def start(self, members: range) -> Link: ...
 
+    def whole_columns(self) -> tuple[list[Any], list[Any], Any] | None:
+        """Any arrays that all workers read and write, and the message that has them step."""
+        return None
+
     def release(self) -> None:  # noqa: B027
         """Frees what the workers shared, once they have ended."""
 

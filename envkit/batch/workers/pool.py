@@ -60,6 +60,7 @@ class Pool(SplitBatch, BatchEnvironment):
         except BaseException:
             self._end()
             raise
+        self._shared = backend.whole_columns()
         self._owners = np.repeat(np.arange(workers), np.diff(edges))
         # Why a member's worker was replaced: until its episode has been ended, and just after.
         self._lost: dict[int, str] = {}
@@ -73,7 +74,7 @@ class Pool(SplitBatch, BatchEnvironment):
             atexit.register(self._finalizer)
 
     def _end(self) -> None:
-        self._closed = True
+        self._closed, self._shared = True, None
         atexit.unregister(self._finalizer)
         self._finalizer()
 
@@ -221,7 +222,13 @@ class Pool(SplitBatch, BatchEnvironment):
             restart = restart.copy()
             restart[list(self._lost)] = True
         columns = [restart, *self._field_rows.actions.flatten(actions)]
-        self._post({n: self._step_message(n, columns) for n in range(len(self._links))})
+        if self._shared is None:
+            self._post({n: self._step_message(n, columns) for n in range(len(self._links))})
+            return
+        arrays, _, message = self._shared
+        for array, column in zip(arrays, columns, strict=True):
+            array[...] = column
+        self._post(dict.fromkeys(range(len(self._links)), message))
 
     def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
         def start_all(number: int) -> Any:
@@ -229,8 +236,9 @@ class Pool(SplitBatch, BatchEnvironment):
             return self._step_message(number, columns)
 
         answers = self._collect(range(len(self._links)), start_all)
-        if self._backend.remote:
-            # This is also the copy out of shared memory.
+        if self._shared is not None:
+            columns = [array.copy() for array in self._shared[1]]
+        elif self._backend.remote:
             columns = [np.concatenate(parts) for parts in zip(*answers, strict=True)]
         else:
             (columns,) = answers
@@ -275,6 +283,12 @@ class Pool(SplitBatch, BatchEnvironment):
     @in_turn
     def _on_members(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self._apply(function, self._choose("call", None), lambda _: arguments)
+
+    @in_turn
+    def _on_first_member(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        members = self._choose("call", [0])
+        self._ended[members] = True  # The function may step it.
+        return self._apply(function, members, lambda _: arguments, repeatable=False)[0]
 
     def _freeze(self, frozen: bool) -> bool:
         found = any(self._on_members(freeze, frozen))

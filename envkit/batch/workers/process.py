@@ -40,19 +40,18 @@ def _fate(code: int) -> str:
 
 
 class _ProcessLink(Link):
-    def __init__(self, members: range, timeout: float, startup_timeout: float) -> None:
+    def __init__(self, members: range, backend: ProcessBackend) -> None:
         super().__init__(members)
+        self._backend = backend
         # How long a message may wait to be read.
-        self._timeout, self._later_timeout = startup_timeout, timeout
+        self._later_timeout, self._timeout = backend.timeouts
         self._stuck = self._stepping = self._ended = False
         self._inputs = self._outputs = channel.Columns([])
         with contextlib.ExitStack() as on_failure:
             self._socket, theirs = socket.socketpair()
             on_failure.callback(self._socket.close)
             with theirs:
-                self._memory = channel.anonymous_file()
-                on_failure.callback(os.close, self._memory)
-                shared = (theirs.fileno(), self._memory)
+                shared = (theirs.fileno(), backend.memory())
                 path = json.dumps([os.fspath(entry) for entry in sys.path])
                 self._process = subprocess.Popen(
                     [sys.executable, "-c", _PROGRAM, path, *map(str, (*shared, os.getpid()))],
@@ -64,9 +63,10 @@ class _ProcessLink(Link):
             on_failure.pop_all()
 
     def attach(self, spec: EnvironmentSpec, timeout: float) -> None:
-        layout = spec, len(self.members)
-        self._inputs, self._outputs = channel.share(self._memory, *layout)
-        self.send(channel.ATTACH + cloudpickle.dumps(layout))
+        self._inputs, self._outputs = (
+            part.rows(self.members) for part in self._backend.share(spec)
+        )
+        self.send(channel.ATTACH + cloudpickle.dumps((spec, self._backend.size, self.members)))
         self.receive(time.monotonic() + timeout, timeout)
         self._timeout = self._later_timeout
 
@@ -98,7 +98,9 @@ class _ProcessLink(Link):
             if self._process.returncode is None:
                 raise self.silence(timeout) from None
             raise WorkerError(self.members, _fate(self._process.returncode)) from None
-        result = group.outcome(answer) if answer else ()
+        if answer == channel.DONE:
+            return self._outputs.arrays
+        result = group.outcome(answer)
         return self._outputs.read(result) if self._stepping else result
 
     def dismiss(self) -> None:
@@ -122,7 +124,6 @@ class _ProcessLink(Link):
                     os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
             self._inputs = self._outputs = channel.Columns([])
-            os.close(self._memory)
 
     def _wait(self, seconds: float) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -132,12 +133,36 @@ class _ProcessLink(Link):
 class ProcessBackend(Backend):
     name = "process"
 
-    def __init__(self, timeout: float, startup_timeout: float) -> None:
+    def __init__(self, size: int, timeout: float, startup_timeout: float) -> None:
         if os.name != "posix":
             raise UnsupportedError(
                 "batch.make: backend='process' needs Linux or macOS. Use 'inline' or 'ray'."
             )
-        self._timeouts = timeout, startup_timeout
+        self.size, self.timeouts = size, (timeout, startup_timeout)
+        self._memory: int | None = None
+        self._columns: tuple[channel.Columns, channel.Columns] | None = None
+
+    def memory(self) -> int:
+        """The one file that all workers map."""
+        if self._memory is None:
+            self._memory = channel.anonymous_file()
+        return self._memory
+
+    def share(self, spec: EnvironmentSpec) -> tuple[channel.Columns, channel.Columns]:
+        if self._columns is None:
+            self._columns = channel.share(self.memory(), spec, self.size)
+        return self._columns
+
+    def whole_columns(self) -> tuple[list[Any], list[Any], bytes] | None:
+        inputs, outputs = self._columns or (None, None)
+        if inputs and outputs and inputs.are_all_shared and outputs.are_all_shared:
+            return inputs.arrays, outputs.arrays, channel.STEP
+        return None
+
+    def release(self) -> None:
+        memory, self._memory, self._columns = self._memory, None, None
+        if memory is not None:
+            os.close(memory)
 
     @staticmethod
     def cores() -> int:
@@ -146,4 +171,4 @@ class ProcessBackend(Backend):
         return os.cpu_count() or 1
 
     def start(self, members: range) -> Link:
-        return _ProcessLink(members, *self._timeouts)
+        return _ProcessLink(members, self)

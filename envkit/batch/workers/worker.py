@@ -43,9 +43,10 @@ def _serve(members: group.Group, connection: socket.socket, memory: int) -> None
     inputs = outputs = channel.Columns([])
 
     def step(body: bytes) -> list[Any]:
+        given = inputs.read(pickle.loads(body)) if body else inputs.arrays
         # Copies, since a member may keep its action.
-        columns = [column.copy() for column in inputs.read(pickle.loads(body) if body else ())]
-        return outputs.write(members.step(columns))
+        results = members.step([column.copy() for column in given], outputs.arrays)
+        return [] if results is outputs.arrays else outputs.write(results)
 
     incoming = select.poll()
     incoming.register(connection, select.POLLIN)
@@ -59,11 +60,12 @@ def _serve(members: group.Group, connection: socket.socket, memory: int) -> None
         if kind == channel.STEP:
             try:
                 left = step(body)
-                answer = pickle.dumps((left, None)) if left else b""
+                answer = pickle.dumps((left, None)) if left else channel.DONE
             except Exception as error:
                 answer = group.reply(None, error)
         elif kind == channel.ATTACH:
-            inputs, outputs = channel.share(memory, *pickle.loads(body))
+            spec, size, rows = pickle.loads(body)
+            inputs, outputs = (part.rows(rows) for part in channel.share(memory, spec, size))
             answer = group.reply(None)
         else:
             answer = members.answer(body)

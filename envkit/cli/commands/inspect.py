@@ -1,29 +1,23 @@
-"""Shows what each layer of a stack does to the specs."""
+"""Shows what each layer of a stack does to the specs, and with --time, what it costs."""
 
 from __future__ import annotations
 
-import textwrap
-
 from absl import flags
 
-from envkit import specs, wrappers
 from envkit.cli import target
+from envkit.testing.inspection import inspect
 
 USAGE = target.USAGE
-define = target.define
+
+
+def define(values: flags.FlagValues) -> None:
+    target.define(values)
+    flags.DEFINE_bool("time", False, "Times each layer, over random steps.", flag_values=values)
+    flags.DEFINE_integer("steps", 1000, "How many steps to time.", 1, flag_values=values)
 
 
 def run(words: list[str], values: flags.FlagValues) -> None:
+    if values["steps"].present and not values.time:
+        raise ValueError("--steps is for timing. Add --time.")
     with target.parse(words, values, repair=False)() as environment:
-        stack = wrappers.layers(environment)[::-1]
-        before = None
-        for layer in stack:
-            spec = specs.make_environment_spec(layer)
-            if before is None:
-                text = specs.table(spec)
-            else:
-                text = "\n".join(specs.diff(before, spec)) or "no change to the specs"
-            print(f"{type(layer).__name__}\n{textwrap.indent(text, '  ')}\n")
-            before = spec
-        if len(stack) > 1:
-            print(f"The agent sees\n{textwrap.indent(specs.table(before), '  ')}")
+        print(inspect(environment, time=values.time, steps=values.steps))

@@ -35,6 +35,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("video_every", 1, "Films every n-th episode.", 1, **own)
     flags.DEFINE_integer("batch", None, "Runs this many environments at once.", 1, **own)
     flags.DEFINE_enum("backend", "inline", ["inline", "process", "ray"], "The batch's.", **own)
+    flags.DEFINE_integer("workers", None, "Processes, or Ray actors, for the batch.", 1, **own)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +87,11 @@ def run(words: list[str], values: flags.FlagValues) -> None:
     named = target.parse(words, values)
     if values.batch is None and values["backend"].present:
         raise ValueError("--backend is for a batch. Add --batch N.")
+    if values.workers is not None and (
+        values.batch is None or (values["backend"].present and values.backend == "inline")
+    ):
+        raise ValueError("--workers is for a batch on the process or ray back end. Add --batch N.")
+    backend: Any = "process" if values.workers and values.backend == "inline" else values.backend
     record = None if values.record is None else pathlib.Path(values.record).resolve()
     videos = (record or pathlib.Path.cwd()) / "videos" if values.video else None
     build = _Stack(named, values.step_limit or None, record, videos, values.video_every)
@@ -94,7 +100,9 @@ def run(words: list[str], values: flags.FlagValues) -> None:
         if values.batch is None:
             environment = build(named.seed)
         else:
-            environment = envkit.batch.make(build, values.batch, values.backend, named.seed)
+            environment = envkit.batch.make(
+                build, values.batch, backend, named.seed, workers=values.workers
+            )
         episodes = _one_by_one if values.batch is None else _together
         stack.enter_context(environment)
         print(f"{named.name}\n{specs.table(specs.make_environment_spec(environment))}\n")

@@ -1,0 +1,81 @@
+"""Shows what each layer of a stack does to the specs, and what it costs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from envkit import specs
+from envkit._arguments import whole_number
+from envkit._types import FilePath
+from envkit.bridges.adopting import adopt
+from envkit.core.stack import layers
+from envkit.names.resolver import is_name, resolve
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.printing import columns
+from envkit.testing.timing import own_seconds
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Inspection:
+    """What `inspect` returns. It prints as `envkit inspect` does.
+
+    Attributes:
+        specs: Each layer's class name and `EnvironmentSpec`, innermost first.
+        seconds: If it was timed, each layer's name and own time for one step of the whole stack,
+            resets included. The simulator comes first, where it can be told from its bridge.
+    """
+
+    specs: Sequence[tuple[str, EnvironmentSpec]]
+    seconds: Sequence[tuple[str, float]] = ()
+
+    def _sections(self) -> list[tuple[str, str]]:
+        found = []
+        before: Any = None
+        for name, spec in self.specs:
+            changes: str | None = None if before is None else "\n".join(specs.diff(before, spec))
+            found.append(
+                (
+                    name,
+                    specs.table(spec) if changes is None else changes or "no change to the specs",
+                )
+            )
+            before = spec
+        if len(found) > 1:
+            found.append(("The agent sees", specs.table(before)))
+        if self.seconds:
+            total = sum(seconds for _, seconds in self.seconds)
+            rows = [
+                (n, f"{s * 1e6:.1f}", f"{s / total:.0%}")
+                for n, s in (*self.seconds, ("all", total))
+            ]
+            found.append(("Time a step", columns([("layer", "microseconds", "share"), *rows])))
+        return found
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            f"{title}\n{textwrap.indent(text, '  ')}" for title, text in self._sections()
+        )
+
+
+def inspect(environment: FilePath | Any, *, time: bool = False, steps: int = 1000) -> Inspection:
+    """Each layer's specs and, with `time`, its own cost a step.
+
+    >>> [name for name, _ in inspect("gym:CartPole-v1").specs]
+    ['GymWrapper', 'CanonicalSpecWrapper', 'SinglePrecisionWrapper']
+
+    Args:
+        environment: A stack, or a name as `make_environment` takes it.
+        time: Resets the stack, and steps it with random actions.
+        steps: How many steps are timed.
+    """
+    steps = whole_number("inspect", "steps", steps)
+    with contextlib.ExitStack() as stack:
+        if is_name(environment):
+            environment = stack.enter_context(resolve(environment).build_agent_ready(0, {}))
+        environment = adopt(environment, "inspect", repair=False)
+        found = [(type(x).__name__, specs.make_environment_spec(x)) for x in layers(environment)]
+        return Inspection(found[::-1], own_seconds(environment, steps) if time else ())

@@ -1,0 +1,150 @@
+"""One pass of the checker over one environment."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from envkit._types import ValueTree
+from envkit.core.bridge import Bridge, as_given
+from envkit.core.stack import layer_name, source_name
+from envkit.specs.masks import keep_to_masks, masks_in
+from envkit.specs.timesteps import is_timestep
+from envkit.testing.beneath import SourceWatcher
+from envkit.testing.ledger import Ledger
+from envkit.testing.listening import call_heard
+from envkit.testing.restarts import Restarts
+from envkit.testing.trials import Actions
+from envkit.testing.value_faults import Fault
+from envkit.testing.watching import Watcher, all_layers
+
+_MAX_FAILURES_IN_A_ROW = 20
+_RESET = object(), "exception", "reset"
+# Each call's action, and the kind and context of the problem if it raises.
+Calls = Iterator[tuple[Any, str, str]]
+
+
+class Run:
+    """Watches a stack while it makes some calls. They are the same for the same seed.
+
+    Attributes:
+        watchers: Innermost first. None are left if some layer's specs cannot be read.
+        first_end: The number of calls up to the first LAST, if there was one.
+    """
+
+    def __init__(self, environment: Any, seed: int, fresh: bool) -> None:
+        self.ledger = Ledger()
+        self.episodes, self.first_end = 0, 0
+        self.notes: list[str] = []
+        self._rng = np.random.default_rng(seed)
+        self._last: Any = None
+        self.watchers: list[Watcher] = []
+        for layer in reversed(all_layers(environment)):
+            try:
+                self.watchers.append(Watcher(layer, self.ledger, [None, *self.watchers][-1], fresh))
+            except Exception as error:
+                message = f"its specs cannot be read: {type(error).__name__}: {error}"
+                self.ledger.add(layer_name(layer), Fault("spec", "", message))
+                self.watchers.clear()
+                return
+        self._top = self.watchers[-1]
+        self._actions = Actions(self._top.spec.actions)
+
+    def play(self, calls: Callable[[Run], Calls], steps: int) -> Run:
+        """Makes at most `steps` of the calls."""
+        if not self.watchers:
+            return self
+        bottom = self.watchers[0]
+        info = getattr(bottom.layer, "get_info", dict)
+        bottom.on_timestep = restarts = Restarts(bottom.name, info, self.ledger)
+        with contextlib.ExitStack() as stack:
+            for watcher in self.watchers:
+                stack.enter_context(watcher.installed())
+            if isinstance(bridge := bottom.layer, Bridge):
+                fields = functools.partial(as_given, bridge)
+                source = SourceWatcher(
+                    bridge.environment, source_name(bridge), bottom.spec, fields, self.ledger
+                )
+                stack.enter_context(source.installed())
+            self._drive(itertools.islice(calls(self), steps))
+        for watcher in self.watchers:
+            watcher.check_specs()
+        self.notes += filter(None, [restarts.note()])
+        return self
+
+    def everything(self, by_step: bool = True) -> Calls:
+        """The whole contract. Without `by_step`, `reset` begins every episode after the first."""
+        top = self._top
+        unknown = top.running is None
+        yield self._actions.random(self._rng), "protocol", "step before any reset"
+        if unknown and self._last is not None and not self._last.first():
+            self.notes.append(
+                "the first step did not start an episode: a fault, if the environment was new. "
+                "Give a factory to be sure."
+            )
+        yield _RESET
+        for side, name in enumerate(("minimum", "maximum")):
+            for _ in range(3):
+                if not top.running:
+                    yield _RESET
+                action = self._legal(self._actions.corner(itertools.repeat(side)))
+                yield action, "action-at-bound", f"step with the action's {name}"
+        yield _RESET
+        yield from self.episodes_of(self._actions.special(), by_step)
+
+    def episodes_of(self, special: Calls, by_step: bool) -> Calls:
+        """Episodes of random actions, which begin with the `special` ones."""
+        while True:
+            if self._top.running:
+                random = self._actions.random(self._rng), "exception", "step with a valid action"
+                action, kind, context = next(special, random)
+                yield self._legal(action), kind, context
+            elif self._top.running is None or self.episodes % 3 == 0:
+                yield _RESET
+            else:
+                action = self._actions.random(self._rng) if self.episodes % 3 == 1 else None
+                call = action, "protocol", "step after LAST, which must ignore its action,"
+                yield call if by_step else _RESET
+
+    def from_a_reset(self, by_step: bool = False) -> Calls:
+        yield _RESET
+        yield from self.episodes_of(iter(()), by_step)
+
+    def _legal(self, action: ValueTree) -> ValueTree:
+        """Follows the mask of the outermost layer that shows one."""
+        layer, player = self._top.layer, None
+        masks: list[Any] = []
+        with contextlib.suppress(Exception):  # A fault in these is none of the contract's.
+            for watcher in reversed(self.watchers):
+                masks += masks_in(getattr(watcher.latest, "observation", None))
+            player = getattr(layer, "current_player", None)
+            masks += masks_in(getattr(layer, "get_info", dict)())
+            core = getattr(layer, "unwrapped", layer)
+            if hasattr(core, "action_masks"):
+                masks += masks_in({"action_masks": core.action_masks()})
+        return keep_to_masks(self._top.spec.actions, action, masks, self._rng, player)
+
+    def _drive(self, calls: Calls) -> None:
+        ledger, layer, failures = self.ledger, self._top.layer, 0
+        for action, kind, context in calls:
+            ledger.attempt, ledger.inner_calls = Fault(kind, "", context), 0
+            try:
+                timestep = (
+                    call_heard(layer, "reset")
+                    if action is _RESET[0]
+                    else call_heard(layer, "step", action)
+                )
+            except Exception:  # The watcher of the layer at fault has recorded it.
+                timestep = None
+            self._last = timestep if is_timestep(timestep) else None
+            failures = failures + 1 if self._last is None else 0
+            ledger.step += 1
+            if self._last is not None and self._last.last():
+                self.episodes, self.first_end = self.episodes + 1, self.first_end or ledger.step
+            if failures >= _MAX_FAILURES_IN_A_ROW:
+                return
