@@ -14,6 +14,7 @@ from envkit.bridges.adopting import from_factory
 from envkit.cli import own_factory
 from envkit.errors import UnsupportedError
 from envkit.names.resolver import resolve
+from envkit.suites.text import examples_of, read_text
 
 USAGE = "NAME [KEY=VALUE ...]"
 _CONSTANTS = {"True": True, "False": False, "None": None, "inf": float("inf")}
@@ -58,8 +59,9 @@ class Target:
             name = resolve(self.name)
             return (name.build if self.raw else name.build_agent_ready)(seed, self.arguments)
         insist, repair = self.seed is not None, self.repair
+        arguments = read_text(self.name, self.arguments, examples_of(factory))
         return from_factory(
-            factory, self.name, seed, self.arguments, insist=insist, repair=repair, unseedable=_warn
+            factory, self.name, seed, arguments, insist=insist, repair=repair, unseedable=_warn
         )
 
 

@@ -117,8 +117,10 @@ def _located(document: Document, path: Path, kwargs: Collection[str] = ()) -> It
     except (ValueError, TypeError, OverflowError) as error:
         text = str(error)
         for key in kwargs:
-            if f"argument {key!r}" in text or f": {key} must" in text:
-                path = (*(() if path == _ENVIRONMENT else path), "kwargs", key)
+            named = re.search(rf": {re.escape(key)}((?:\.\w+)*) must", text)
+            if named or f"argument {key!r}" in text:
+                inner = named[1].split(".")[1:] if named else []
+                path = (*(() if path == _ENVIRONMENT else path), "kwargs", key, *inner)
                 break
         if re.search(r"number.*, got '[-+.\de]+'\.$", text):
             text += " Write the number without quotes."

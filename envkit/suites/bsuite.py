@@ -15,6 +15,7 @@ from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 
 def _draw_start(layer: Any, limit: float) -> float:
@@ -93,6 +94,23 @@ def _stochastic_deep_sea(size: int, mapping_seed: int = 0, seed: int | None = No
     return source
 
 
+def _experiment(task: str) -> tuple[Any, dict[str, Any]]:
+    """The function that builds the task, and the sweep's settings for it."""
+    settings = require("bsuite.sweep", "bsuite").SETTINGS
+    if task not in settings:
+        raise unknown_task("bsuite", task, _tasks())
+    builders = {
+        **require("bsuite.bsuite", "bsuite").EXPERIMENT_NAME_TO_ENVIRONMENT,
+        "deep_sea_stochastic": _stochastic_deep_sea,
+    }
+    return builders[task.partition("/")[0]], dict(settings[task])
+
+
+def _examples(task: str) -> dict[str, Any]:
+    build, settings = _experiment(task)
+    return {**examples_of(build), **settings}
+
+
 def _load(
     task: str,
     seed: int | None,
@@ -101,23 +119,16 @@ def _load(
     overwrite: bool = False,
     **arguments: Any,
 ) -> BsuiteWrapper:
-    settings = require("bsuite.sweep", "bsuite").SETTINGS
-    if task not in settings:
-        raise unknown_task("bsuite", task, _tasks())
-    builders = {
-        **require("bsuite.bsuite", "bsuite").EXPERIMENT_NAME_TO_ENVIRONMENT,
-        "deep_sea_stochastic": _stochastic_deep_sea,
-    }
-    build = builders[task.partition("/")[0]]
+    build, settings = _experiment(task)
     accepted = parameter_names(build)
     refuse_unknown(f"bsuite:{task}", arguments, [*accepted, "results_dir", "overwrite"])
     # `load_from_id` takes no seed. `mapping_seed` stays: it is part of the task.
     seeded = {"seed": seed} if seed is not None and "seed" in accepted else {}
-    source = build(**{**settings[task], **seeded, **arguments})
+    source = build(**{**settings, **seeded, **arguments})
     if results_dir is not None:
         logging = require("bsuite.logging.csv_logging", "bsuite")
         source = logging.wrap_environment(source, task, os.fspath(results_dir), overwrite)
     return BsuiteWrapper(source)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=_examples)

@@ -15,8 +15,15 @@ from envkit.suites.control_snapshots import restore_task, save_task
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
-_ENVIRONMENT_ARGUMENTS = ("control_timestep", "n_sub_steps", "flat_observation", "legacy_step")
+# Each with a value of the kind that it takes.
+_ENVIRONMENT_ARGUMENTS = {
+    "control_timestep": 0.0,
+    "n_sub_steps": 0,
+    "flat_observation": False,
+    "legacy_step": False,
+}
 
 
 class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
@@ -74,6 +81,18 @@ def _tasks() -> list[str]:
     return [f"{domain}:{task}" for domain, task in import_dm_control("dm_control.suite").ALL_TASKS]
 
 
+def _builder(task: str) -> Any:
+    if task not in _tasks():
+        raise unknown_task("control", task, _tasks())
+    domain, name = task.split(":")
+    return getattr(import_dm_control("dm_control.suite"), domain).SUITE[name]
+
+
+def _examples(task: str) -> dict[str, Any]:
+    flat = {**examples_of(_builder(task)), **_ENVIRONMENT_ARGUMENTS, "time_limit": 0.0, "random": 0}
+    return {**flat, "task_kwargs": flat, "environment_kwargs": flat}
+
+
 def _load(
     task: str,
     seed: int | None,
@@ -84,11 +103,9 @@ def _load(
     **arguments: Any,
 ) -> ControlWrapper:
     suite = import_dm_control("dm_control.suite")
-    if task not in _tasks():
-        raise unknown_task("control", task, _tasks())
+    own = parameter_names(_builder(task))
     domain, name = task.split(":")
     arguments = {**(task_kwargs or {}), **arguments}
-    own = parameter_names(getattr(suite, domain).SUITE[name])
     refuse_unknown(
         f"control:{task}", arguments, [*own, *_ENVIRONMENT_ARGUMENTS, "visualize_reward"]
     )
@@ -100,4 +117,4 @@ def _load(
     return ControlWrapper(source, domain, name)
 
 
-SUITE = Suite(_load, _tasks, concat_observations=True)
+SUITE = Suite(_load, _tasks, concat_observations=True, examples=_examples)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import importlib.metadata
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -19,6 +21,7 @@ from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.gym_families import FAMILIES, register_family_spaces, version_clash
 from envkit.suites.opengl import backend_variable, working_backend
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", **{k: v.extra for k, v in FAMILIES.items()}}
 
@@ -49,8 +52,16 @@ def _mujoco_renderer(source: Any) -> Any:
     return next((h.mujoco_renderer for h in holders if hasattr(h, "mujoco_renderer")), None)
 
 
+def _is_retired(spec: Any) -> bool:
+    """Gymnasium keeps some ids only to say where they have gone."""
+    if spec.id == "Pusher-v4":
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return not importlib.metadata.version("mujoco").startswith("2.")
+    return getattr(spec.entry_point, "__name__", "").startswith("_raise_")
+
+
 def _tasks() -> list[str]:
-    return sorted(gymnasium.registry)
+    return sorted(name for name, spec in gymnasium.registry.items() if not _is_retired(spec))
 
 
 def _find(task: str) -> Any:
@@ -69,10 +80,22 @@ def _find(task: str) -> Any:
     return max(versions, key=lambda spec: spec.version or 0)
 
 
+def _creator(spec: Any) -> Any:
+    entry = spec.entry_point
+    return load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+def _examples(task: str) -> dict[str, Any]:
+    with _explained(task):
+        spec = _find(task)
+        examples = examples_of(_creator(spec), gymnasium.make)
+    # What the id was registered with tells where the signature does not.
+    return {**spec.kwargs, **{key: item for key, item in examples.items() if item is not None}}
+
+
 def _make(task: str, arguments: dict[str, Any]) -> Any:
     spec = _find(task)
-    entry = spec.entry_point
-    creator = load_env_creator(entry) if isinstance(entry, str) else entry
+    creator = _creator(spec)
     parameters = inspect.signature(creator).parameters
     takes_any = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
     if not takes_any:
@@ -87,11 +110,11 @@ def _make(task: str, arguments: dict[str, Any]) -> Any:
     return gymnasium.make(spec, **{"disable_env_checker": True, **arguments})
 
 
-def _load(
-    task: str, seed: int | None, options: Mapping[str, Any] | None = None, **arguments: Any
-) -> GymWrapper:
+@contextlib.contextmanager
+def _explained(task: str) -> Iterator[None]:
+    """Says what to install, if the block fails for want of it."""
     try:
-        source = _make(task, arguments)
+        yield
     except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
         cause = str(error.__cause__ or error)
         extras = [extra for word, extra in _EXTRAS.items() if word in cause.lower()]
@@ -101,9 +124,16 @@ def _load(
         if (clash := version_clash(error)) is None:
             raise
         raise UnsupportedError(f"gym:{task}: {clash}") from error
+
+
+def _load(
+    task: str, seed: int | None, options: Mapping[str, Any] | None = None, **arguments: Any
+) -> GymWrapper:
+    with _explained(task):
+        source = _make(task, arguments)
     register_family_spaces()
     draws = source.render_mode == "rgb_array" and _mujoco_renderer(source) is not None
     return (MujocoGymWrapper if draws else GymWrapper)(source, seed=seed, options=options)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=_examples)

@@ -8,6 +8,7 @@ from envkit.suites.arguments import refuse_unknown
 from envkit.suites.composer import ComposerWrapper
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 _HUMANOID = ("run_corridor", "run_gaps", "run_walls", "go_to_target")
 _MAZES = ("maze_forage", "heterogeneous_forage")
@@ -48,4 +49,4 @@ def _load(task: str, seed: int | None, **arguments: Any) -> ComposerWrapper:
     return ComposerWrapper(build, seed, camera_id=int(from_above), **arguments)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=lambda task: examples_of(ComposerWrapper))

@@ -9,6 +9,7 @@ from envkit.suites.arguments import refuse_unknown
 from envkit.suites.composer import ComposerWrapper
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 
 def _tasks() -> list[str]:
@@ -23,4 +24,4 @@ def _load(task: str, seed: int | None, **arguments: Any) -> ComposerWrapper:
     return ComposerWrapper(build, seed, **arguments)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=lambda task: examples_of(ComposerWrapper))

@@ -11,6 +11,7 @@ from envkit._extras import require
 from envkit.bridges.multi_agent import PettingZooWrapper
 from envkit.errors import MissingExtraError
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 
 def _tasks() -> list[str]:
@@ -42,6 +43,19 @@ def _find(task: str) -> str:
     return found[0]
 
 
+def _examples(task: str) -> dict[str, Any]:
+    family, _, game = _find(task).rpartition("-v")[0].partition("/")
+    package = f"pettingzoo.{family}.{game}"
+    try:
+        module = importlib.import_module(f"{package}.{game}")
+    except ImportError:  # Loading says what to install.
+        return {}
+    # `raw_env` may hand its arguments on to another of the game's classes.
+    classes = [item for item in vars(module).values() if isinstance(item, type)]
+    own = [item for item in classes if item.__module__.startswith(package)]
+    return {**examples_of(module.raw_env, *own), "max_cycles": 0}
+
+
 def _load(task: str, seed: int | None, **arguments: Any) -> PettingZooWrapper:
     name = _find(task)
     try:
@@ -57,4 +71,4 @@ def _load(task: str, seed: int | None, **arguments: Any) -> PettingZooWrapper:
     return PettingZooWrapper(source, seed=seed)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=_examples)

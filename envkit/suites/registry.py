@@ -12,6 +12,7 @@ from envkit.core.record import Origin, kept, record_of
 from envkit.core.registries import SUITES, claim_inherited
 from envkit.core.wrapper import EnvironmentWrapper
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of, read_text
 
 # Each module has `SUITE`, and is imported on first use.
 _BUILT_IN = {
@@ -84,6 +85,9 @@ def load_task(name: str, seed: int | None, arguments: Mapping[str, Any]) -> Envi
         known = list(suite.tasks())
         if task not in known:
             raise unknown_task(suite_name, task, known)
+    if arguments:
+        passed_on = {} if suite.examples is None else suite.examples(task)
+        arguments = read_text(name, arguments, {**examples_of(suite.loader), **passed_on})
     origin = Origin(name, seed, kept(arguments))
     environment = from_factory(lambda seed: suite.loader(task, seed=seed, **arguments), name, seed)
     record_of(environment).origin = origin

@@ -10,6 +10,7 @@ from envkit.bridges.gym import GymWrapper
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 # The arguments that are members of one of stable-retro's enums, and may be given by name.
 _ENUMS = {"use_restricted_actions": "Actions", "obs_type": "Observations"}
@@ -39,6 +40,11 @@ def _has_rom(game: str) -> bool:
 
 def _tasks() -> list[str]:
     return list(filter(_has_rom, require("stable_retro", "retro").data.list_games()))
+
+
+def _examples(task: str) -> dict[str, Any]:
+    # `record` is False, or a folder.
+    return {**examples_of(require("stable_retro", "retro").RetroEnv), "record": None}
 
 
 def _load(task: str, seed: int | None, **arguments: Any) -> RetroWrapper:
@@ -73,4 +79,4 @@ def _load(task: str, seed: int | None, **arguments: Any) -> RetroWrapper:
     return RetroWrapper(source, seed=seed)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=_examples)

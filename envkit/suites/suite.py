@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from envkit._arguments import suggestion
@@ -11,11 +11,17 @@ from envkit._arguments import suggestion
 
 @dataclasses.dataclass(frozen=True)
 class Suite:
-    """The arguments of `register_suite`."""
+    """The arguments of `register_suite`.
+
+    Attributes:
+        examples: For a task, a value of the kind that each argument takes, where the loader's
+            own signature does not tell. Text is read by them.
+    """
 
     loader: Callable[..., Any]
     tasks: Callable[[], Iterable[str]] | None = None
     concat_observations: bool = False
+    examples: Callable[[str], Mapping[str, Any]] | None = None
 
 
 def unknown_task(suite: str, task: str, known: Iterable[str]) -> ValueError:
