@@ -18,6 +18,7 @@ from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
 from envkit.suites.arguments import parameter_names, refuse_unknown, require_switches
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 _GETTERS = {"rgb": "getScreenRGB", "grayscale": "getScreenGrayscale", "ram": "getRAM"}
 # ale-py ships these ROMs, and cannot play them.
@@ -173,4 +174,4 @@ def _load(
     return AleWrapper(emulator, seed, **arguments)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=lambda task: examples_of(AleWrapper))

@@ -93,4 +93,8 @@ def _load(
         raise UnsupportedError(f"{name} cannot describe its observations: {error}") from None
 
 
-SUITE = Suite(_load, _tasks)
+def _examples(task: str) -> dict[str, Any]:
+    return getattr(_types().get(task.partition("(")[0]), "parameter_specification", {})
+
+
+SUITE = Suite(_load, _tasks, examples=_examples)
