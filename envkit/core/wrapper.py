@@ -13,7 +13,7 @@ from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import Batch
 from envkit.core.builds import Build, build_of
 from envkit.core.infos import copied_info
-from envkit.core.record import RECORD, Record, kept, record_of
+from envkit.core.record import RECORD, Record, kept, record_of, refuse_text_switches
 from envkit.core.snapshots import (
     Snapshot,
     copy_state,
@@ -68,6 +68,7 @@ class EnvironmentWrapper(dm_env.Environment):
             record = Record(kept(args[1:], cls._kept_depth), kept(kwargs, cls._kept_depth))
             # A subclass's `__setattr__` may forward, or refuse.
             object.__setattr__(self, RECORD, record)
+            refuse_text_switches(self)
             return self
 
     def __init__(self, environment: dm_env.Environment) -> None:
