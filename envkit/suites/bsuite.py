@@ -79,6 +79,13 @@ class BsuiteWrapper(DmEnvWrapper):
         for layer in self._chain():
             if "_rng" in vars(layer):
                 layer._rng.seed(seed)
+        # These two draw once as they are built, so a load with this seed starts after that.
+        core = self._chain()[-1]
+        if type(core).__name__ == "MemoryChain":
+            core._rng.binomial(1, 0.5, core._num_bits)
+            core._rng.randint(core._num_bits)
+        elif type(core).__name__ == "UmbrellaChain":
+            core._rng.binomial(1, 0.5)
 
 
 def _tasks() -> list[str]:
@@ -122,12 +129,19 @@ def _load(
     build, settings = _experiment(task)
     accepted = parameter_names(build)
     refuse_unknown(f"bsuite:{task}", arguments, [*accepted, "results_dir", "overwrite"])
+    for key, value in arguments.items() if results_dir is not None else ():
+        own = settings.get(key, inspect.signature(build).parameters[key].default)
+        if value != own:
+            raise ValueError(
+                f"bsuite:{task}: {key} must stay {own!r} with results_dir, got {value!r:.60}. "
+                f"bsuite would score the logs as those of {task}. Leave one of the two out."
+            )
     # `load_from_id` takes no seed. `mapping_seed` stays: it is part of the task.
     seeded = {"seed": seed} if seed is not None and "seed" in accepted else {}
     source = build(**{**settings, **seeded, **arguments})
     if results_dir is not None:
         logging = require("bsuite.logging.csv_logging", "bsuite")
-        source = logging.wrap_environment(source, task, os.fspath(results_dir), overwrite)
+        source = logging.wrap_environment(source, task, os.path.abspath(results_dir), overwrite)
     return BsuiteWrapper(source)
 
 
