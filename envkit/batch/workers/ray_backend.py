@@ -12,7 +12,7 @@ from typing import Any
 from envkit.batch.faults import WorkerError
 from envkit.batch.workers import group
 from envkit.batch.workers.links import Backend, Link
-from envkit.batch.workers.ray_session import SESSION
+from envkit.batch.workers.ray_session import SESSION, home_variable
 
 # Actors that reserve no CPU can always be placed, so a second batch never waits for the first.
 _OPTIONS = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
@@ -29,7 +29,7 @@ class BatchWorker:
 
     def __init__(self, home: str | None) -> None:
         if home is not None:
-            os.environ["HOME"] = home
+            os.environ[home_variable()] = home
         self._group = group.Group()
 
     def answer(self, request: bytes) -> bytes:

@@ -23,6 +23,11 @@ _PRIVATE = {
 }
 
 
+def home_variable() -> str:
+    """The variable by which Python, and so Ray, finds the home folder."""
+    return "USERPROFILE" if sys.platform == "win32" else "HOME"
+
+
 @contextlib.contextmanager
 def _variables(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
@@ -90,7 +95,7 @@ class Session:
         self.home = os.path.expanduser("~")
         undo.callback(setattr, self, "home", None)
         usual = os.environ.get(_CLUSTER_MODE, "1" if sys.platform == "linux" else "0")
-        with _variables({**_PRIVATE, "HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+        with _variables({**_PRIVATE, home_variable(): home, "PYTHONUSERBASE": site.getuserbase()}):
             ray = require("ray", "ray")
             # Ray reads the variable once, on import, which may have happened already.
             constants = ray._private.ray_constants
