@@ -28,7 +28,7 @@ def test_text_does_not_turn_a_switch_on(recipe, task, switch):
 @pytest.mark.parametrize("switch", ["full_action_space", "max_pool"])
 def test_a_quoted_switch_of_atari_is_located(switch):
     with pytest.raises(ValueError, match=f"at kwargs/{switch}: .* must be True or False"):
-        envkit.from_config({"environment": "atari:pong", "kwargs": {switch: "false"}})
+        envkit.from_config({"environment": "atari:pong", "kwargs": {switch: "maybe"}})
 
 
 @pytest.mark.parametrize(

@@ -85,4 +85,5 @@ def test_a_reseed_equals_a_load_with_that_seed():
         env = envkit.load(f"bsuite:{task}", seed=1)
         rollout(env, 3)
         env.reseed(5)
-        assert_same(rollout(env, 40), rollout(envkit.load(f"bsuite:{task}", seed=5), 40))
+        loaded = envkit.load(f"bsuite:{task}", seed=5)
+        assert_same([env.reset(), rollout(env, 40)], [loaded.reset(), rollout(loaded, 40)])

@@ -39,3 +39,13 @@ def test_an_id_may_name_its_module():
     assert envkit.load("gym:gymnasium.envs:CartPole-v1").action_spec().num_values == 2
     with pytest.raises(ImportError, match="no_such_package"):
         envkit.load("gym:no_such_package:Thing-v0")
+
+
+def test_ids_that_gymnasium_has_retired_are_not_listed(monkeypatch):
+    def _raise_moved():
+        raise ImportError("It has moved.")
+
+    spec = gymnasium.envs.registration.EnvSpec("Moved-v0", _raise_moved)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    tasks = envkit.suites.list_tasks("gym")
+    assert "CartPole-v1" in tasks and not {"Moved-v0", "GymV21Environment-v0"} & set(tasks)

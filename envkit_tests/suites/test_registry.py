@@ -45,7 +45,7 @@ def test_a_misspelt_name_gets_suggestions(name, message):
 
 
 def test_a_loader_that_declares_concat_observations_is_given_it():
-    def loader(task, seed, concat_observations=False):
+    def loader(task, seed, concat_observations: bool | str = False):
         given.append(concat_observations)
         return fakes.NestedDiscreteEnvironment({"a": 2, "b": 3})
 
