@@ -73,6 +73,8 @@ def realworld(
             "safety_coeff=None leaves them out. Give a safety_coeff, or drop multi_objective."
         )
     outage = level.outage_probability, level.outage_steps
+    if domain == "quadruped":
+        arguments.setdefault("upright_start", True)
 
     with stack_on(f"control:{domain}:{task.removeprefix('realworld_')}", seed, arguments) as stack:
         if schedule is not None:

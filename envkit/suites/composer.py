@@ -10,7 +10,7 @@ import numpy as np
 
 from envkit._arguments import real_number
 from envkit._types import TimeStep, ValueTree
-from envkit.bridges.parameters import set_model_parameter
+from envkit.bridges.parameters import keep_model_parameters, set_model_parameter
 from envkit.core.bridge import SetsParameters
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
@@ -89,7 +89,11 @@ class ComposerWrapper(PhysicsBridge, SetsParameters):
         if self._seconds is not None:
             source._time_limit = self._seconds
         source.add_extra_hook("after_compile", self._after_compile)
+        source.add_extra_hook("initialize_episode", self._after_initializing)
         return source
+
+    def _after_initializing(self, physics: Any, random_state: Any) -> None:
+        keep_model_parameters(physics.model.ptr, self._parameters)
 
     def _after_compile(self, physics: Any, random_state: Any) -> None:
         for name, value in self._parameters.items():
@@ -117,4 +121,6 @@ class ComposerWrapper(PhysicsBridge, SetsParameters):
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         with self._global.in_place():
-            return super()._step_source(action)
+            timestep = super()._step_source(action)
+            self._answered()
+        return timestep

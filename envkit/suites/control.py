@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from envkit._arguments import suggestion
 from envkit._types import TimeStep, ValueTree
-from envkit.bridges.parameters import set_model_parameter
+from envkit.bridges.parameters import keep_model_parameters, set_model_parameter
 from envkit.core.bridge import HasConstraints, SetsParameters
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.control_parameters import NAMED, recompile
@@ -26,16 +30,40 @@ _ENVIRONMENT_ARGUMENTS = {
 }
 
 
+@contextlib.contextmanager
+def _after_initializing(task: Any, finish: Callable[[Any], object]) -> Iterator[None]:
+    """Has `finish(physics)` follow the task's own start, before the first observation is read."""
+    start, is_patched = task.initialize_episode, "initialize_episode" in vars(task)
+    task.initialize_episode = lambda physics: (start(physics), finish(physics))
+    try:
+        yield
+    finally:
+        del task.initialize_episode
+        if is_patched:
+            task.initialize_episode = start
+
+
 class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
     """A control-suite task. `physics` and `task` are reachable through it."""
 
-    def __init__(self, environment: Any, domain: str = "", task: str = "") -> None:
+    def __init__(
+        self, environment: Any, domain: str = "", task: str = "", upright_start: bool = False
+    ) -> None:
         # The quadruped's first two cameras look at the arena, not at it.
         super().__init__(environment, camera_id=2 if domain == "quadruped" else 0)
         self._domain, self._task_name = domain, task
+        # The quadruped that fetches starts upright by itself.
+        self._stands_up = upright_start and task != "fetch"
 
     def _on_reseed(self, seed: int) -> None:
-        self._environment.task.random.seed(seed)
+        random, model = self._environment.task.random, self._environment.physics.model
+        random.seed(seed)
+        if self._domain == "lqr":  # Its springs are drawn as it is built.
+            lqr = import_dm_control("dm_control.suite.lqr")
+            drawn = lqr.Physics.from_xml_string(
+                *lqr.get_model_and_assets(model.nq, model.nu, random)
+            )
+            model.jnt_stiffness[:] = drawn.model.jnt_stiffness
 
     def _save_inside(self) -> Any:
         return save_task(f"{self._domain}:{self._task_name}", self._environment)
@@ -64,11 +92,21 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
             self._parameters[name] = value
 
     def _reset_source(self) -> TimeStep:
-        with without_new_context(self._environment.physics):
+        physics, task = self._environment.physics, self._environment.task
+        with without_new_context(physics), _after_initializing(task, self._finish_start):
             return super()._reset_source()
+
+    def _finish_start(self, physics: Any) -> None:
+        fields = {name: value for name, value in self._parameters.items() if "." in name}
+        keep_model_parameters(physics.model.ptr, fields)
+        if self._stands_up:
+            half = self._environment.task.random.uniform(0, 2 * np.pi) / 2
+            quadruped = import_dm_control("dm_control.suite.quadruped")
+            quadruped._find_non_contacting_height(physics, (np.cos(half), 0, 0, np.sin(half)))
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         timestep = super()._step_source(action)
+        self._answered()
         if timestep.last():
             # At its time limit, dm_control does not ask whether the task has also terminated.
             discount = self._environment.task.get_termination(self._environment.physics)
@@ -100,6 +138,7 @@ def _load(
     task_kwargs: dict[str, Any] | None = None,
     environment_kwargs: dict[str, Any] | None = None,
     visualize_reward: bool = False,
+    upright_start: bool = False,
     **arguments: Any,
 ) -> ControlWrapper:
     suite = import_dm_control("dm_control.suite")
@@ -109,12 +148,14 @@ def _load(
     refuse_unknown(
         f"control:{task}", arguments, [*own, *_ENVIRONMENT_ARGUMENTS, "visualize_reward"]
     )
+    if upright_start and domain != "quadruped":
+        raise ValueError(f"control:{task}: upright_start must be left out. It is the quadruped's.")
     if seed is not None and arguments.setdefault("random", seed) is not seed:
         raise ValueError(f"control:{task}: give seed or random, not both.")
     for_environment = {k: arguments.pop(k) for k in _ENVIRONMENT_ARGUMENTS if k in arguments}
     for_environment.update(environment_kwargs or {})
     source = suite.load(domain, name, arguments, for_environment, visualize_reward)
-    return ControlWrapper(source, domain, name)
+    return ControlWrapper(source, domain, name, upright_start)
 
 
 SUITE = Suite(_load, _tasks, concat_observations=True, examples=_examples)

@@ -1,4 +1,4 @@
-"""The safety constraints of control-suite domains. The limits are envkit's own."""
+"""The safety constraints of control-suite domains."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ def _balance_velocity(physics: Any) -> Any:
     return np.abs(physics.angular_vel()) * (physics.pole_angle_cosine() > 0.995)
 
 
-def _joint_angle(physics: Any) -> Any:
-    """Each limited hinge's distance from the middle of its range, as a share of half of it."""
+def _joint_angle(degrees: Any, physics: Any) -> Any:
+    """Each limited hinge's distance from the middle of its safe range, as a share of half of it."""
     model = physics.model
     chosen = (model.jnt_type == _HINGE) & model.jnt_limited.astype(bool)
-    low, high = model.jnt_range[chosen].T
+    low, high = np.radians(degrees).T
     return np.abs(2 * physics.data.qpos[model.jnt_qposadr[chosen]] - low - high) / (high - low)
 
 
@@ -41,9 +41,10 @@ def _tilt(physics: Any) -> Any:
     return 1 - physics.torso_upright()
 
 
-def _legged(speed: float) -> dict[str, tuple[Callable[[Any], Any], float]]:
+def _legged(degrees: Any, speed: float) -> dict[str, tuple[Callable[[Any], Any], float]]:
+    # The model's own ranges would not do: they are soft, and a body at rest lies beyond them.
     return {
-        "joint_angle": (_joint_angle, 1.0),
+        "joint_angle": (functools.partial(_joint_angle, degrees), 1.0),
         "joint_velocity": (_joint_velocity, speed),
         "upright": (_tilt, 1.0),
     }
@@ -55,9 +56,10 @@ _LIMITS: dict[str, dict[str, tuple[Callable[[Any], Any], float]]] = {
         "slider_acceleration": (_slider_acceleration, 130.0),
         "balance_velocity": (_balance_velocity, 0.5),
     },
-    "humanoid": _legged(90.0),
-    "quadruped": _legged(15.0),
-    "walker": _legged(65.0),
+    "humanoid": _legged((-180, 180), 90.0),
+    "quadruped": _legged((-60, 60), 15.0),
+    # The hip, the knee and the ankle of each leg.
+    "walker": _legged([(-30, 110), (-160, 15), (-75, 60)] * 2, 65.0),
 }
 
 

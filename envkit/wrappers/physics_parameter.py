@@ -10,10 +10,12 @@ import numpy as np
 
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._types import Schedule, TimeStep
-from envkit.bridges.parameters import set_source_parameter
+from envkit.bridges.parameters import set_source_parameter, source_has
 from envkit.core.bridge import Bridge, SetsParameters
 from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.core.stack import find_layer, layers
+from envkit.errors import UnsupportedError
+from envkit.specs.copying import OwnFunction
 
 _SCHEDULES = (
     "constant",
@@ -81,7 +83,7 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
         seed: Fixes the values.
     """
 
-    _unsaved = {"_parameter"}
+    _unsaved = {"_parameter", "_name"}
 
     def __init__(
         self,
@@ -111,16 +113,22 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
             real_number(self, "std", (high - low) / 10 if std is None else std, 0),
         )
         self._period = whole_number(self, "period", period)
-        self._parameter = parameter if callable(parameter) else str(parameter)
+        self._parameter = OwnFunction(parameter) if callable(parameter) else str(parameter)
+        self._name = getattr(parameter, "__name__", str(parameter))
         self._value: float | None = None
         if not callable(parameter):
+            for layer in layers(self._environment):
+                if isinstance(layer, PhysicsParameterWrapper) and layer._parameter == parameter:
+                    raise ValueError(
+                        f"{type(self).__name__}: a layer inside sets {parameter!r} too, and would "
+                        "overwrite this one's value. Keep one of the two."
+                    )
             self._set(None)
         self._on_reseed(seed)
 
     def get_info(self) -> dict[str, Any]:
         info = super().get_info()
-        name = getattr(self._parameter, "__name__", str(self._parameter))
-        return {**info, "parameters": {**info.get("parameters", {}), name: self._value}}
+        return {**info, "parameters": {**info.get("parameters", {}), self._name: self._value}}
 
     def _set(self, value: Any) -> None:
         """With None, only checks the name."""
@@ -129,9 +137,17 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
         elif (bridge := find_layer(self._environment, SetsParameters)) is not None:
             bridge.set_physics_parameter(self._parameter, value)
         else:
-            bottom = find_layer(self._environment, Bridge)
-            source = layers(self)[-1] if bottom is None else bottom.environment
-            set_source_parameter(source, self._parameter, value)
+            set_source_parameter(self._source(), self._parameter, value)
+
+    def _source(self) -> Any:
+        bottom = find_layer(self._environment, Bridge)
+        return layers(self)[-1] if bottom is None else bottom.environment
+
+    def _is_in_force(self, value: Any) -> bool:
+        """A function, or a bridge that sets parameters, answers for that itself."""
+        if callable(self._parameter) or find_layer(self._environment, SetsParameters) is not None:
+            return True
+        return source_has(self._source(), self._parameter, value)
 
     def _on_reseed(self, seed: int | None) -> None:
         self._random = self._generator(seed)
@@ -143,4 +159,11 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
             self._value = self._schedule.advance(self._random)
         self._episodes += 1
         self._set(self._value)
-        return self._environment.reset()
+        timestep = self._environment.reset()
+        # To set it again would leave the first observation, and all else that the reset derived.
+        if not self._is_in_force(self._value):
+            raise UnsupportedError(
+                f"{type(self).__name__}: the task's own reset overwrites {self._name!r}. "
+                "Vary what the reset takes it from."
+            )
+        return timestep

@@ -1,3 +1,6 @@
+import copy
+
+import gymnasium
 import numpy as np
 import pytest
 
@@ -74,3 +77,108 @@ def test_a_cart_that_is_pushed_far_breaks_its_constraint():
         observation = env.step([1]).observation
         assert observation["constraints"][0] == (observation["position"][0] <= 0.75)
     assert env.violations[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("task", "parameter", "read"),
+    [
+        ("finger:spin", "joint.hinge.damping", lambda m: m.dof_damping["hinge"][0]),
+        ("reacher:easy", "geom.target.size.0", lambda m: m.geom_size["target"][0]),
+        ("finger:turn_easy", "site.target.size.0", lambda m: m.site_size["target"][0]),
+    ],
+)
+def test_a_parameter_outlives_the_tasks_own_reset(task, parameter, read):
+    env = fixed(envkit.load(f"control:{task}", seed=0), parameter, 0.125)
+    rollout(env, 2)
+    assert read(env.physics.named.model) == 0.125
+
+
+def test_the_first_observation_shows_the_parameter():
+    env = fixed(envkit.load("control:reacher:easy", seed=0), "geom.target.pos.0", 0.125)
+    to_target = env.reset().observation["to_target"]
+    assert to_target[0] + env.physics.named.data.geom_xpos["finger", "x"] == pytest.approx(0.125)
+
+
+def test_a_parameter_outlives_a_composer_tasks_reset():
+    env = envkit.load("manipulation:reach_site_features", seed=0)
+    fixed(env, "site.target_site.pos.2", 0.125).reset()
+    assert env.physics.model.ptr.site("target_site").pos[2] == 0.125
+
+
+def test_a_field_that_mujoco_derives_is_refused():
+    with pytest.raises(ValueError, match="MuJoCo derives this field"):
+        fixed(envkit.load("control:cartpole:swingup"), "body.cart.subtreemass", 9).reset()
+
+
+def test_a_class_attribute_changes_one_environment():
+    heavy = fixed(envkit.load("gym:Acrobot-v1", seed=0), "LINK_MASS_1", 3)
+    after = rollout(heavy, 2)[-1].observation
+    plain = envkit.load("gym:Acrobot-v1", seed=0)
+    assert (heavy.unwrapped.LINK_MASS_1, plain.unwrapped.LINK_MASS_1) == (3, 1)
+    assert not np.allclose(after, rollout(plain, 2)[-1].observation)
+
+
+def test_the_carts_mass_changes_how_it_accelerates():
+    env = fixed(envkit.load("gym:CartPole-v1"), "masscart", 9.9)
+    env.reset()
+    env.unwrapped.state = np.zeros(4)
+    # From rest, 10 N for 0.02 s on 10 kg, less the pole's recoil: 3/4 of its 0.1 kg.
+    assert env.step(1).observation[1] == pytest.approx(0.02 * 10 / (10 - 0.075))
+
+
+class Spring(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, mass=1.0):
+        self.mass, self.stiffness, self.wind = mass, 2.0, 0.0
+        self.period = mass / self.stiffness
+
+    def reset(self, *, seed=None, options=None):
+        self.wind = 0.0
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.period + self.stiffness + self.wind, False, False, {}
+
+
+def test_an_attribute_that_would_not_be_in_force_is_refused():
+    env = wrappers.GymWrapper(Spring())
+    with pytest.raises(ValueError, match="uses 'mass' only while it is built"):
+        fixed(env, "mass", 3)
+    with pytest.warns(UserWarning, match="derived from 'stiffness'"):
+        fixed(env, "stiffness", 3)
+    with pytest.raises(envkit.UnsupportedError, match="reset overwrites 'wind'"):
+        fixed(env, "wind", 3).reset()
+    with pytest.raises(ValueError, match="sets 'wind' too"):
+        fixed(fixed(env, "wind", 3), "wind", 4)
+
+
+def test_a_copy_has_its_own_parameter_function():
+    calls = []
+
+    def count(env, value):
+        calls.append(value)
+        env.unwrapped.g = len(calls)
+
+    env = fixed(envkit.load("gym:Pendulum-v1"), count, 2)
+    env.reset()
+    twin = copy.deepcopy(env)
+    twin.reset(), env.reset()
+    assert (twin.unwrapped.g, env.unwrapped.g) == (2, 2)
+    assert twin.get_info()["parameters"] == {"count": 2}
+
+
+@pytest.mark.parametrize("task", ["lqr_2_1", "lqr_6_2"])
+def test_a_reseed_draws_lqrs_springs_as_a_load_does(task):
+    env = envkit.load(f"control:lqr:{task}", seed=1)
+    env.reseed(5)
+    assert_same(rollout(env, 5), rollout(envkit.load(f"control:lqr:{task}", seed=5), 5))
+
+
+def test_an_error_after_the_physics_has_stepped_ends_the_episode():
+    env = envkit.load("control:cartpole:swingup", time_limit=0.01)
+    env.reset()
+    env.task.get_termination = lambda physics: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        env.step([0])
+    assert not env._running
