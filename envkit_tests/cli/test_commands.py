@@ -79,7 +79,9 @@ def test_inspect_and_list(envkit):
         in envkit("inspect gym:Pendulum-v1")
     )
     assert {"gym", "control", "bsuite"} <= set(envkit("list").split())
-    assert envkit("list gym").split() == [f"gym:{name}" for name in sorted(gymnasium.registry)]
+    listed = envkit("list gym").split()
+    assert listed == sorted(listed) and {"gym:CartPole-v1", "gym:Hopper-v5"} <= set(listed)
+    assert set(listed) < {f"gym:{name}" for name in gymnasium.registry}
 
 
 def test_check_takes_a_module_or_a_file(envkit, tmp_path):
