@@ -15,6 +15,7 @@ from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
+from envkit.suites.text import examples_of
 
 
 def _draw_start(layer: Any, limit: float) -> float:
@@ -78,6 +79,13 @@ class BsuiteWrapper(DmEnvWrapper):
         for layer in self._chain():
             if "_rng" in vars(layer):
                 layer._rng.seed(seed)
+        # These two draw once as they are built, so a load with this seed starts after that.
+        core = self._chain()[-1]
+        if type(core).__name__ == "MemoryChain":
+            core._rng.binomial(1, 0.5, core._num_bits)
+            core._rng.randint(core._num_bits)
+        elif type(core).__name__ == "UmbrellaChain":
+            core._rng.binomial(1, 0.5)
 
 
 def _tasks() -> list[str]:
@@ -93,6 +101,23 @@ def _stochastic_deep_sea(size: int, mapping_seed: int = 0, seed: int | None = No
     return source
 
 
+def _experiment(task: str) -> tuple[Any, dict[str, Any]]:
+    """The function that builds the task, and the sweep's settings for it."""
+    settings = require("bsuite.sweep", "bsuite").SETTINGS
+    if task not in settings:
+        raise unknown_task("bsuite", task, _tasks())
+    builders = {
+        **require("bsuite.bsuite", "bsuite").EXPERIMENT_NAME_TO_ENVIRONMENT,
+        "deep_sea_stochastic": _stochastic_deep_sea,
+    }
+    return builders[task.partition("/")[0]], dict(settings[task])
+
+
+def _examples(task: str) -> dict[str, Any]:
+    build, settings = _experiment(task)
+    return {**examples_of(build), **settings}
+
+
 def _load(
     task: str,
     seed: int | None,
@@ -101,23 +126,23 @@ def _load(
     overwrite: bool = False,
     **arguments: Any,
 ) -> BsuiteWrapper:
-    settings = require("bsuite.sweep", "bsuite").SETTINGS
-    if task not in settings:
-        raise unknown_task("bsuite", task, _tasks())
-    builders = {
-        **require("bsuite.bsuite", "bsuite").EXPERIMENT_NAME_TO_ENVIRONMENT,
-        "deep_sea_stochastic": _stochastic_deep_sea,
-    }
-    build = builders[task.partition("/")[0]]
+    build, settings = _experiment(task)
     accepted = parameter_names(build)
     refuse_unknown(f"bsuite:{task}", arguments, [*accepted, "results_dir", "overwrite"])
+    for key, value in arguments.items() if results_dir is not None else ():
+        own = settings.get(key, inspect.signature(build).parameters[key].default)
+        if value != own:
+            raise ValueError(
+                f"bsuite:{task}: {key} must stay {own!r} with results_dir, got {value!r:.60}. "
+                f"bsuite would score the logs as those of {task}. Leave one of the two out."
+            )
     # `load_from_id` takes no seed. `mapping_seed` stays: it is part of the task.
     seeded = {"seed": seed} if seed is not None and "seed" in accepted else {}
-    source = build(**{**settings[task], **seeded, **arguments})
+    source = build(**{**settings, **seeded, **arguments})
     if results_dir is not None:
         logging = require("bsuite.logging.csv_logging", "bsuite")
-        source = logging.wrap_environment(source, task, os.fspath(results_dir), overwrite)
+        source = logging.wrap_environment(source, task, os.path.abspath(results_dir), overwrite)
     return BsuiteWrapper(source)
 
 
-SUITE = Suite(_load, _tasks)
+SUITE = Suite(_load, _tasks, examples=_examples)
