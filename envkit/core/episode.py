@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import dm_env
 import numpy as np
@@ -25,6 +25,8 @@ from envkit.transforms.draws import generator
 
 _FIRST, _MID = StepType.FIRST, StepType.MID
 MAX_LAYERS = 300
+# "cut": the episode has ended above, and a reset is next. "same run": that reseed began no new run.
+Notice = Literal["cut", "same run"]
 
 
 class EpisodeWrapper(EnvironmentWrapper):
@@ -96,6 +98,8 @@ class EpisodeWrapper(EnvironmentWrapper):
             timestep = self._on_step(source)
             if timestep is not source and timestep.step_type is not _MID:
                 self._running = timestep.step_type == _MID
+                if timestep.last() and _always_resets_source(type(self)):
+                    notify(self._environment, "cut")
             return timestep
         except BaseException as error:
             running, self._running = self._running, False
@@ -183,6 +187,9 @@ class EpisodeWrapper(EnvironmentWrapper):
     def _on_reseed(self, seed: int) -> None:
         """Rebuilds this layer's generator, if it has one."""
 
+    def _on_notice(self, notice: Notice) -> None:
+        """Hears what a layer above has done, for counters that would otherwise miss it."""
+
     def _source_specs(self) -> EnvironmentSpec:
         return copy_spec(make_environment_spec(one_dm_env(self._environment, type(self).__name__)))
 
@@ -208,6 +215,22 @@ class EpisodeWrapper(EnvironmentWrapper):
 
 class KeepsValues:
     """Marks a wrapper through which actions, observations, rewards and discounts pass unchanged."""
+
+
+def _always_resets_source(kind: type[EpisodeWrapper]) -> bool:
+    """A class with a reset of its own may go on with the episode inside, as after a lost life."""
+    return kind._reset_source is EpisodeWrapper._reset_source and kind.reset is EpisodeWrapper.reset
+
+
+def notify(environment: dm_env.Environment, notice: Notice) -> None:
+    for layer in walk(environment):
+        if isinstance(layer, EpisodeWrapper):
+            layer._on_notice(notice)
+
+
+def has_ended(environment: dm_env.Environment) -> bool:
+    """Whether some layer is between episodes, so that the next step is known to be FIRST."""
+    return any(isinstance(each, EpisodeWrapper) and not each._running for each in walk(environment))
 
 
 def is_refusal(error: BaseException) -> bool:
