@@ -8,7 +8,7 @@ from typing import Any
 
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol, SplitBatch
-from envkit.core.batch import Batch
+from envkit.core.batch import Batch, starting_through
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stateful import StageWrapper
 from envkit.errors import UnsupportedError
@@ -30,7 +30,8 @@ class ModelledBatch(SplitBatch):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self._model if self._is_models(name) else self._inner, name)
+        found = getattr(self._model if self._is_models(name) else self._inner, name)
+        return starting_through(self, found) if name == "start_from" else found
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Or it would only hide the wrapper's own attribute, which would go on being used.

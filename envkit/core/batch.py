@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import dm_env
 
@@ -43,6 +44,35 @@ class Batch(abc.ABC):
     def _freeze(self, frozen: bool) -> bool:
         """Freezes or thaws every normaliser in it, and says whether it has any."""
         return False
+
+
+class TakesHistory(abc.ABC):
+    """A batch with `start_from`."""
+
+    @abc.abstractmethod
+    def _starting_from(self, history: Any) -> AbstractContextManager[None]:
+        """Within this, a reset goes to `history`."""
+
+
+class _StartFrom(NamedTuple):
+    source: TakesHistory
+    layer: Any
+
+    def __call__(self, history: Any) -> Any:
+        with self.source._starting_from(history):
+            return self.layer.reset()
+
+
+def starting_through(layer: Any, start_from: Any) -> Any:
+    """A forwarded `start_from` that resets `layer`, so that every wrapper sees the start."""
+    source = start_from.source if type(start_from) is _StartFrom else None
+    source = getattr(start_from, "__self__", source)
+    return _StartFrom(source, layer) if isinstance(source, TakesHistory) else start_from
+
+
+def on_members(batch: Batch, function: Callable[[Any], Any]) -> list[Any]:
+    """`function(member)` for each member that is an environment of its own."""
+    return batch._on_members(function)
 
 
 def one_environment(environment: Any, owner: str) -> Any:

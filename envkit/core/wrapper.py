@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import dm_env
 
 from envkit._types import SpecTree, TimeStep, ValueTree
-from envkit.core.batch import Batch
+from envkit.core.batch import Batch, starting_through
 from envkit.core.builds import Build, build_of
 from envkit.core.infos import copied_info
 from envkit.core.record import RECORD, Record, kept, record_of
@@ -85,7 +85,8 @@ class EnvironmentWrapper(dm_env.Environment):
         if is_dunder or name in _HOOKS or name == "_environment":
             fix = ". Base it on EpisodeWrapper, whose hook that is." * (name in _HOOKS)
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{fix}")
-        return getattr(self._environment, name)
+        found = getattr(self._environment, name)
+        return starting_through(self, found) if name == "start_from" else found
 
     @property
     def environment(self) -> Any:
