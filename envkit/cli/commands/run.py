@@ -17,7 +17,10 @@ import envkit
 from envkit import loops, specs, wrappers
 from envkit.cli import target
 from envkit.cli.progress import ProgressBar
-from envkit.core.returns import total
+from envkit.core.batch import on_members
+from envkit.core.episode import has_ended
+from envkit.core.returns import by_agent, return_text, total
+from envkit.core.stack import find_layer, value_specs
 from envkit.specs.structure import Structure
 from envkit.wrappers.video import VideoWrapper
 
@@ -59,27 +62,40 @@ class _Stack:
         return environment
 
 
-def _one_by_one(environment: Any, seed: int | None, bar: ProgressBar) -> Iterator[tuple[Any, int]]:
+def _was_capped(environment: Any) -> bool:
+    """Whether the episode that has just ended would have gone on without --step_limit."""
+    cap: Any = find_layer(environment, wrappers.StepLimitWrapper)
+    return not has_ended(cap.environment)
+
+
+# An episode's return, its length, and the member that it was in.
+_Result = tuple[Any, int, int]
+
+
+def _one_by_one(environment: Any, seed: int | None, bar: ProgressBar) -> Iterator[_Result]:
     actor = loops.RandomActor(environment.action_spec(), seed)
     loop = loops.EnvironmentLoop(environment, actor, observers=[bar])
     while True:
         result = loop.run_episode()
-        yield result["episode_return"], result["episode_length"]
+        yield result["episode_return"], result["episode_length"], 0
 
 
-def _together(batch: Any, seed: int | None, bar: ProgressBar) -> Iterator[tuple[Any, int]]:
-    rng = np.random.default_rng(seed)
-    returns, lengths = np.zeros(batch.size), np.zeros(batch.size, int)
-    rewards = Structure(batch.reward_spec())
+def _together(batch: Any, seed: int | None, bar: ProgressBar) -> Iterator[_Result]:
+    rng, spec = np.random.default_rng(seed), specs.make_environment_spec(batch)
+    rewards, lengths = Structure(batch.reward_spec()), np.zeros(batch.size, int)
+    returns = [np.zeros((batch.size, *leaf.shape)) for leaf in rewards.leaves]
     while True:
         timestep = batch.step(batch.sample_actions(rng))
         moved, ended = ~timestep.first(), timestep.last()
-        for leaf in rewards.flatten(timestep.reward):
-            returns += leaf.reshape(batch.size, -1).sum(axis=1)
+        for column, leaf in zip(returns, rewards.flatten(timestep.reward), strict=True):
+            column += leaf
         lengths += moved
         bar.advance(int(moved.sum()), int(ended.sum()))
-        yield from zip(returns[ended].tolist(), lengths[ended].tolist(), strict=True)
-        returns[ended] = lengths[ended] = 0
+        for member in np.flatnonzero(ended).tolist():
+            own = rewards.unflatten([column[member].copy() for column in returns])
+            yield own if by_agent(spec, own) else total(own), int(lengths[member]), member
+            for column in (*returns, lengths):
+                column[member] = 0
 
 
 def run(words: list[str], values: flags.FlagValues) -> None:
@@ -100,20 +116,28 @@ def run(words: list[str], values: flags.FlagValues) -> None:
         print(f"{named.name}\n{specs.table(specs.make_environment_spec(environment))}\n")
         bar = ProgressBar(values.episodes)
         stack.callback(bar.clear)
-        scores, started = 0.0, time.perf_counter()
+        spec = (specs.make_environment_spec if values.batch else value_specs)(environment)
+        scores = []
+        started = time.perf_counter()
         results = zip(
             range(1, values.episodes + 1), episodes(environment, named.seed, bar), strict=False
         )
-        for number, (episode_return, length) in results:
+        for number, (episode_return, length, member) in results:
             logger.write(
                 {"episode": number, "episode_return": episode_return, "episode_length": length}
             )
-            scores += total(episode_return)
-            capped = " (the --step_limit cap)" if length == values.step_limit else ""
+            scores.append(episode_return)
+            capped = length == values.step_limit and (
+                on_members(environment, _was_capped)[member]
+                if values.batch
+                else _was_capped(environment)
+            )
+            note = " (the --step_limit cap)" if capped else ""
             bar.clear()
-            print(f"episode {number}: return {total(episode_return):.6g}, {length} steps{capped}")
+            text = return_text(spec, episode_return)
+            print(f"episode {number}: return {text}, {length} steps{note}")
             writes_files = record or videos or values.csv
             if not (writes_files or getattr(sys.stdout, "has_reader", True)):
                 return
         rate = bar.steps / (time.perf_counter() - started)
-    print(f"mean return {scores / values.episodes:.6g}, {rate:.0f} steps a second")
+    print(f"mean return {return_text(spec, *scores)}, {rate:.0f} steps a second")
