@@ -78,6 +78,8 @@ def dreamer(
         arguments.setdefault("obs_type", "ram" if state_only else "rgb")
         refuse_frameskip("recipes.dreamer", arguments)
         arguments.setdefault("max_pool", not state_only)
+        if limit > default_limit:  # The emulator's own limit would come first.
+            arguments.setdefault("max_num_frames_per_episode", None)
         arguments.update(frameskip=repeat, noop_max=noop_max)
     elif state_only and source.startswith(("locomotion:", "manipulation:")):
         arguments.setdefault("cameras", False)

@@ -14,6 +14,7 @@ from envkit._arguments import one_of, real_number, whole_number
 from envkit._extras import require
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
+from envkit.core.episode import Notice
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
 from envkit.suites.arguments import parameter_names, refuse_unknown, require_switches
@@ -34,7 +35,7 @@ class AleWrapper(Bridge):
         game_score: The game's unclipped score so far, over all its lives.
         game_frames: The frames of the game so far.
         total_frames: The frames of the run so far.
-        game_over: Whether the game, and not only a life, has ended.
+        game_over: Whether the game, and not only a life, has ended, or a wrapper has ended it.
         last_game_score: The score of the last game that ended, or None.
         action_meanings: Each action's name, such as "FIRE".
     """
@@ -98,7 +99,13 @@ class AleWrapper(Bridge):
 
     def _on_reseed(self, seed: int | None) -> None:
         self._random = self._generator(seed)
-        self._reboots = True
+        self._reboots = self._recounts = True
+
+    def _on_notice(self, notice: Notice) -> None:
+        if notice == "cut":
+            self.game_over, self.last_game_score = True, self.game_score
+        else:
+            self._recounts = False
 
     def _reset_source(self) -> TimeStep:
         self._new_game()
@@ -111,10 +118,10 @@ class AleWrapper(Bridge):
 
     def _new_game(self) -> None:
         self._environment.reset(self._reboots)
-        if self._reboots:
+        if self._recounts:
             self.total_frames = 0
         self.game_score, self.game_frames, self.game_over = 0.0, 0, False
-        self._reboots, self._held = False, _NOOP
+        self._reboots, self._recounts, self._held = False, False, _NOOP
 
     def _frame(self, action: int) -> int:
         if not self._stickiness or self._random.random() >= self._stickiness:
@@ -134,6 +141,7 @@ class AleWrapper(Bridge):
         reward = 0
         for _ in range(self._frameskip):
             reward += self._frame(chosen)
+            self._answered()
             if self._pools:  # Every screen is read, since the game may end on the next frame.
                 earlier, self._screen = self._screen, self._observe()
             if self.game_over:

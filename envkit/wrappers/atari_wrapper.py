@@ -16,7 +16,7 @@ from envkit._arguments import real_number, whole_number
 from envkit._types import ImageSize, LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
 from envkit.core.acme import AcmeSubclassing, SpecAttribute, overrides
-from envkit.core.episode import EpisodeWrapper
+from envkit.core.episode import EpisodeWrapper, notify
 from envkit.core.stack import info_entry
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, with_zero
@@ -232,6 +232,8 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
             is_last = timestep.last() or self._episode_len >= self._max_episode_len
             if is_last:
                 break
+        if is_last and not timestep.last():
+            notify(self._environment, "cut")
         timestep = like(
             timestep,
             StepType.LAST if is_last else StepType.MID,

@@ -7,7 +7,7 @@ from dm_env import StepType
 
 from envkit._arguments import one_of
 from envkit._types import LifeLossMode, TimeStep, ValueTree
-from envkit.core.episode import EpisodeWrapper
+from envkit.core.episode import EpisodeWrapper, notify
 from envkit.core.stack import info_entry
 from envkit.specs.bounds import nearest, with_zero
 from envkit.specs.reading import Reader
@@ -67,6 +67,8 @@ class LifeLossWrapper(EpisodeWrapper):
         if self._lives >= before or (self._mode == "end" and self._lives <= 0):
             return timestep
         self._resumes = self._mode == "end" and not timestep.last()
+        if self._mode == "restart":
+            notify(self._environment, "cut")
         zero = nearest(self._specs.discounts)
         step_type = timestep.step_type if self._mode == "discount" else StepType.LAST
         return timestep._replace(step_type=step_type, discount=zero)

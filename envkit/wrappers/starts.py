@@ -9,7 +9,7 @@ import dm_env
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._types import TimeStep, ValueTree
-from envkit.core.episode import EpisodeWrapper, KeepsValues
+from envkit.core.episode import EpisodeWrapper, KeepsValues, notify
 from envkit.core.wrapper import reseeder
 from envkit.errors import blaming
 from envkit.specs.moves import one_move
@@ -109,4 +109,11 @@ class FixedStartWrapper(KeepsValues, EpisodeWrapper):
     def _reset_source(self) -> TimeStep:
         assert self._start_seed is not None
         reseeder(self._environment)(self._start_seed)
+        if self._layer_record.used:
+            notify(self._environment, "same run")
         return self._environment.reset()
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        if timestep.last():  # The reseed will end a game that has only lost a life.
+            notify(self._environment, "cut")
+        return timestep

@@ -7,6 +7,8 @@ import pytest
 
 import envkit
 from envkit import recipes, specs, wrappers
+from envkit.core.stack import find_layer
+from envkit.suites.atari import AleWrapper
 from envkit_tests.suites.games import gym_game
 from envkit_tests.trajectories import assert_same, rollout
 
@@ -186,3 +188,64 @@ def test_dopamines_bridge_drops_the_channel_and_truncates():
 def test_mistakes_are_explained(game, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         recipes.atari(game, **arguments)
+
+
+def to_last(env, action):
+    timestep, gained = env.reset(), 0.0
+    while not timestep.last():
+        assert not env.game_over
+        timestep = env.step(action)
+        gained += float(timestep.reward)
+    return gained
+
+
+def invaders(**arguments):
+    return envkit.load("atari:space_invaders", seed=0, **arguments)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: recipes.atari("space_invaders", "dopamine", life_loss="restart", seed=0),
+        lambda: wrappers.StepLimitWrapper(invaders(frameskip=4), 150),
+        lambda: wrappers.AtariWrapper(invaders(), max_episode_len=600),
+        lambda: wrappers.FixedStartWrapper(wrappers.LifeLossWrapper(invaders(frameskip=4)), 0),
+    ],
+)
+def test_a_game_that_a_wrapper_ends_is_over_and_keeps_its_score(build):
+    env = build()
+    gained = to_last(env, 1)
+    assert env.game_over and env.get_info()["game_over"] and env.get_info()["lives"] > 0
+    env.reset()
+    assert env.last_game_score == gained > 0 and not env.game_over
+
+
+def test_a_game_that_goes_on_after_a_life_is_not_over():
+    env = wrappers.StepLimitWrapper(wrappers.LifeLossWrapper(invaders(frameskip=4)), 10_000)
+    to_last(env, 1)
+    assert not env.game_over and env.last_game_score is None
+
+
+def test_total_frames_count_the_run_under_a_fixed_start():
+    env = wrappers.FixedStartWrapper(invaders(max_num_frames_per_episode=7), 0)
+    for _ in range(2):
+        for frames in (7, 14, 21):
+            to_last(env, 0)
+            assert env.total_frames == frames
+        env.reseed(0)
+
+
+def test_dreamers_time_limit_may_pass_the_emulators():
+    env = recipes.dreamer("atari_pong", state_only=True, time_limit=200_000, noop_max=0)
+    env.reset()
+    find_layer(env, AleWrapper).game_frames = 107_999
+    assert env.step(np.eye(6)[0]).mid()
+
+
+def test_an_error_after_a_frame_ends_the_episode(monkeypatch):
+    env = invaders()
+    env.reset()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(env, "_observe", lambda: 1 / 0)
+        env.step(0)
+    assert env.step(0).first()
