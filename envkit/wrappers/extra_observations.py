@@ -22,7 +22,7 @@ from envkit.transforms.extension import Extension
 from envkit.transforms.noise import Dummy
 from envkit.transforms.recalling import RewardShown
 from envkit.transforms.timing import Timeout
-from envkit.wrappers.step_limit import StepLimitWrapper
+from envkit.wrappers.step_limit import StepLimitWrapper, limits_in
 
 
 class RewardObservationWrapper(StageWrapper):
@@ -73,6 +73,7 @@ class TimeoutObservationWrapper(StageWrapper):
     """Adds `value_estimation_timeout`, which is `1 - steps / step_limit`, to the observation.
 
     By default the limit is that of the `StepLimitWrapper` inside, and so are the steps counted.
+    Of several, it is the one that ends the episode first.
     An observation that is not a dict moves under `original`.
     """
 
@@ -89,9 +90,11 @@ class TimeoutObservationWrapper(StageWrapper):
                     f"{type(self).__name__}: there is no StepLimitWrapper inside, other than in a "
                     "pipeline or in a batch's members. Give step_limit."
                 )
-            limiter = stack[depths[0]]
+            allowed = {id(layer): steps for layer, steps in limits_in(environment)}
+            depth = min(depths, key=lambda i: allowed[id(stack[i])])
+            limiter = stack[depth]
             step_limit = transform_of(limiter).limit
-            if not all(map(steps_in_time, stack[: depths[0] + 1])):
+            if not all(map(steps_in_time, stack[: depth + 1])):
                 count = functools.partial(_steps_of, limiter)
         self._limit = real_number(self, "step_limit", step_limit, 1, finite=False)
         with blaming(self, "observation"):

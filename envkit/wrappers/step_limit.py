@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import dm_env
 import numpy as np
@@ -11,6 +13,7 @@ from envkit._arguments import real_number
 from envkit.core.acme import AcmeStageWrapper
 from envkit.core.episode import KeepsValues
 from envkit.core.stateful import transform_of
+from envkit.core.walking import walk
 from envkit.transforms.timing import StepLimit
 
 
@@ -56,3 +59,15 @@ class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
     def _elapsed_steps(self, steps: int) -> None:
         if self._is_built():
             self._stage_state["steps"] = np.int64(steps)
+
+
+def limits_in(environment: dm_env.Environment) -> Iterator[tuple[Any, float]]:
+    """Each layer with a step limit, and the steps of `environment` that the limit allows."""
+    repeats = 1
+    for layer in walk(environment):
+        own = getattr(layer, "__dict__", {})
+        if isinstance(layer, StepLimitWrapper):
+            yield layer, transform_of(layer).limit / repeats
+        elif own.get("_max_episode_steps"):  # Gymnasium's TimeLimit.
+            yield layer, own["_max_episode_steps"] / repeats
+        repeats *= own.get("_num_repeats") or own.get("_action_repeats") or 1
