@@ -85,9 +85,12 @@ class _Tally:
         first = timestep.step_type == StepType.FIRST
         self.lengths[first] = 0
         rows = np.flatnonzero(self.counting() & ~first)
+        # An episode that restarts with no LAST was interrupted, and does not count.
+        again = np.flatnonzero(self.counting() & first)
         weights = discount_factor ** self.lengths[rows]
         rewards = self.rows.rewards.flatten(timestep.reward)
         for total, reward in zip(self.returns, rewards, strict=True):
+            total[again, self.finished[again]] = 0
             total[rows, self.finished[rows]] += (reward[rows].T * weights).T
         self.lengths[rows] += 1
         return len(rows)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +14,13 @@ from envkit._arguments import optional_seed, whole_number
 from envkit._extras import require
 from envkit._types import FilePath, TimeStep
 from envkit.core.batch import one_dm_env
-from envkit.core.returns import total
+from envkit.core.returns import by_agent, total
 from envkit.models.planner import Planner
 from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.starts import padded
+from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.printing import columns
+from envkit.wrappers.step_limit import limits_in
 
 _OWNER = "evaluate"
 
@@ -26,7 +30,7 @@ class Evaluation:
     """What `evaluate` returns. It prints as a table. Index h of an error is h + 1 steps ahead.
 
     Attributes:
-        real_returns: Each real episode's return.
+        real_returns: Each real episode's return. Several agents have a column each.
         simulated_returns: The return from the same start in the model.
         observation_error: The root mean square error, over all numbers of the observation.
         reward_error: The same for the reward.
@@ -44,7 +48,7 @@ class Evaluation:
     def table(self) -> str:
         """Both returns, and a row of errors for each horizon."""
         returns = [("return", "mean", "deviation", "episodes")]
-        for name, values in (("real", self.real_returns), ("simulated", self.simulated_returns)):
+        for name, values in self._returns():
             returns.append((name, f"{values.mean():.4g}", f"{values.std():.4g}", str(len(values))))
         errors = [["horizon", "observation", "reward", "termination", "predictions"]]
         for index, count in enumerate(self.counts):
@@ -57,8 +61,9 @@ class Evaluation:
         figure = require("matplotlib.figure", "plot").Figure((13, 3.2), layout="constrained")
         first, *others = panels = figure.subplots(1, 4)
         episodes = np.arange(1, len(self.real_returns) + 1)
-        first.bar(episodes - 0.2, self.real_returns, 0.4, label="real")
-        first.bar(episodes + 0.2, self.simulated_returns, 0.4, label="simulated")
+        width = 0.8 / len(self._returns())
+        for index, (name, values) in enumerate(self._returns()):
+            first.bar(episodes - 0.4 + (index + 0.5) * width, values, width, label=name)
         first.set(title="Return", xlabel="episode")
         first.margins(y=0.25)
         first.legend(ncols=2, loc="upper center")
@@ -70,6 +75,13 @@ class Evaluation:
         if path is not None:
             figure.savefig(path)
         return figure
+
+    def _returns(self) -> list[tuple[str, Any]]:
+        both = [("real", self.real_returns), ("simulated", self.simulated_returns)]
+        if self.real_returns.ndim == 1:
+            return both
+        agents = range(self.real_returns.shape[1])
+        return [(f"{name} {i}", values[:, i]) for i in agents for name, values in both]
 
     def _errors(self) -> list[tuple[str, Any]]:
         return [
@@ -88,11 +100,17 @@ class _Run(NamedTuple):
     timesteps: list[TimeStep]
     actions: list[Any]
 
-    def total(self) -> float:
-        return sum(total(timestep.reward) for timestep in self.timesteps[1:])
+    def total(self, spec: EnvironmentSpec) -> Any:
+        """The return, or each agent's."""
+        rewards = [timestep.reward for timestep in self.timesteps[1:]]
+        return sum(np.array([*by_agent(spec, each).values()] or total(each)) for each in rewards)
 
 
-def _finish(agent: Any, env: Any, run: _Run, limit: int, own: SimulatedEnvironment) -> _Run:
+def _terminates(timestep: TimeStep) -> bool:
+    return timestep.last() and not total(timestep.discount)
+
+
+def _finish(agent: Any, env: Any, run: _Run, limit: float, own: SimulatedEnvironment) -> _Run:
     """Shows the agent the episode so far, and lets it play the rest in `env`."""
     act = getattr(agent, "select_action", agent)
     observe = getattr(agent, "observe", lambda *_: None)
@@ -104,7 +122,9 @@ def _finish(agent: Any, env: Any, run: _Run, limit: int, own: SimulatedEnvironme
         action = own._rows.actions.read_one(act(run.timesteps[-1].observation))
         run.actions.append(action)
         run.timesteps.append(_kept(env.step(action), own))
-        observe(action, run.timesteps[-1])
+        timestep = run.timesteps[-1]
+        is_cut = len(run.actions) >= limit
+        observe(action, timestep._replace(step_type=StepType.LAST) if is_cut else timestep)
     return run
 
 
@@ -152,7 +172,7 @@ def _errors(
         )
         real = [run.timesteps[t + 1] for run, t in at]
         observation, reward, terminated, _ = env._advance(actions, ~kept)
-        ended = [step.step_type == StepType.LAST and not total(step.discount) for step in real]
+        ended = [_terminates(step) for step in real]
         rows.append(
             (
                 _mean_square(
@@ -181,8 +201,8 @@ def evaluate(
     """Runs `agent` in both environments, and measures how the model's error grows.
 
     Each simulated episode takes over from the first `num_frames` frames of a real one, whose
-    rewards count for both. Errors come from replaying the real actions in the model, which is
-    fed its own predictions.
+    rewards count for both, and is held to the real time limit. Errors come from replaying the
+    real actions in the model, which is fed its own predictions.
 
     Args:
         agent: An actor, or a function from one observation to one action.
@@ -211,7 +231,9 @@ def evaluate(
     simulated._require_specs_of(real, _OWNER)
     model = simulated._sibling(1, optional_seed(_OWNER, seed))
     view = model.as_environment()
-    runs, dreams = [], []
+    spec = make_environment_spec(real)
+    most = min(limit, simulated._step_limit or math.inf, *(n for _, n in limits_in(real)))
+    runs, dreams, untried = [], [], 0
     for _ in range(num_episodes):
         run = _finish(agent, real, _Run([_kept(real.reset(), model)], []), limit, model)
         end = min(model.num_frames - 1, len(run.actions))
@@ -219,10 +241,20 @@ def evaluate(
         view.reset()
         opening = _Run(run.timesteps[: end + 1], run.actions[:end])
         runs.append(run)
-        dreams.append(
-            _finish(agent, view, opening, min(limit, simulated._step_limit or limit), model).total()
+        # A truncation also shows a limit that no layer declares.
+        steps = most if _terminates(run.timesteps[-1]) else min(most, len(run.actions))
+        dream = _finish(agent, view, opening, steps, model)
+        dreams.append(dream.total(spec))
+        untried += len(dream.actions) == end
+    if untried:
+        warnings.warn(
+            f"{_OWNER}: {untried} of {num_episodes} episodes ended within the {model.num_frames} "
+            "real frames that the model starts from, so their simulated returns hold no "
+            "prediction. Lower num_frames.",
+            RuntimeWarning,
+            stacklevel=2,
         )
-    returns = np.array([run.total() for run in runs])
+    returns = np.array([run.total(spec) for run in runs])
     return Evaluation(
         returns, np.array(dreams), *_errors(runs, simulated, horizon, max_windows, seed)
     )

@@ -13,15 +13,26 @@ from dm_env import StepType
 from envkit._arguments import optional_seed, real_number, whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import MAX_SIZE
+from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import one_dm_env
+from envkit.core.episode import KeepsValues, has_ended
+from envkit.core.walking import walk
 from envkit.errors import SpecError, UnsupportedError
 from envkit.models.choices import Choices
 from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.simulator import Simulator, has_snapshots
 from envkit.models.starts import padded
+from envkit.specs.copying import OwnFunction
 from envkit.specs.rows import Rows
 from envkit.specs.step_types import LAST
 from envkit.specs.structure import Structure
+from envkit.specs.timesteps import plain
+from envkit.transforms.stateful import require_room
+
+_ASTRAY = (
+    "Planner: the Simulator no longer matches the real environment. Make it just before the run, "
+    "or pass the real environment itself."
+)
 
 
 class Planner:
@@ -79,7 +90,10 @@ class Planner:
         for name, function in (("policy", policy), ("value", value), ("prior", prior)):
             if function is not None and not callable(function):
                 raise TypeError(f"Planner: {name} must be a function, got {function!r:.60}.")
-        self._policy, self._value, self._prior = policy, value, prior
+        self._policy, self._value, self._prior = (
+            None if function is None else OwnFunction(function)
+            for function in (policy, value, prior)
+        )
         sequence = np.random.SeedSequence(optional_seed(self, seed), spawn_key=(0, 3))
         self._rng = np.random.default_rng(sequence)
         size = self._num_rollouts
@@ -87,6 +101,8 @@ class Planner:
             size = whole_number(self, "batch_size", batch_size, 1, size)
         self._simulated = isinstance(environment, SimulatedEnvironment)
         self._size = size if self._simulated else 1
+        if self._simulated:
+            require_room(self, environment._history_bytes(size))
         self._env = (
             environment._sibling(size, seed)
             if self._simulated
@@ -150,13 +166,34 @@ class Planner:
         """A planner learns nothing."""
 
     def _follow(self, own: TimeStep, real: TimeStep) -> None:
-        leaves = (self._rows.flatten(timestep.observation) for timestep in (own, real))
-        for ours, theirs in zip(*leaves, strict=True):
-            if not np.array_equal(ours, theirs, equal_nan=np.asarray(ours).dtype.kind == "f"):
-                raise RuntimeError(
-                    "Planner: the Simulator no longer matches the real environment. Make it just "
-                    "before the run, or pass the real environment itself."
+        if self._differ(own.observation, real.observation):
+            raise RuntimeError(_ASTRAY)
+
+    def _differ(self, own: ValueTree, real: ValueTree) -> bool:
+        return not all(
+            np.array_equal(ours, theirs, equal_nan=np.asarray(ours).dtype.kind == "f")
+            for ours, theirs in zip(self._rows.flatten(own), self._rows.flatten(real), strict=True)
+        )
+
+    def _require_at(self, observation: ValueTree) -> None:
+        """Snapshots start where the environment stands. A model can say where that is."""
+        for layer in walk(self._env):
+            if isinstance(layer, Simulator):
+                if not layer.needs_reset and self._differ(
+                    self._rows.read_one(layer._observation), observation
+                ):
+                    raise RuntimeError(_ASTRAY)
+            elif isinstance(layer, SimulatedEnvironment) and not has_ended(self._env):
+                own = self._rows.unflatten(
+                    [leaf[0, -1] for leaf in self._rows.flatten(layer.history)]
                 )
+                if self._differ(own, observation):
+                    raise RuntimeError(
+                        "Planner: the view of the model is not at this observation. Pass the "
+                        "SimulatedEnvironment itself."
+                    )
+            if not (isinstance(layer, KeepsValues) or type(layer) is DmEnvWrapper):
+                return
 
     def _first_actions(self, observation: ValueTree) -> Any:
         total = self._num_rollouts
@@ -193,6 +230,7 @@ class Planner:
         return totals + ~ended * self._gamma ** (self._horizon + 1) * self._estimate(observations)
 
     def _in_snapshots(self, observation: ValueTree, firsts: Any) -> Any:
+        self._require_at(observation)
         snapshot, values = self._env.snapshot(), []
         for first in firsts:
             try:
@@ -204,7 +242,9 @@ class Planner:
     def _single(self, index: Any) -> float:
         total, weight = 0.0, 1.0
         for step in range(self._horizon + 1):
-            step_type, reward, discount, observation = self._env.step(self._choices.action(index))
+            step_type, reward, discount, observation = plain(
+                self._env.step(self._choices.action(index))
+            )
             if step_type == StepType.FIRST:
                 raise RuntimeError(
                     "Planner: the environment that it plans in has no episode under way. Give it "

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from envkit._arguments import optional_seed, real_number, whole_number
-from envkit._types import FilePath
+from envkit._types import FilePath, ValueTree
 from envkit.core.batch import one_dm_env
-from envkit.core.returns import total
-from envkit.core.stack import can_render
+from envkit.core.returns import ReturnCounter, by_agent, return_text, total
+from envkit.core.stack import can_render, value_specs
 from envkit.media.panels import Panels
 from envkit.models.choices import Choices
 from envkit.models.keys import COMMANDS, PICKERS, KeyBindings
@@ -20,8 +21,30 @@ from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.starts import padded
 from envkit.models.window import Window
 from envkit.recording.recorder import EpisodeRecorder, write_unfinished
+from envkit.specs.environment import EnvironmentSpec
 
 _DRY_EPISODES, _DRY_STEPS = 5, 50
+
+
+class _Score:
+    """The last reward and the return, in the reward's structure."""
+
+    def __init__(self, spec: EnvironmentSpec) -> None:
+        self._spec, self.counter = spec, ReturnCounter(spec.rewards, "play")
+        self._reward = self.counter.total
+
+    def add(self, reward: ValueTree) -> None:
+        self.counter.add(reward)
+        self._reward = reward
+
+    def result(self) -> Any:
+        gained = self.counter.total
+        return gained if by_agent(self._spec, gained) else total(gained)
+
+    def text(self, over: bool) -> str:
+        reward = return_text(self._spec, self._reward, digits=4)
+        gained = return_text(self._spec, self.counter.total)
+        return f"reward {reward}    return {gained}" + "    ended" * over
 
 
 class Game:
@@ -37,13 +60,13 @@ class Game:
     ) -> None:
         self._env, self._choices, self.model = env, choices, model
         self._pictures = None if renders else Panels(env.observation_spec())
-        self.returns: list[float] = []
+        self.returns: list[Any] = []
         self._episode = self.finished = 0
 
     def reset(self) -> None:
         self._real = self._env.reset()
         self._episode += 1
-        self._steps, self._reward, self._return = 0, 0.0, 0.0
+        self._steps, self._score = 0, _Score(value_specs(self._env))
         self._frames: list[Any] = []
         self._remember()
         self.resynchronise()
@@ -59,21 +82,19 @@ class Game:
             frames = padded(self._frames, self.model.num_frames)
             self.model.start_from(rows.unflatten(rows.stack(frames)))
             self._dream, self._dream_over = self._frames[-1], False
-            self._dream_reward, self._dream_return = self._reward, self._return
+            self._dream_score = copy.deepcopy(self._score)
 
     def step(self, index: int) -> None:
         self._real = self._env.step(self._choices.action(index))
-        self._reward = total(self._real.reward)
-        self._return += self._reward
-        self.returns[len(self.returns) - bool(self._steps) :] = [self._return]
+        self._score.add(self._real.reward)
+        self.returns[len(self.returns) - bool(self._steps) :] = [self._score.result()]
         self._steps += 1
         self.finished += self.over
         self._remember()
         if self.model is not None and not self._dream_over:
             prediction = self.model._advance(self._choices.actions([index]), np.zeros(1, bool))
             self._dream = self.model._rows.observations.take(prediction.observation, 0)
-            self._dream_reward = total(prediction.reward)
-            self._dream_return += self._dream_reward
+            self._dream_score.add(self.model._rows.rewards.take(prediction.reward, 0))
             self._dream_over = bool(prediction.terminated[0])
 
     def _remember(self) -> None:
@@ -82,14 +103,11 @@ class Game:
             del self._frames[: -self.model.num_frames]
 
     def header(self) -> list[str]:
-        def scores(reward: float, gained: float, over: bool) -> str:
-            return f"reward {reward:.4g}    return {gained:.6g}" + "    ended" * over
-
-        real = scores(self._reward, self._return, self.over)
+        real = self._score.text(self.over)
         lines = [f"episode {self._episode}    step {self._steps}"]
         if self.model is None:
             return [*lines, real]
-        dream = scores(self._dream_reward, self._dream_return, self._dream_over)
+        dream = self._dream_score.text(self._dream_over)
         return [*lines, f"real:    {real}", f"simulated:    {dream}"]
 
     def panels(self) -> dict[str, Any]:
@@ -186,8 +204,10 @@ def play(
     num_episodes: int | None = None,
     dry_run: bool = False,
     seed: int | None = None,
-) -> list[float]:
+) -> list[Any]:
     """Plays in a window until Escape, and returns each episode's return. See docs/play.md.
+
+    A return is a float, or for several agents, each one's own in the reward's structure.
 
     Args:
         environment: An environment with discrete actions. It is left open.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,22 +17,24 @@ from envkit._arguments import one_of, optional_seed, whole_number
 from envkit._types import Indices, Mask, TimeStep, ValueTree, Windows
 from envkit.batch.base import BatchEnvironment
 from envkit.bridges.adopting import takes
-from envkit.core.batch import one_environment
+from envkit.core.batch import TakesHistory, one_environment
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.media.pictures import screen_axes, to_rgb
 from envkit.models.predictions import OutputReader, Prediction
 from envkit.models.starts import LiveStarts, RecordedStarts, Starts, require_same
 from envkit.recording.episodes import Episodes
+from envkit.specs.copying import OwnFunction
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.images import ImageAxes
-from envkit.specs.rows import FieldRows, Rows, batched
+from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.step_types import LAST, MID
 from envkit.transforms.frames import FrameBuffer
+from envkit.transforms.stateful import require_room, size_of
 
 _OWNER = "SimulatedEnvironment"
 
 
-class SimulatedEnvironment(BatchEnvironment):
+class SimulatedEnvironment(BatchEnvironment, TakesHistory):
     """A batch that is stepped by `model(history, actions)`. See docs/models.md.
 
     >>> from envkit import specs
@@ -84,7 +87,8 @@ class SimulatedEnvironment(BatchEnvironment):
                 "Use envkit.make_environment_spec(env)."
             )
         super().__init__(spec, size)
-        self._model, self._initial_state, self._clip = model, initial_state, bool(clip)
+        self._model, self._clip = OwnFunction(model), bool(clip)
+        self._initial_state = None if initial_state is None else OwnFunction(initial_state)
         self._takes_rng = takes(model, "rng") is not None
         self._num_frames = whole_number(self, "num_frames", num_frames, 1, 100_000)
         self._step_limit = None
@@ -93,11 +97,7 @@ class SimulatedEnvironment(BatchEnvironment):
         self._rows = FieldRows.of(spec, self)
         rows = self._rows.observations
         self._buffers = [FrameBuffer(self, num_frames, False, "zero", 0) for _ in rows.blanks]
-        with blaming(self, "observation"):
-            for buffer, (path, leaf) in zip(self._buffers, rows.structure.items(), strict=True):
-                buffer.stacking.spec(
-                    batched(leaf, self.size), path
-                )  # Refuses a history too large to hold.
+        require_room(self, self._history_bytes(self.size))
         self._push(rows.blank(self.size))
         self._read_observation = OutputReader("observation", spec.observations, rows.blanks, clip)
         blanks = Rows(spec.rewards).blanks
@@ -136,12 +136,25 @@ class SimulatedEnvironment(BatchEnvironment):
         del frames[: -self._num_frames]
 
     def start_from(self, history: Any) -> TimeStep:
-        """Resets every member, this once, to `history`: one for all, or one for each member."""
+        """Resets every member, this once, to `history`: one for all, or one for each member.
+
+        Later episodes start there too if there is nothing else to start from.
+        """
+        with self._starting_from(history):
+            return self.reset()
+
+    @contextlib.contextmanager
+    def _starting_from(self, history: Any) -> Iterator[None]:
         self._given = self._for_each(history, (self._num_frames,))
         try:
-            return self.reset()
+            yield
+            if type(self._starts) is Starts:
+                self._starts.given = self._given
         finally:
             self._given = None
+
+    def _history_bytes(self, size: int) -> int:
+        return size * self._num_frames * size_of(self._rows.observations.structure.leaves)
 
     def _for_each(self, value: Any, lead: tuple[int, ...]) -> list[Any]:
         """The leaves of `value` with a batch axis, which it may lack."""
@@ -181,11 +194,11 @@ class SimulatedEnvironment(BatchEnvironment):
     def _sibling(self, size: int, seed: int | None) -> SimulatedEnvironment:
         """The same model in a batch of its own, started by hand, with no step limit."""
         return SimulatedEnvironment(
-            self._model,
+            self._model.function,
             make_environment_spec(self),
             size,
             num_frames=self._num_frames,
-            initial_state=self._initial_state,
+            initial_state=self._initial_state and self._initial_state.function,
             clip=self._clip,
             seed=seed,
         )
@@ -224,7 +237,7 @@ class SimulatedEnvironment(BatchEnvironment):
         arguments = [self.history, actions]
         if self._initial_state is not None:
             arguments.append(copy.deepcopy(self._state))
-        output = self._model(*arguments, **({"rng": self._rng} if self._takes_rng else {}))
+        output = self._model.function(*arguments, **({"rng": self._rng} if self._takes_rng else {}))
         if not isinstance(output, (tuple, list)) or not 2 <= len(output) <= 4:
             raise SpecError(
                 f"the model's output is a {type(output).__name__}, and no prediction",

@@ -13,6 +13,8 @@ from envkit.bridges.gym_state import refuse_inexact
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import one_dm_env
 from envkit.core.builds import Build
+from envkit.core.episode import has_ended
+from envkit.core.infos import copied
 from envkit.core.snapshots import Snapshot, require_snapshot_of
 from envkit.core.stack import layers
 from envkit.errors import cannot_copy
@@ -73,6 +75,7 @@ class Simulator(dm_env.Environment):
         self._snapshots = has_snapshots(self._env)
         self._build = Build.of("Simulator", make_environment_spec(env), snapshots=self._snapshots)
         self._needs_reset = True
+        self._observation: ValueTree = None
         self.save_checkpoint()
 
     if TYPE_CHECKING:  # mypy cannot see dm_env's own.
@@ -98,21 +101,29 @@ class Simulator(dm_env.Environment):
 
     def reset(self, initial_state: Any = None) -> TimeStep:
         """Starts an episode. Acme's agent passes its observation, which a copy has no use for."""
-        timestep = self._env.reset()
-        self._needs_reset = False
-        return timestep
+        self._needs_reset = True
+        return self._arrive(self._env.reset())
 
     def step(self, action: ValueTree) -> TimeStep:
         if self._needs_reset:
             return self.reset()
-        timestep = self._env.step(action)
+        self._needs_reset = True  # So it stays after Ctrl-C.
+        try:
+            timestep = self._env.step(action)
+        except Exception:
+            self._needs_reset = has_ended(self._env)
+            raise
+        return self._arrive(timestep)
+
+    def _arrive(self, timestep: TimeStep) -> TimeStep:
+        self._observation = copied(timestep.observation, {})
         self._needs_reset = timestep.last()
         return timestep
 
     def snapshot(self) -> Snapshot:
         """Saves the state, apart from the checkpoint, for any number of calls of `restore`."""
         inner = self._env.snapshot() if self._snapshots else _copied(self._env)
-        return Snapshot(self._build, self._needs_reset, inner)
+        return Snapshot(self._build, (self._needs_reset, self._observation), inner)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Puts the simulator back as it was at `snapshot`."""
@@ -121,7 +132,7 @@ class Simulator(dm_env.Environment):
             self._env.restore(snapshot.inner)
         else:
             self._env = _copied(snapshot.inner)
-        self._needs_reset = snapshot.state
+        self._needs_reset, self._observation = snapshot.state
 
     def observation_spec(self) -> SpecTree:
         return self._env.observation_spec()

@@ -11,7 +11,7 @@ from envkit._types import FilePath, Indices, Windows
 from envkit.errors import SpecError, UnsupportedError
 from envkit.recording.episodes import Episodes, as_episodes, budget_of
 from envkit.recording.scratch import concatenated
-from envkit.specs.comparison import diff
+from envkit.specs.comparison import as_opened, diff
 from envkit.specs.rows import Rows
 from envkit.specs.sampling import Sampler
 from envkit.specs.structure import Constant
@@ -26,7 +26,9 @@ def padded(frames: list[Any], count: int) -> list[Any]:
 
 
 def require_same(owner: str, field: str, expected: Any, found: Any, whose: str) -> None:
-    if differences := diff(expected, found):
+    # Either may be the spec of a stored folder.
+    expected = as_opened(expected, found)
+    if differences := diff(expected, as_opened(found, expected)):
         problem = f"{whose} has another spec ({'; '.join(differences)})"
         raise SpecError(problem, "Use the same wrappers for both.").within(owner, field)
 
@@ -37,8 +39,12 @@ class Starts:
     def __init__(self, rows: Rows, num_frames: int) -> None:
         self._rows, self._num_frames = rows, num_frames
         self.frames: list[list[Any]] = []
+        # The last history given to `start_from`, which serves while there are no frames.
+        self.given: list[Any] | None = None
 
     def draw(self, members: Indices, rng: np.random.Generator) -> list[Any]:
+        if not self.frames and self.given is not None:
+            return [leaf[members] for leaf in self.given]
         if not self.frames:
             raise ValueError(
                 f"{_OWNER}: there is nothing to start from. Pass starts=, or call "
@@ -51,10 +57,10 @@ class Starts:
         """Only a live environment has a generator of its own."""
 
     def save(self) -> Any:
-        return list(self.frames)
+        return list(self.frames), self.given
 
     def load(self, state: Any) -> None:
-        self.frames = list(state)
+        self.frames, self.given = list(state[0]), state[1]
 
 
 class RecordedStarts(Starts, Constant):
