@@ -14,10 +14,13 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
+from envkit.core.infos import copied_info
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.from_spaces import Codec, codec
+
+_TIMED_OUT = "TimeLimit.truncated"
 
 
 class _Agents(Bridge):
@@ -34,7 +37,7 @@ class _Agents(Bridge):
 
     def get_info(self) -> dict[str, Any]:
         """The source's info, and `active_agents`: those whose next action counts."""
-        return {**self._info, "active_agents": self.active_agents}
+        return {**copied_info(self._info), "active_agents": self.active_agents}
 
     def close(self) -> None:
         if hasattr(self._environment, "close"):
@@ -59,15 +62,16 @@ class _Agents(Bridge):
         self._seed = seed
 
     def _reset_source(self) -> TimeStep:
-        observations, self._info = self._begin(self._seed)
-        self._seed = None
+        observations, info = self._begin(self._seed)
+        self._seed, self._info = None, copied_info(info)
         self._terminated: set[Any] = set()
         return dm_env.restart(self._observation(observations))
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         actions = self._read_action(action, ())
         moves = {agent: item.decode(actions[agent]) for agent, item in self._movers.items()}
-        observations, rewards, terminated, self._info = self._advance(moves)
+        observations, rewards, terminated, info = self._advance(moves)
+        self._info = copied_info(info)
         self._terminated.difference_update(self.active_agents)
         self._terminated.update(agent for agent, flag in terminated.items() if flag)
         rewards = {**dict.fromkeys(moves, 0.0), **rewards}
@@ -130,6 +134,7 @@ class PettingZooWrapper(_Agents):
         observations, rewards, terminated, truncated, info = source.step(
             {agent: moves[agent] for agent in self.active_agents}
         )
+        self._answered()
         self.active_agents = tuple(
             agent for agent in source.agents if not (terminated.get(agent) or truncated.get(agent))
         )
@@ -146,9 +151,9 @@ class PettingZooWrapper(_Agents):
 class MultiAgentGymWrapper(_Agents):
     """A Gym-style environment with a list of spaces, as dicts keyed `"0"`, `"1"`, and so on.
 
-    Its `step` takes a list, and returns four or five values; rewards and flags may be lists, or
-    one for all. Agents that are done are treated as in `PettingZooWrapper`, except that their
-    actions are still sent.
+    Its `step` takes a list, and returns four or five values; rewards, flags and infos may be
+    lists, dicts keyed by number, or one for all. Agents that are done are treated as in
+    `PettingZooWrapper`, except that their actions are still sent.
 
     Attributes:
         active_agents: The agents that are not done.
@@ -180,33 +185,69 @@ class MultiAgentGymWrapper(_Agents):
                     f"{type(source).__name__} cannot be seeded. Give it reset(seed=...)."
                 )
         result, info = source.reset(**arguments), {}
-        is_pair = isinstance(result, tuple) and len(result) == 2
-        if is_pair and isinstance(result[1], Mapping) and not isinstance(result[0], Mapping):
-            result, info = result
         self.active_agents = tuple(self._movers)
-        return self._by_agent("observation", result), info
+        if self._has_info(result):
+            result, info = result
+        return self._by_agent("observation", result), self._as_mapping(info)
+
+    def _has_info(self, result: Any) -> bool:
+        """Whether a reset gave (observations, info), and not the observations of two agents."""
+        if not isinstance(result, tuple) or len(result) != 2:
+            return False
+        infos = result[1] if isinstance(result[1], (list, tuple)) else [result[1]]
+        if not all(isinstance(info, Mapping) for info in infos):
+            return False
+        try:
+            self._observation(self._by_agent("observation", result))
+        except (TypeError, ValueError, LookupError):
+            return True
+        return False
 
     def _advance(self, moves: dict[Any, Any]) -> tuple[Any, Any, Any, Any]:
-        observations, rewards, *flags, info = self._environment.step(list(moves.values()))
-        info = info if isinstance(info, Mapping) else dict(zip(moves, info or (), strict=False))
-        ended, *others = (self._by_agent("discount", flag, shared=True) for flag in flags)
-        timed_out = not others and info.get("TimeLimit.truncated", False)
-        before = self.active_agents
-        self.active_agents = tuple(a for a in before if not any(f[a] for f in (ended, *others)))
-        results = (
-            self._by_agent("observation", observations),
-            self._by_agent("reward", rewards, shared=True),
-            {agent: flag and not timed_out for agent, flag in ended.items()},
-        )
-        seen, paid, terminated = ({agent: item[agent] for agent in before} for item in results)
+        result = self._environment.step(list(moves.values()))
+        self._answered()
+        observations, rewards, *flags, info = result
+        info = self._as_mapping(info)
+        seen, paid = self._by_agent("observation", observations), self._each("reward", rewards)
+        ended, *others = (self._each("discount", flag) for flag in flags)
+        timed_out = {} if others else self._timed_out(info)
+        terminated = {agent: flag and not timed_out.get(agent) for agent, flag in ended.items()}
+        self.active_agents = tuple(a for a in ended if not any(f[a] for f in (ended, *others)))
         return seen, paid, terminated, info
 
-    def _by_agent(self, field: str, values: Any, shared: bool = False) -> dict[str, Any]:
-        if shared and not isinstance(values, (list, tuple)) and np.ndim(values) == 0:
-            return dict.fromkeys(self._movers, values)
-        if len(values) != len(self._movers):
-            raise SpecError(
-                f"expected {len(self._movers)} entries, got {len(values)}",
-                "Return one for each agent.",
-            ).within(self, field)
-        return dict(zip(self._movers, values, strict=True))
+    def _as_mapping(self, info: Any) -> Mapping[Any, Any]:
+        if isinstance(info, Mapping):
+            return info
+        return dict(zip(self._movers, () if info is None else info, strict=False))
+
+    def _timed_out(self, info: Mapping[Any, Any]) -> dict[str, Any]:
+        """Each agent's flag, from its own info, or else from the one for all."""
+        flags = info.get(_TIMED_OUT, False)
+        if isinstance(flags, Mapping):  # It may name only those that timed out.
+            flags = {**dict.fromkeys(self._movers, False), **flags}
+        own = {
+            str(agent): entry[_TIMED_OUT]
+            for agent, entry in info.items()
+            if isinstance(entry, Mapping) and _TIMED_OUT in entry
+        }
+        return self._each("discount", flags) | own
+
+    def _each(self, field: str, values: Any) -> dict[str, Any]:
+        """`_by_agent`, where one value may stand for all."""
+        if not isinstance(values, (list, tuple, Mapping)) and np.ndim(values) == 0:
+            return dict.fromkeys(self.active_agents, values)
+        return self._by_agent(field, values)
+
+    def _by_agent(self, field: str, values: Any) -> dict[str, Any]:
+        """The entries of the active agents."""
+        if isinstance(values, Mapping):
+            named = {str(key): value for key, value in values.items()}
+            if set(self.active_agents) <= named.keys() <= self._movers.keys():
+                return {agent: named[agent] for agent in self.active_agents}
+            problem = f"expected the keys {list(self.active_agents)}, got {list(values)}"
+        elif len(values) == len(self._movers):
+            named = dict(zip(self._movers, values, strict=True))
+            return {agent: named[agent] for agent in self.active_agents}
+        else:
+            problem = f"expected {len(self._movers)} entries, got {len(values)}"
+        raise SpecError(problem, "Return one for each agent.").within(self, field)

@@ -10,8 +10,8 @@ import pathlib
 from envkit._arguments import whole_number
 from envkit._files import appending
 from envkit._types import FilePath
-from envkit.core.returns import total
-from envkit.recording.episode import Episode
+from envkit.core.returns import by_agent, total
+from envkit.recording.episode import Episode, layout_of
 
 
 class MetricsWriter:
@@ -19,7 +19,8 @@ class MetricsWriter:
 
     A line has `step`, `{prefix}/return`, `{prefix}/length` and `episodes`. `step` and `episodes`
     are totals for the prefix over the whole file, so they carry on after a restart, and across
-    processes. `step` counts `action_repeat` for each recorded step.
+    processes. `step` counts `action_repeat` for each recorded step. With several agents, the
+    return is their sum, and `{prefix}/return/{agent}` is each one's own.
     """
 
     def __init__(self, path: FilePath, prefix: str = "train", action_repeat: int = 1) -> None:
@@ -48,6 +49,8 @@ class MetricsWriter:
                 f"{self._prefix}/length": episode.length,
                 "episodes": self._episodes + 1,
             }
+            for agent, part in by_agent(layout_of(episode).spec, episode.episode_return).items():
+                entry[f"{self._prefix}/return/{agent}"] = part
             # A killed writer may have left half a line.
             text = json.dumps(entry).encode()
             file.write(b"\n" * (not line.endswith(b"\n")) + text + b"\n")

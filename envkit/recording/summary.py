@@ -10,21 +10,29 @@ import numpy as np
 from envkit import specs
 from envkit._extras import require
 from envkit._types import FilePath
-from envkit.core.returns import total
+from envkit.core.returns import by_agent, total
+from envkit.recording.episode import Episode, layout_of
 from envkit.recording.episodes import Episodes
 from envkit.specs.printing import columns
 
 
+def _returns(episode: Episode) -> dict[str, float]:
+    agents = by_agent(layout_of(episode).spec, episode.episode_return)
+    named = {f"return {agent}": part for agent, part in agents.items()}
+    return named or {"return": total(episode.episode_return)}
+
+
 class Summary:
-    """Reads every episode once, and keeps three numbers of each."""
+    """Reads every episode once, and keeps its returns, length and ending."""
 
     def __init__(self, episodes: Episodes) -> None:
         self._episodes = episodes
-        rows = [(total(e.episode_return), e.length, e.ending) for e in episodes]
+        rows = [(_returns(e), e.length, e.ending) for e in episodes]
         self._endings = collections.Counter(row[2] for row in rows)
         self._finished = np.array([row[2] != "interrupted" for row in rows], bool)
+        names = rows[0][0] if rows else ["return"]
         self._series = {
-            "return": np.array([row[0] for row in rows]),
+            **{name: np.array([row[0][name] for row in rows]) for name in names},
             "length": np.array([row[1] for row in rows], int),
         }
 
@@ -43,13 +51,16 @@ class Summary:
         return "\n\n".join(parts + ["\n".join(damaged)] * bool(damaged))
 
     def plot(self, path: FilePath) -> None:
-        """Writes a picture of both series. Needs the `plot` extra."""
+        """Writes a picture of every series. Needs the `plot` extra."""
         if not os.path.splitext(path)[1]:
             raise ValueError(f"Give the plot's file a suffix, such as {path}.png.")
-        figure = require("matplotlib.figure", "plot").Figure((8, 5), layout="constrained")
+        count = len(self._series)
+        figure = require("matplotlib.figure", "plot").Figure(
+            (8, 2 + 1.5 * count), layout="constrained"
+        )
         numbers, done = np.arange(self._finished.size), self._finished
         window = max(int(done.sum()) // 10, 1)
-        for axes, name in zip(figure.subplots(2, sharex=True), self._series, strict=True):
+        for axes, name in zip(figure.subplots(count, sharex=True), self._series, strict=True):
             series = self._series[name]
             axes.plot(numbers[done], series[done], ".", alpha=0.6, label="episode")
             if not done.all():

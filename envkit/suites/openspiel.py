@@ -15,6 +15,8 @@ from envkit.errors import UnsupportedError
 from envkit.suites.arguments import refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
 
+_TERMINAL = -4  # OpenSpiel's player of a finished game.
+
 
 class GameWrapper(GameBridge):
     """A game in which every action of the spec can be taken: an illegal one loses."""
@@ -26,6 +28,11 @@ class GameWrapper(GameBridge):
         self._refuses = illegal_actions == "error"
         self._forfeited = False
 
+    @property
+    def current_player(self) -> int:
+        """Whose turn it is. It is negative when the game is over."""
+        return _TERMINAL if self._forfeited else super().current_player
+
     def get_info(self) -> dict[str, Any]:
         return {**super().get_info(), "illegal_action": self._forfeited}
 
@@ -36,9 +43,10 @@ class GameWrapper(GameBridge):
     def _on_illegal(self, move: int, legal: list[int]) -> TimeStep:
         if self._refuses:
             return super()._on_illegal(move, legal)
-        self._forfeited = True
         rewards = np.zeros(self.num_players)
         rewards[self.current_player] = self._environment.game.min_utility()
+        self._answered()
+        self._forfeited = True
         views = self._views(self._environment.get_time_step(), True)
         return TimeStep(StepType.LAST, rewards, np.zeros(self.num_players), views)
 
@@ -49,7 +57,8 @@ def _types() -> dict[str, Any]:
 
 def _is_playable(kind: Any) -> bool:
     has_tensor = kind.provides_information_state_tensor or kind.provides_observation_tensor
-    return has_tensor and kind.dynamics.name != "MEAN_FIELD"
+    has_numbered_moves = not getattr(kind, "action_structs_only", False)
+    return has_tensor and has_numbered_moves and kind.dynamics.name != "MEAN_FIELD"
 
 
 def _tasks() -> list[str]:
@@ -70,19 +79,21 @@ def _load(
     parameters = kind.parameter_specification
     refuse_unknown(name, arguments, [*parameters, "illegal_actions"])
     has_own_generator = kind.chance_mode.name == "SAMPLED_STOCHASTIC"
-    if seed is not None and has_own_generator:
-        arguments = {
-            **{k: seed % 2**31 for k in ("seed", "rng_seed") if k in parameters},
-            **arguments,
-        }
+    keys = [key for key in ("seed", "rng_seed") if key in parameters and has_own_generator]
+    # Such a game's default seed is a constant.
+    drawn = dict.fromkeys(keys, int(np.random.default_rng().integers(2**31)))
+    if seed is not None:
+        arguments = dict.fromkeys(keys, seed % 2**31) | arguments
     try:
         written = pyspiel.game_parameters_from_string(task)
         del written["name"]
-        game = pyspiel.load_game(kind.short_name, written | arguments)
+        game = pyspiel.load_game(kind.short_name, drawn | written | arguments)
     except pyspiel.SpielError as error:
         raise ValueError(f"{name}: {error}") from None
     if not _is_playable(game.get_type()):
-        raise UnsupportedError(f"{name} has no observation tensors, or is a mean-field game.")
+        raise UnsupportedError(
+            f"{name} has no observation tensors or no numbered moves, or is a mean-field game."
+        )
     if game.get_type().dynamics.name == "SIMULTANEOUS":
         game = pyspiel.convert_to_turn_based(game)
     source = require("open_spiel.python.rl_environment", "openspiel").Environment(game)

@@ -9,6 +9,8 @@ from absl import flags
 import envkit
 from envkit import models
 from envkit.cli import own_factory, target
+from envkit.core.returns import return_text
+from envkit.core.stack import value_specs
 
 USAGE = target.USAGE
 
@@ -46,7 +48,7 @@ def run(words: list[str], values: flags.FlagValues) -> None:
     if model is None and (values["num_frames"].present or values.clip):
         raise ValueError("--num_frames and --clip are for a model. Add --model MODULE:FUNCTION.")
     with named() as environment:
-        simulated = None
+        simulated, spec = None, value_specs(environment)
         if model is not None:
             simulated = models.SimulatedEnvironment(
                 model,
@@ -69,4 +71,4 @@ def run(words: list[str], values: flags.FlagValues) -> None:
             seed=named.seed,
         )
     for number, episode_return in enumerate(returns, 1):
-        print(f"episode {number}: return {episode_return:.6g}")
+        print(f"episode {number}: return {return_text(spec, episode_return)}")
