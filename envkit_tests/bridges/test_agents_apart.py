@@ -11,7 +11,6 @@ import envkit
 from envkit import models, recording, specs, wrappers
 from envkit.cli.main import main
 from envkit.core.returns import by_agent
-from envkit.recording.episodes import as_episodes
 from envkit.recording.summary import Summary
 
 extras = pytest.mark.extras
@@ -109,7 +108,7 @@ def test_metrics_and_summaries_have_each_agents_return(tmp_path):
         env.step(MOVES)
     line = json.loads(metrics.path.read_text())
     assert [line[f"train/return{end}"] for end in ("", "/0", "/1")] == [0, 1, -1]
-    text = str(Summary(as_episodes(tmp_path)))
+    text = str(Summary(recording.load_episodes(tmp_path)))
     assert re.findall(r"return (\d) +(\S+)", text) == [("0", "1"), ("1", "-1")]
 
 
