@@ -20,19 +20,21 @@ Listener = Callable[[Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
 _listeners: dict[tuple[int, str], Listener] = {}
 _originals: dict[tuple[type, str], Any] = {}
 _users: collections.Counter[tuple[type, str]] = collections.Counter()
-_busy: set[int] = set()
+_busy: set[tuple[int, bool]] = set()
 _lock = threading.Lock()
 
 
 def _heard(item: Any, name: str, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     listener = _listeners.get((id(item), name))
-    if listener is None or id(item) in _busy:  # Its calls of itself, or of `super`, are its own.
+    # An object's calls of itself, or of `super`, are its own. Its hooks are heard apart.
+    key = id(item), name.startswith("_")
+    if listener is None or key in _busy:
         return call(*args, **kwargs)
-    _busy.add(id(item))
+    _busy.add(key)
     try:
         return listener(functools.partial(call, *args, **kwargs), args, kwargs)
     finally:
-        _busy.discard(id(item))
+        _busy.discard(key)
 
 
 def _stand_in(name: str, method: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from envkit._types import ValueTree
 from envkit.core.bridge import Bridge, as_given
+from envkit.core.episode import has_ended
 from envkit.core.stack import layer_name, source_name
 from envkit.specs.masks import keep_to_masks, masks_in
 from envkit.specs.timesteps import is_timestep
@@ -81,7 +82,12 @@ class Run:
         """The whole contract. Without `by_step`, `reset` begins every episode after the first."""
         top = self._top
         unknown = top.running is None
-        yield self._actions.random(self._rng), "protocol", "step before any reset"
+        first = self._actions.random(self._rng), "protocol", "step before any reset"
+        # In mid-episode, that step would test nothing, and might be an illegal move.
+        is_under_way = (
+            unknown and isinstance(self.watchers[0].layer, Bridge) and not has_ended(top.layer)
+        )
+        yield _RESET if is_under_way else first
         if unknown and self._last is not None and not self._last.first():
             self.notes.append(
                 "the first step did not start an episode: a fault, if the environment was new. "

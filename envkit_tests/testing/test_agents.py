@@ -56,7 +56,7 @@ def test_a_sound_learner_passes(continuous):
         ({"rate": 1e-3}, "value loss", "converging"),
         ({"rate": 1e-5}, "value loss", "converging"),
         ({"rate": 1e-3, "noise": 0.5}, "value loss", "converging"),
-        ({"rate": 0.03}, "bootstrapping", "converging"),
+        ({"rate": 0.03}, "discounting", "converging"),
         ({"rate": 0}, "value loss", "wrong"),
         ({"rate": -1e-3}, "value loss", "wrong"),
         ({"scale": 0.5, "rate": 4e-3}, "value loss", "wrong"),

@@ -329,7 +329,7 @@ class Centres(transforms.Stateful):
         (lambda: envkit.batch.from_gymnasium(gymnasium.make_vec("CartPole-v1", 3)), []),
         (
             lambda: Rows("resets all").wrap(wrappers.FrameStackingWrapper),
-            [("Rows", "crosstalk", "reward")],
+            [("Rows", "crosstalk", "step_type")],
         ),
         (lambda: Rows("keeps time"), [("Rows", "leak", "step_type")]),
         (lambda: Rows("wide"), [("Rows", "dtype", "observation")]),
@@ -337,7 +337,7 @@ class Centres(transforms.Stateful):
             lambda: Rows("outside").wrap(wrappers.FrameStackingWrapper),
             [("Rows", "bounds", "observation")],
         ),
-        (lambda: Rows().wrap(Centres), [("Centres", "crosstalk", "observation")]),
+        (lambda: Rows().wrap(Centres), [("StatefulWrapper", "crosstalk", "observation")]),
         (
             lambda: envkit.batch.make(variant(seen=lambda self: self.x.copy()), 2),
             [("Mine", "dtype", "observation")],
