@@ -223,11 +223,15 @@ class MultiAgentGymWrapper(_Agents):
     def _timed_out(self, info: Mapping[Any, Any]) -> dict[str, Any]:
         """Each agent's flag, from its own info, or else from the one for all."""
         flags = info.get(_TIMED_OUT, False)
-        if isinstance(flags, Mapping):  # It may name only those that timed out.
+        if isinstance(flags, np.ndarray) and flags.size == 1:
+            flags = flags.item()
+        elif isinstance(flags, Mapping):  # It may name only those that timed out.
             flags = {**dict.fromkeys(self._movers, False), **flags}
+        # The particle environments list their agents' infos under "n".
+        listed = self._as_mapping(info["n"]) if isinstance(info.get("n"), (list, tuple)) else {}
         own = {
             str(agent): entry[_TIMED_OUT]
-            for agent, entry in info.items()
+            for agent, entry in {**listed, **info}.items()
             if isinstance(entry, Mapping) and _TIMED_OUT in entry
         }
         return self._each("discount", flags) | own

@@ -119,8 +119,10 @@ def _check_use(kind: type, name: str) -> None:
             is_passed |= len(loads) > 1  # One load of an argument only stores it.
     fix = "Give a function of (environment, value) that sets all that depends on it."
     if not is_live and (is_read or is_passed):
-        raise ValueError(f"{kind.__name__} uses {name!r} only while it is built. {fix}")
-    if is_read:
+        # No refusal, since a function outside the class may read it.
+        message = f"{kind.__name__} seems to use {name!r} only while it is built."
+        warnings.warn(f"{message} {fix}", stacklevel=5)
+    elif is_read:
         message = f"What {kind.__name__} derived from {name!r} as it was built stays as it is."
         warnings.warn(f"{message} {fix}", stacklevel=5)
 

@@ -60,7 +60,7 @@ class CsvFile:
         with appending(self._path) as file:
             file.seek(0)
             header = next(_records(file), b"")
-            columns = next(csv.reader([header.decode("utf-8-sig")]))
+            columns = self._columns(header, row)
             cells = {key if key in columns else _as_text(key): value for key, value in row.items()}
             new = [key for key in cells if key not in columns]
             line = _line(_as_text(cells.get(key)) for key in columns + new)
@@ -75,6 +75,25 @@ class CsvFile:
                     wider.writelines(item.rstrip(b"\r\n") + padding for item in _records(file))
                     wider.write(line)
                     file.close()  # Windows replaces no file that is open.
+
+    def _columns(self, header: bytes, row: Mapping[str, Any]) -> list[str]:
+        text = header.decode("utf-8-sig")
+        try:
+            columns = next(csv.reader([text]))
+        except csv.Error:
+            raise ValueError(
+                f"{self._path}: its lines end in a carriage return alone. Save it as plain CSV."
+            ) from None
+        if text.startswith("sep="):
+            raise ValueError(
+                f"{self._path}: it begins with `sep=`, not a header. Delete that line."
+            )
+        if len(columns) == 1 and columns[0] not in row and re.search(r"[;\t]", text):
+            raise ValueError(
+                f"{self._path}: its columns are not separated by commas. Save it with commas, "
+                "or log to a new file."
+            )
+        return [name if name in row else name.strip() for name in columns]
 
     def _append(self, file: BinaryIO, header: bytes, line: bytes) -> None:
         status = os.fstat(file.fileno())

@@ -88,8 +88,8 @@ def equal(first: SpecTree, second: SpecTree, *, names: bool = False) -> bool:
     return not diff(first, second, names=names)
 
 
-# The limit of an int32, even after it has been scaled by a ten-thousandth.
-_LIKE_A_LIMIT = 1e5
+# The limit of an int32, even after it has been scaled by a millionth.
+_LIKE_A_LIMIT = 1e3
 
 
 def as_opened(stored: SpecTree, current: SpecTree) -> SpecTree:

@@ -5,10 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import random
+import sys
 import types
 from typing import Any
 
-from envkit.errors import cannot_copy
+import dm_env
+import numpy as np
+
+from envkit.errors import UnsupportedError, cannot_copy
 
 
 def independent(value: Any, memo: dict[int, Any]) -> Any:
@@ -16,24 +21,65 @@ def independent(value: Any, memo: dict[int, Any]) -> Any:
 
     What has no state to copy, such as a module, a lock or an open file, is shared. So are globals.
     """
-    if type(value).__name__ == "generator":
+    kind = type(value)
+    if id(value) in memo or kind is object:  # A bare object is a marker, known by its identity.
+        return memo.get(id(value), value)
+    if kind.__name__ == "generator":
         raise cannot_copy(f"The generator {value.__qualname__}", "keep its state in a class.")
     if inspect.isfunction(value):
         return _function(value, memo)
-    if type(value) is functools.partial:
-        keywords = {name: independent(item, memo) for name, item in value.keywords.items()}
-        arguments = (independent(item, memo) for item in value.args)
-        return functools.partial(independent(value.func, memo), *arguments, **keywords)
-    tried = dict(memo)  # A failed copy leaves half-built objects in it.
+    if inspect.ismethod(value) or inspect.isbuiltin(value):
+        return _method(value, memo)
+    if kind is functools.partial:
+        function, arguments, keywords = independent((value.func, value.args, value.keywords), memo)
+        return functools.partial(function, *arguments, **keywords)
+    if kind in (tuple, list, dict):
+        return _container(value, memo)
+    known = len(memo)
     try:
-        twin = copy.deepcopy(value, tried)
-    except (TypeError, copy.Error):
-        is_plain = type(value).__reduce_ex__ is object.__reduce_ex__ and getattr(
-            value, "__dict__", None
+        return copy.deepcopy(value, memo)
+    except Exception as error:  # Each library refuses in its own way.
+        if isinstance(error, UnsupportedError) and not isinstance(value, dm_env.Environment):
+            raise
+        while len(memo) > known:  # A failed copy leaves half-built objects there.
+            memo.popitem()
+        return attributes_copied(value, memo) if _is_plain(value) else value
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it is its attributes and no more, unlike a queue or the owner of a file."""
+    kind = type(value)
+    return (
+        bool(getattr(value, "__dict__", None))
+        and kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+        and not any(
+            name in vars(base)
+            for base in kind.__mro__[:-1]
+            for name in ("__reduce__", "__reduce_ex__", "__getstate__", "__deepcopy__", "__del__")
         )
-        return attributes_copied(value, memo) if is_plain and callable(value) else value
-    memo.update(tried)
+    )
+
+
+def _container(value: Any, memo: dict[int, Any]) -> Any:
+    if type(value) is tuple:
+        return tuple(independent(item, memo) for item in value)
+    memo[id(value)] = twin = value.copy()
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        twin[key] = independent(item, memo)
     return twin
+
+
+def _method(method: Any, memo: dict[int, Any]) -> Any:
+    holder = method.__self__
+    # The functions of these two modules are methods of a global generator.
+    is_global = any(
+        getattr(m, getattr(method, "__name__", ""), None) is method for m in (random, np.random)
+    )
+    if is_global or inspect.ismodule(holder) or (twin := independent(holder, memo)) is holder:
+        return method
+    if inspect.ismethod(method):
+        return types.MethodType(method.__func__, twin)
+    return getattr(twin, method.__name__)
 
 
 def attributes_copied(item: Any, memo: dict[int, Any]) -> Any:
@@ -44,7 +90,10 @@ def attributes_copied(item: Any, memo: dict[int, Any]) -> Any:
 
 
 def _function(function: Any, memo: dict[int, Any]) -> Any:
-    if "<" not in function.__qualname__:  # A module's own, which pickles by name.
+    found = sys.modules.get(function.__module__)
+    for name in function.__qualname__.split("."):
+        found = getattr(found, name, None)
+    if found is function:  # A module's own, which pickles by name.
         return function
     if id(function) not in memo:
         old = function.__closure__ or ()

@@ -97,7 +97,10 @@ def _converted(owner: str, text: str, example: Any, path: str) -> Any:
     else:
         return text
     if value is None:
-        raise ValueError(f"{owner}: {path} must be {expected}, got the text {text!r:.60}.")
+        raise ValueError(
+            f"{owner}: {path} must be {expected}, got the text {text!r:.60}. "
+            "A parameter of your own takes text if its annotation includes `str`."
+        )
     warnings.warn(
         f"{owner}: {path} is the text {text!r}, which is read as {value}. Write that, unquoted.",
         stacklevel=2,

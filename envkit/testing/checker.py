@@ -78,12 +78,13 @@ def _check_factory(factory: Callable[..., Any], steps: int, seed: int) -> Run | 
         if isinstance(environment, Batch):
             _look_into(environment, run, steps, seed)
         elif run.watchers and not run.ledger.problems:
-            again = build if takes(factory, "seed") else None
-            run.notes += seeds.seed_notes(environment, steps, seed, again)
+            run.notes += seeds.seed_notes(environment, steps, seed)
 
     states = [seeds.global_states()]
     run = play()
     other = play(by_step=False, then=go_deeper)
+    if isinstance(run, Run) and run.watchers and not run.ledger.problems and takes(factory, "seed"):
+        run.notes += seeds.factory_notes(build, steps, seed)
     if (leak := run.ledger.difference(other.ledger, "leak", _LEAK)) is not None:
         unseeded = run.ledger.difference(play().ledger, "determinism", _UNSEEDED)
         is_batch = isinstance(run, BatchRun)
@@ -106,7 +107,7 @@ def _check_in_hand(environment: Any, steps: int, seed: int) -> Run | BatchRun:
     if isinstance(run, BatchRun):
         _look_into(environment, run, steps, seed)
     elif run.watchers and not run.ledger.problems:
-        run.notes += seeds.seed_notes(environment, steps, seed, None)
+        run.notes += seeds.seed_notes(environment, steps, seed)
         _add(run, _leak(environment, run, seed))
     else:
         return run

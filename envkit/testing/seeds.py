@@ -58,27 +58,20 @@ def reseeded(environment: Any, seed: int) -> bool:
     return False
 
 
-def seed_notes(
-    environment: Any, steps: int, seed: int, build: Callable[[int], Any] | None
-) -> list[str]:
-    """Steps and reseeds it. `build` makes another from a seed, if the factory takes one."""
-    if isinstance(Run(environment, 0, False).watchers[0].layer, Fake):  # Most are meant to repeat.
+def seed_notes(environment: Any, steps: int, seed: int) -> list[str]:
+    """Steps and reseeds it."""
+    if _is_fake(environment):
         return []
+    notes = []
     first = _one_episode(environment, steps)
     if all(_one_episode(environment, steps) == first for _ in range(_EPISODES)):
-        notes = [
+        notes.append(
             "its episodes all begin the same under the same actions. If the task is random, "
             "each reset may be seeding it again."
-        ]
-    else:
-        notes = []
+        )
 
     def after_reseed(value: int) -> Any:
         return reseeded(environment, value) and opening(environment, steps)
-
-    def after_build(value: int) -> Any:
-        with contextlib.closing(build(value % 2**32)) as other:  # type: ignore[misc]
-            return opening(other, steps)
 
     if base := after_reseed(seed):
         if after_reseed(seed) != base:
@@ -87,10 +80,21 @@ def seed_notes(
             )
         elif after_reseed(seed + 1) == base == after_reseed(seed + 2):
             notes.append("reseed changes nothing: three seeds gave the same run.")
-    if (
-        build is not None
-        and after_build(seed) == (other := after_build(seed + 1))
-        and other == after_build(seed + 2)
-    ):
-        notes.append("the factory's seed changes nothing: three seeds gave the same run.")
     return notes
+
+
+def factory_notes(build: Callable[[int], Any], steps: int, seed: int) -> list[str]:
+    """Builds one at a time, since a process can hold only one of some emulators."""
+
+    def after_build(value: int) -> Any:
+        with contextlib.closing(build(value % 2**32)) as other:
+            return not _is_fake(other) and opening(other, steps)
+
+    if (base := after_build(seed)) and after_build(seed + 1) == base == after_build(seed + 2):
+        return ["the factory's seed changes nothing: three seeds gave the same run."]
+    return []
+
+
+def _is_fake(environment: Any) -> bool:
+    """Most fakes are meant to repeat."""
+    return isinstance(Run(environment, 0, False).watchers[0].layer, Fake)

@@ -118,7 +118,7 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
         self._value: float | None = None
         if not callable(parameter):
             for layer in layers(self._environment):
-                if isinstance(layer, PhysicsParameterWrapper) and layer._parameter == parameter:
+                if isinstance(layer, PhysicsParameterWrapper) and layer._overlaps(self._name):
                     raise ValueError(
                         f"{type(self).__name__}: a layer inside sets {parameter!r} too, and would "
                         "overwrite this one's value. Keep one of the two."
@@ -129,6 +129,11 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
     def get_info(self) -> dict[str, Any]:
         info = super().get_info()
         return {**info, "parameters": {**info.get("parameters", {}), self._name: self._value}}
+
+    def _overlaps(self, name: str) -> bool:
+        """A whole field, such as `geom.floor.friction`, includes each of its elements."""
+        short, long = sorted((f"{self._name}.", f"{name}."), key=len)
+        return not callable(self._parameter) and long.startswith(short)
 
     def _set(self, value: Any) -> None:
         """With None, only checks the name."""
@@ -163,7 +168,7 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
         # To set it again would leave the first observation, and all else that the reset derived.
         if not self._is_in_force(self._value):
             raise UnsupportedError(
-                f"{type(self).__name__}: the task's own reset overwrites {self._name!r}. "
-                "Vary what the reset takes it from."
+                f"{type(self).__name__}: the task's or an inner layer's reset overwrites "
+                f"{self._name!r}. Vary what the reset takes it from."
             )
         return timestep

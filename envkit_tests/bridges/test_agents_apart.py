@@ -46,6 +46,7 @@ def started(*ending, **arguments):
         (True, [{OUT: False}, {OUT: True}]),
         (True, np.array([{}, {OUT: True}])),
         (True, {1: {OUT: True}}),
+        (True, {"n": [{}, {OUT: True}]}),
         ([True, True], {OUT: [False, True]}),
         ([True, True], {OUT: np.array([False, True])}),
         ([True, True], {OUT: {1: True}}),
@@ -55,6 +56,10 @@ def started(*ending, **arguments):
 def test_each_agents_truncation_is_its_own(ending):
     timestep = started(*ending).step(MOVES)
     assert timestep.last() and timestep.discount == {"0": 0, "1": 1}
+
+
+def test_an_array_of_one_flag_truncates_every_agent():
+    assert started(True, {OUT: np.array([True])}).step(MOVES).discount == {"0": 1, "1": 1}
 
 
 def test_dicts_are_read_by_their_keys():

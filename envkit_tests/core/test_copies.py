@@ -3,7 +3,9 @@
 import copy
 import functools
 import itertools
+import multiprocessing
 import pickle
+import random
 import threading
 
 import numpy as np
@@ -43,6 +45,29 @@ class Counts:
         return self.total
 
 
+def decorated():
+    count = closure()
+    return functools.wraps(closure)(lambda *_: count())
+
+
+def in_containers():
+    held = {"lock": threading.Lock(), "steps": [(closure(),)]}
+    return lambda *_: held["steps"][0][0]()
+
+
+def by_a_method():
+    pop = list(range(9, 0, -1)).pop
+    return lambda *_: pop()
+
+
+UNSET = object()
+
+
+def beside_what_is_shared():
+    count, shared = closure(), multiprocessing.Value("i", 1)
+    return lambda *_, marker=UNSET: count() * shared.value * (marker is UNSET)
+
+
 class CountsTransform(transforms.Transform):
     def __init__(self, spec, function):
         super().__init__(spec, NUMBER)
@@ -58,6 +83,11 @@ class CountsTransform(transforms.Transform):
         closure,
         Counts,
         in_a_default,
+        decorated,
+        in_containers,
+        by_a_method,
+        beside_what_is_shared,
+        lambda: Counts().__call__,
         lambda: functools.partial(closure(), 0),
     ],
 )
@@ -76,6 +106,21 @@ def test_a_function_with_state_is_not_shared(wrap, function):
     env.reset(), env.step(0)
     twin = copy.deepcopy(env)
     assert [np.ravel(x.step(0).reward)[-1] for x in (env, twin, env, twin)] == [2, 2, 3, 3]
+
+
+@pytest.mark.parametrize(
+    "draw, is_own",
+    [
+        (random.Random(0).random, True),
+        (np.random.default_rng(0).random, True),
+        (random.random, False),
+        (np.random.normal, False),
+    ],
+)
+def test_a_copy_repeats_a_functions_own_draws_and_shares_the_global_ones(draw, is_own):
+    env = wrappers.MapRewardWrapper(fakes.CountingEnvironment(), lambda _: draw(), NUMBER)
+    env.reset()
+    assert (copy.deepcopy(env).step(0).reward == env.step(0).reward) == is_own
 
 
 def test_a_function_that_holds_a_generator_is_refused():

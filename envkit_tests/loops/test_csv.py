@@ -75,3 +75,27 @@ def test_text_is_no_formula(tmp_path):
         logger.write({"=a": "=1+1", "b": "@x", "c": "-1+A1", "d": -2, "e": "-2.5e3", "f": "a=b"})
     expected = {"'=a": "'=1+1", "b": "'@x", "c": "'-1+A1", "d": "-2", "e": "-2.5e3", "f": "a=b"}
     assert rows(path) == [expected] * 2
+
+
+@pytest.mark.parametrize(
+    "saved, cause",
+    [
+        (b"a;b\r\n1;2\r\n", "not separated by commas"),
+        (b"a\tb\n1\t2\n", "not separated by commas"),
+        (b"sep=,\r\na,b\r\n1,2\r\n", "begins with `sep=`"),
+        (b"a,b\r1,2\r", "carriage return alone"),
+    ],
+)
+def test_a_file_that_a_spreadsheet_saved_in_another_form_is_refused(tmp_path, saved, cause):
+    path = tmp_path / "log.csv"
+    path.write_bytes(saved)
+    with pytest.raises(ValueError, match=cause):
+        loops.CSVLogger(path).write({"a": 3, "b": 4})
+    assert path.read_bytes() == saved
+
+
+def test_spaces_typed_around_a_name_make_no_new_column(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_bytes(b"a, b\r\n1,2\r\n")
+    loops.CSVLogger(path).write({"b": 4, "a": 3})
+    assert path.read_bytes() == b"a, b\r\n1,2\r\n3,4\r\n"

@@ -141,9 +141,9 @@ class Spring(gymnasium.Env):
         return 0, self.period + self.stiffness + self.wind, False, False, {}
 
 
-def test_an_attribute_that_would_not_be_in_force_is_refused():
+def test_an_attribute_that_would_not_be_in_force_is_named():
     env = wrappers.GymWrapper(Spring())
-    with pytest.raises(ValueError, match="uses 'mass' only while it is built"):
+    with pytest.warns(UserWarning, match="use 'mass' only while it is built"):
         fixed(env, "mass", 3)
     with pytest.warns(UserWarning, match="derived from 'stiffness'"):
         fixed(env, "stiffness", 3)
@@ -151,6 +151,13 @@ def test_an_attribute_that_would_not_be_in_force_is_refused():
         fixed(env, "wind", 3).reset()
     with pytest.raises(ValueError, match="sets 'wind' too"):
         fixed(fixed(env, "wind", 3), "wind", 4)
+
+
+def test_a_field_and_one_of_its_elements_are_not_both_set():
+    env = fixed(envkit.load("control:cartpole:swingup"), "geom.floor.friction.0", 1)
+    fixed(env, "geom.floor.friction.1", 1)
+    with pytest.raises(ValueError, match="a layer inside sets"):
+        fixed(env, "geom.floor.friction", 1)
 
 
 def test_a_copy_has_its_own_parameter_function():
