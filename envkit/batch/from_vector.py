@@ -93,11 +93,16 @@ class VectorBatch(BatchEnvironment):
         self._own_seeds: dict[int, int] = {}
         self._done = np.zeros(self._size, bool)
         self._latest: Any = None
+        # A step's result that turned out to need the general way of reading it.
+        self._unread: Any = None
         # For each member, the vector's info that holds its own.
         self._sources: list[Any] = [{}] * self._size
 
     def _label(self) -> str:
         return type(self._source.unwrapped).__name__
+
+    def _vector(self) -> Any:
+        return self._source if _is_array(self._observation_codec) else None
 
     def _read(self, observations: Any) -> ValueTree:
         from gymnasium.vector.utils import iterate
@@ -164,8 +169,16 @@ class VectorBatch(BatchEnvironment):
         # Nearly always, the source restarts by itself just the members that are due.
         if not self._is_plain or restart.tobytes() != self._done.tobytes():
             return super()._receive(actions, restart)
-        observations, reward, terminated, truncated, infos = self._source.step(actions)
+        observations, reward, terminated, truncated, infos = result = self._source.step(actions)
         lead, rows = (self._size,), self._field_rows
+        if not (
+            type(reward) is type(terminated) is type(truncated) is np.ndarray
+            and reward.shape == terminated.shape == truncated.shape == lead
+            and terminated.dtype.kind == truncated.dtype.kind == "b"
+            and reward.dtype.kind == "f"
+        ):
+            self._unread = result
+            return super()._receive(actions, restart)
         self._latest, self._sources = (
             rows.observations.reader.read(observations, lead),
             [infos] * self._size,
@@ -187,7 +200,8 @@ class VectorBatch(BatchEnvironment):
         late = restart & ~self._done if self._mode == NEXT_STEP else restart
         if self._mode == DISABLED and self._done.any():
             self._reset_rows(self._done.copy())
-        observations, reward, terminated, truncated, infos = self._source.step(self._write(actions))
+        result, self._unread = self._unread or self._source.step(self._write(actions)), None
+        observations, reward, terminated, truncated, infos = result
         self._latest, self._sources = self._read(observations), [infos] * size
         terminated = np.asarray(terminated, bool)
         self._done = terminated | np.asarray(truncated, bool)

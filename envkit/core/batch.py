@@ -37,6 +37,10 @@ class Batch(abc.ABC):
         """`function(member, *arguments)` for member 0, or None if that is no environment."""
         return None
 
+    def _vector(self) -> Any:
+        """The Gymnasium vector environment whose arrays it reads, if there is one."""
+        return None
+
     def _as_layer(self) -> tuple[Any, Batch] | None:
         """For a wrapped batch: the wrapper whose logic it applies, and the batch inside."""
         return None
@@ -125,3 +129,7 @@ def batch_layers(batch: Any) -> list[tuple[Any, Any]]:
 def on_first_member(batch: Batch, function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(member, *arguments)` where member 0 lives, or None if it is no environment."""
     return batch._on_first_member(function, *arguments)
+
+
+def vector_of(batch: Batch) -> Any:
+    return batch._vector()

@@ -209,7 +209,9 @@ def check_agent(
         _judge_values(exam, discount)
     for part in ("value loss", "discounting", "bootstrapping") if value is None else ():
         exam.say(part, "skipped", "Give `value`, to read the agent's values.")
-    if exam.may_judge("policy", "value loss"):
+    # Values are left unjudged if they look past a termination, which misleads the policy too.
+    cause = "bootstrapping" if exam.verdicts["value loss"] == "skipped" else "value loss"
+    if exam.may_judge("policy", cause):
         hint = "Look at how actions are chosen and improved, or explore less."
         exam.judge("policy", probes.ActionProbe, train(probes.ActionProbe, None).choices(), hint)
     if not memory:

@@ -13,7 +13,7 @@ import numpy as np
 from dm_env import StepType
 
 from envkit._types import Indices, TimeStep, ValueTree
-from envkit.core.batch import batch_layers, label_of
+from envkit.core.batch import batch_layers, label_of, on_first_member, vector_of
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
 from envkit.specs.masks import keep_to_masks, masks_in
@@ -35,6 +35,10 @@ _OUTPUTS = ("observation", "reward", "discount")
 def _hook_fields(result: Any, is_reset: bool) -> Mapping[str, Any]:
     """A user's batch may give rewards and discounts in any dtype, as the manual's example does."""
     return {"observation": result if is_reset else result[3]}
+
+
+def _vector_fields(result: Any, is_reset: bool) -> Mapping[str, Any]:
+    return {"observation": result[0]}
 
 
 class _Layer:
@@ -93,7 +97,10 @@ class BatchRun:
         self._ended = np.ones(batch.size, bool)
         self._staggers, self._info_has_masks = batch.size > 1, True
         bottom = self._layers[0]
-        self._restarts = Restarts(bottom.name, lambda: batch.get_info([0])[0], self.ledger)
+        # A member's info is compared with its observation in the check of that member.
+        has_members = on_first_member(bottom.batch, bool) is not None
+        info = dict if has_members else lambda: batch.get_info([0])[0]
+        self._restarts = Restarts(bottom.name, info, self.ledger, vector_of(bottom.batch))
 
     def play(self, steps: int) -> BatchRun:
         bottom, failures = self._layers[0], 0
@@ -103,6 +110,11 @@ class BatchRun:
                 stack.enter_context(listening(layer.batch, "reset", layer.heard))
             if not type(bottom.batch).__module__.startswith("envkit."):
                 stack.enter_context(hooks_watched(bottom.batch, bottom.name, self.ledger))
+            if (vector := vector_of(bottom.batch)) is not None:
+                beneath = SourceWatcher(
+                    vector, bottom.name, bottom.spec, _vector_fields, self.ledger, 1
+                )
+                stack.enter_context(beneath.installed())
             for call in self._calls():
                 try:
                     call()

@@ -55,6 +55,7 @@ class SourceWatcher:
         self._source, self._name, self._fields, self._ledger = source, name, fields, ledger
         self._spec, self._lead = spec, lead
         self._held: list[list[tuple[str, Any]]] = []
+        self._actions: list[list[tuple[str, Any]]] = []
 
     @contextlib.contextmanager
     def installed(self, reset: str = "reset", step: str = "step") -> Iterator[None]:
@@ -67,14 +68,16 @@ class SourceWatcher:
     def _call(self, is_reset: bool, call: Callable[[], Any], *given: Any) -> Any:
         action = None if is_reset else first_argument(*given)
         sent, held_changed = fingerprint("action", action), watch_arrays(self._held)
+        earlier_changed = watch_arrays(self._actions)
         result = call()
         faults = [
             Fault("reused-buffer", name, "a value handed out earlier has changed. Return a copy.")
             for name in sorted(held_changed())
         ] + [
             Fault("modified-action", name, "the caller's action was modified. Copy it first.")
-            for name in changed(sent, fingerprint("action", action))
+            for name in changed(sent, fingerprint("action", action)) or sorted(earlier_changed())
         ]
+        self._actions = [*self._actions[-_REMEMBERED:], arrays("action", action)]
         # What cannot be taken apart is no repair: the bridge refuses it, and that is reported.
         with contextlib.suppress(Exception):
             fields = self._fields(result, is_reset)

@@ -15,7 +15,8 @@ from envkit.testing.seeds import reseeded
 from envkit.testing.value_faults import Fault, changed, fingerprint
 from envkit.wrappers import NormalizeObservationWrapper, NormalizeRewardWrapper
 
-_BEFORE, _AFTER = 3, 3
+# The steps before the event, and the most after it: of member 0, and of the others.
+_BEFORE, _AFTER, _OTHERS_AFTER = 3, 3, 50
 _CROSSTALK = "a restart of member 0, by {}, changed another member. Touch only the rows asked for."
 _MIXING = "member 0's action changed another member. Keep the rows apart."
 _LEAK = (
@@ -43,7 +44,9 @@ def _trial(batch: Any, seed: int, event: str) -> tuple[list[Any], list[Any]]:
     if event == "reseed":
         reseeded(batch, seed + 1)
     own, rest = [], []
-    for step in range(_AFTER):
+    for step in range(_OTHERS_AFTER):
+        if step >= _AFTER and not len(others):
+            break
         actions = batch.sample_actions(rng)
         if event == "action":
             actions = map_leaves(lambda _, x: np.concatenate([x[-1:], x[1:]]), actions)
@@ -51,7 +54,7 @@ def _trial(batch: Any, seed: int, event: str) -> tuple[list[Any], list[Any]]:
         rest.append(_rows(timestep, others))
         others = others[~timestep.last()[others]]
         own.append(_rows(batch.reset([0]) if event == "reset" and not step else timestep, [0]))
-    return own, rest
+    return own[:_AFTER], rest
 
 
 def _first_change(first: list[Any], second: list[Any]) -> str | None:

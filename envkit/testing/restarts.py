@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from envkit._types import LeafValue, TimeStep
+from envkit.core.walking import walk
 from envkit.specs.structure import leaves_with_paths
 from envkit.testing.ledger import Ledger
 from envkit.testing.value_faults import Fault
@@ -29,8 +31,16 @@ def _vector(value: Any) -> LeafValue:
 class Restarts:
     """Is given each timestep of one environment. `info` gives the info that goes with it."""
 
-    def __init__(self, name: str, info: Callable[[], Any], ledger: Ledger) -> None:
-        self._name, self._info, self._ledger = name, info, ledger
+    def __init__(self, name: str, info: Callable[[], Any], ledger: Ledger, source: Any) -> None:
+        self._name, self._ledger = name, ledger
+        # Gymnasium's observation wrappers leave the info as it was, so it proves nothing there.
+        is_changed = any(
+            inspect.isfunction(getattr(type(layer), method, None))
+            for layer in walk(source)
+            for method in ("observation", "observations")
+            if "env" in getattr(layer, "__dict__", ())
+        )
+        self._info = dict if is_changed else info
         self._previous: Any = None
         self._moves: list[float] = []
         self._firsts: list[LeafValue] = []

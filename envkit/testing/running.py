@@ -62,7 +62,7 @@ class Run:
             return self
         bottom = self.watchers[0]
         info = getattr(bottom.layer, "get_info", dict)
-        bottom.on_timestep = restarts = Restarts(bottom.name, info, self.ledger)
+        bottom.on_timestep = restarts = Restarts(bottom.name, info, self.ledger, bottom.layer)
         with contextlib.ExitStack() as stack:
             for watcher in self.watchers:
                 stack.enter_context(watcher.installed())

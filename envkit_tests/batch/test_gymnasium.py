@@ -212,3 +212,33 @@ def test_numpy_seeds_reach_each_member_once(make):
         assert outer.reset()[0].tolist() != starts(1, 2)
         derived = starts(batch.member_seed(7, 0), batch.member_seed(7, 1))
         assert outer.reset(seed=np.int32(7))[0].tolist() == derived
+
+
+class Answers(gymnasium.vector.VectorWrapper):
+    """Gives a fixed reward and flags, in whatever form."""
+
+    def __init__(self, *answer):
+        super().__init__(gymnasium.make_vec("CartPole-v1", 2, "sync"))
+        self.answer = answer
+
+    def step(self, actions):
+        observations, *_, infos = self.env.step(actions)
+        return observations, *self.answer, infos
+
+
+def answered(*answer):
+    with batch.from_gymnasium(Answers(*answer), seed=0) as env:
+        env.reset()
+        return env.step(np.zeros(2, int))
+
+
+@pytest.mark.parametrize("form", [list, np.array, np.int8, lambda x: np.array(x, object)])
+def test_flags_in_any_form(form):
+    timestep = answered(np.array([1.0, 2.0]), form([True, False]), form([False, False]))
+    assert [x.tolist() for x in timestep[:3]] == [[2, 1], [1, 2], [0, 1]]
+
+
+@pytest.mark.parametrize("shapes", [[(2, 1), (2, 1)], [(2, 1), 2], [(), 2], [1, 2]])
+def test_flags_of_a_wrong_shape_are_refused(shapes):
+    with pytest.raises(envkit.SpecError, match="shape"):
+        answered(np.ones(2), *(np.zeros(shape, bool) for shape in shapes))

@@ -49,6 +49,21 @@ def into_buffer(self):
     return self.buffer
 
 
+def writing_late(self, action):
+    vars(self).get("kept", np.zeros(2)).fill(7)
+    self.kept = action
+    return 1
+
+
+def telling_its_last(self, action):
+    observation, *rest, truncated, _ = Walk.step(self, action)
+    return observation, *rest, truncated, {"terminal_observation": observation} if truncated else {}
+
+
+def halved(env):
+    return gymnasium.wrappers.TransformObservation(env, lambda x: x / 2, env.observation_space)
+
+
 def restarting(key):
     def step(self, action):
         observation, reward, _, truncated, _ = Walk.step(self, action)
@@ -74,6 +89,7 @@ def check(environment, **options):
         ("reused-buffer", "observation", variant(seen=into_buffer)),
         ("shape", "reward", variant(pay=lambda self, action: np.ones(1))),
         ("modified-action", "action", variant(pay=lambda self, action: action.fill(7) or 1)),
+        ("modified-action", "action", variant(pay=writing_late)),
     ],
 )
 def test_a_repair_is_a_note_or_with_strict_a_problem(kind, path, source):
@@ -253,6 +269,7 @@ class Raw(dm_env.Environment):
 SOUND = [
     Walk,
     CopiesItself,
+    lambda: halved(variant(step=telling_its_last)()),
     *(
         over_walk(lambda env, way=way: LooksAhead(env, way))
         for way in ("deep", "pickle", "snapshot")
@@ -285,7 +302,7 @@ class Rows(envkit.batch.BatchEnvironment):
         number = specs.BoundedArray((), np.float32, -9, 99)
         super().__init__(specs.EnvironmentSpec(number, specs.DiscreteArray(3), number, number), 4)
         self.bug, self.noise = bug, noise
-        self.x, self.t = np.zeros(4, np.float32), np.zeros(4)
+        self.x, self.t, self.age = np.zeros(4, np.float32), np.zeros(4), np.zeros(4)
         self._reseed(0)
 
     def _reseed(self, seed):
@@ -294,18 +311,27 @@ class Rows(envkit.batch.BatchEnvironment):
     def _reset(self, members):
         self.x[members] = self.rng.random(len(members)) * self.noise
         self.t[... if self.bug == "resets all" else members] = 0
+        self.age[... if self.bug == "one clock" else members] = 0
         return self.x[members]
 
     def _step(self, actions, restart):
         self.x = np.float32(self.x + actions + self.t + self.noise * self.rng.random(4))
         self.t += 1
+        self.age += 1
         clock = self.t.copy()
         self._reset(np.flatnonzero(restart)) if restart.any() else None
         self.t = clock % 6 if self.bug == "keeps time" else self.t
-        shown = {"wide": np.float64(self.x), "outside": self.x + 100 * (np.arange(4) == 2)}
+        if self.bug == "one clock":
+            return dm_env.TimeStep(1 + (self.age >= 20), *np.ones((3, 4), np.float32))
+        shown = {"wide": np.float64(self.x), "outside": self.x + np.float32([0, 0, 100, 0])}
         return dm_env.TimeStep(
             1 + (self.t >= 5), self.t, np.ones(4), shown.get(self.bug, self.x.copy())
         )
+
+
+class Wide(gymnasium.vector.VectorObservationWrapper):
+    def observations(self, observations):
+        return observations.astype(np.float64)
 
 
 class Centres(transforms.Stateful):
@@ -330,6 +356,20 @@ class Centres(transforms.Stateful):
         (
             lambda: Rows("resets all").wrap(wrappers.FrameStackingWrapper),
             [("Rows", "crosstalk", "step_type")],
+        ),
+        (lambda: Rows("one clock"), [("Rows", "crosstalk", "step_type")]),
+        (
+            lambda: envkit.batch.make(
+                lambda: wrappers.MapObservationWrapper(
+                    wrappers.GymWrapper(variant(step=telling_its_last)()), lambda x: x / 2
+                ),
+                2,
+            ),
+            [],
+        ),
+        (
+            lambda: envkit.batch.from_gymnasium(Wide(gymnasium.make_vec("CartPole-v1", 3))),
+            [("CartPoleVectorEnv", "dtype", "observation")],
         ),
         (lambda: Rows("keeps time"), [("Rows", "leak", "step_type")]),
         (lambda: Rows("wide"), [("Rows", "dtype", "observation")]),
