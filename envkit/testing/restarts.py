@@ -40,7 +40,7 @@ class Restarts:
             for method in ("observation", "observations")
             if "env" in getattr(layer, "__dict__", ())
         )
-        self._info = dict if is_changed else info
+        self._info: Callable[[], Any] = dict if is_changed else info
         self._previous: Any = None
         self._moves: list[float] = []
         self._firsts: list[LeafValue] = []
