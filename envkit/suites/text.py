@@ -8,7 +8,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,17 @@ _SWITCHES = {
 _EXAMPLES = {"float": 0.0, "int": 0, "bool": False}
 _UNIONS = {"None", "NoneType", "Optional", "Union", "typing", "class"}
 _TAKES_TEXT = {"str", "Any", "object", "Literal", "Path", "PathLike", "FilePath"}
+# The packages in which a number for a default is known to mean that only numbers are taken.
+_KNOWN = {
+    *("ale_py", "bsuite", "dm_control", "envkit", "gym", "gymnasium", "gymnasium_robotics"),
+    *("minigrid", "mpe2", "pettingzoo", "stable_retro"),
+}
+
+
+class _Guess(NamedTuple):
+    """The default of a user's own parameter, such as `level=0`, which may take `"hard"` too."""
+
+    number: float
 
 
 def examples_of(*functions: Callable[..., Any]) -> dict[str, Any]:
@@ -32,7 +43,11 @@ def examples_of(*functions: Callable[..., Any]) -> dict[str, Any]:
             except (TypeError, ValueError):  # Some compiled functions have no signature.
                 break
             for name, parameter in signature.parameters.items():
-                examples.setdefault(name, _example(parameter))
+                example = _example(parameter)
+                is_guess = type(example) in (int, float) and parameter.annotation is parameter.empty
+                if is_guess and str(getattr(step, "__module__", "")).split(".")[0] not in _KNOWN:
+                    example = _Guess(example)
+                examples.setdefault(name, example)
             # Only a class that takes any argument passes some on to its bases.
             if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
                 break
@@ -54,6 +69,15 @@ def _example(parameter: inspect.Parameter) -> Any:
 
 def read_text(owner: str, value: Any, example: Any, path: str = "") -> Any:
     """`value`, with its text converted or refused wherever `example` has a number or a switch."""
+    if isinstance(example, _Guess):
+        example = example.number
+        if isinstance(value, str) and value[:1].isalpha() and _number(value, False) is None:
+            warnings.warn(
+                f"{owner}: {path} has a number for its default, and gets the text {value!r:.60} "
+                "as it is. If that is meant, annotate the parameter `int | str`.",
+                stacklevel=2,
+            )
+            return value
     if isinstance(value, str):
         return _converted(owner, value, example, path)
     if isinstance(value, Mapping) and isinstance(example, Mapping):

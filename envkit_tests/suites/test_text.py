@@ -83,6 +83,19 @@ def test_a_users_signature_tells_what_is_text(monkeypatch):
     assert got == [(2, False, "1", "4", {"label": "true"})] and len(caught) == 2
 
 
+def test_a_word_reaches_a_users_unannotated_parameter(monkeypatch):
+    def loader(task, seed, level=0):
+        return fakes.DiscreteEnvironment(num_actions={"hard": 7, 2: 2}[level])
+
+    monkeypatch.setitem(SUITES, "mine", Suite(loader))
+    with pytest.warns(UserWarning, match="gets the text 'hard' as it is"):
+        assert envkit.load("mine:a", level="hard").action_spec().num_values == 7
+    with pytest.warns(UserWarning, match="read as 2"):
+        assert envkit.load("mine:a", level="2").action_spec().num_values == 2
+    with pytest.raises(ValueError, match="level must be a number"):
+        envkit.load("mine:a", level="2,5")
+
+
 def test_a_command_reads_text_for_a_factory():
     target = Target("envkit.testing.fakes:DiscreteEnvironment", {"num_actions": "2,5"}, None, True)
     with pytest.raises(ValueError, match="num_actions must be a number"):
