@@ -198,6 +198,8 @@ def test_real_signals_at_random_times(tmp_path):
         armed = False
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+    for _ in range(14):  # On a slow machine, no episode ends between two signals.
+        env.step(0)
     env.close()
     episodes = list(recording.load_episodes(tmp_path, strict=True))
     assert {episode.ending for episode in episodes} == {"interrupted", "truncation"}
