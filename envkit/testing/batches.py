@@ -25,11 +25,10 @@ from envkit.testing.independence import compare_members
 from envkit.testing.ledger import Ledger
 from envkit.testing.listening import listening
 from envkit.testing.restarts import Restarts
+from envkit.testing.running import MAX_FAILURES_IN_A_ROW
 from envkit.testing.trials import Actions
 from envkit.testing.value_faults import Fault, fingerprint, value_faults
-
-_MAX_FAILURES_IN_A_ROW = 20
-_OUTPUTS = ("observation", "reward", "discount")
+from envkit.testing.watching import OUTPUTS
 
 
 def _hook_fields(result: Any, is_reset: bool) -> Mapping[str, Any]:
@@ -62,7 +61,7 @@ class _Layer:
                 self._ledger.add_error(self.name, error)
             raise
         moved = timestep.step_type != FIRST
-        for field in _OUTPUTS:
+        for field in OUTPUTS:
             value, rows = getattr(timestep, field), getattr(self._rows, f"{field}s")
             count = len(moved) if field == "observation" else int(moved.sum())
             value = value if field == "observation" else rows.take(value, moved)
@@ -71,9 +70,7 @@ class _Layer:
                 self._kinds.add(fault.kind)
                 if self._inner is None or fault.kind not in self._inner._kinds:
                     self._ledger.add(self.name, fault)
-        prints = (
-            fingerprint(field, getattr(timestep, field)) for field in ("step_type", *_OUTPUTS)
-        )
+        prints = (fingerprint(field, getattr(timestep, field)) for field in ("step_type", *OUTPUTS))
         self._ledger.trace.append(
             (self._ledger.step, self.name, {k: v for p in prints for k, v in p.items()})
         )
@@ -108,13 +105,15 @@ class BatchRun:
             for layer in self._layers:
                 stack.enter_context(listening(layer.batch, "receive", layer.heard))
                 stack.enter_context(listening(layer.batch, "reset", layer.heard))
+            beneath = functools.partial(
+                SourceWatcher, name=bottom.name, spec=bottom.spec, ledger=self.ledger, lead=1
+            )
+            # The base class repairs the results of a user's own batch, as a bridge does.
             if not type(bottom.batch).__module__.startswith("envkit."):
-                stack.enter_context(hooks_watched(bottom.batch, bottom.name, self.ledger))
+                hooks = beneath(bottom.batch, fields=_hook_fields)
+                stack.enter_context(hooks.installed("_reset", "_step"))
             if (vector := vector_of(bottom.batch)) is not None:
-                beneath = SourceWatcher(
-                    vector, bottom.name, bottom.spec, _vector_fields, self.ledger, 1
-                )
-                stack.enter_context(beneath.installed())
+                stack.enter_context(beneath(vector, fields=_vector_fields).installed())
             for call in self._calls():
                 try:
                     call()
@@ -127,7 +126,7 @@ class BatchRun:
                         self.ledger.add_error(self._layers[-1].name, error)
                     failures, self._ended[:] = failures + 1, True
                 self.ledger.step += 1
-                if self.ledger.step >= steps or failures >= _MAX_FAILURES_IN_A_ROW:
+                if self.ledger.step >= steps or failures >= MAX_FAILURES_IN_A_ROW:
                     break
         self.notes += filter(None, [self._restarts.note()])
         return self
@@ -209,9 +208,3 @@ class BatchRun:
                 )
             )
         return rows.unflatten(rows.stack(actions))
-
-
-def hooks_watched(batch: Any, name: str, ledger: Ledger) -> Any:
-    """Notes what the base class repairs in the results of a user's own batch."""
-    watcher = SourceWatcher(batch, name, make_environment_spec(batch), _hook_fields, ledger, 1)
-    return watcher.installed("_reset", "_step")

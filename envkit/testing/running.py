@@ -24,7 +24,7 @@ from envkit.testing.trials import Actions
 from envkit.testing.value_faults import Fault
 from envkit.testing.watching import Watcher, all_layers
 
-_MAX_FAILURES_IN_A_ROW = 20
+MAX_FAILURES_IN_A_ROW = 20
 _RESET = object(), "exception", "reset"
 # Each call's action, and the kind and context of the problem if it raises.
 Calls = Iterator[tuple[Any, str, str]]
@@ -152,5 +152,5 @@ class Run:
             ledger.step += 1
             if self._last is not None and self._last.last():
                 self.episodes, self.first_end = self.episodes + 1, self.first_end or ledger.step
-            if failures >= _MAX_FAILURES_IN_A_ROW:
+            if failures >= MAX_FAILURES_IN_A_ROW:
                 return

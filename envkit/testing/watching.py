@@ -29,7 +29,7 @@ from envkit.testing.value_faults import (
     watch_arrays,
 )
 
-_OUTPUTS = ("observation", "reward", "discount")
+OUTPUTS = ("observation", "reward", "discount")
 _MALFORMED = {"structure", "shape", "protocol"}
 _REMEMBERED, _ACTIONS_REMEMBERED = 4, 16
 _MAX_INNER_CALLS = 100_000
@@ -136,7 +136,7 @@ class Watcher:
 
     @staticmethod
     def _prints(timestep: TimeStep) -> dict[str, object]:
-        prints = (fingerprint(field, getattr(timestep, field)) for field in _OUTPUTS)
+        prints = (fingerprint(field, getattr(timestep, field)) for field in OUTPUTS)
         return {name: checksum for part in prints for name, checksum in part.items()}
 
     def _check_action(self, action: ValueTree, sent: dict[str, object]) -> None:
@@ -168,7 +168,7 @@ class Watcher:
             self.running = None
             return
         self._blame(self._protocol_faults(timestep, is_reset))
-        for field in _OUTPUTS[: 1 if timestep.first() else None]:
+        for field in OUTPUTS[: 1 if timestep.first() else None]:
             self._blame(value_faults(field, self._structures[field], getattr(timestep, field)))
         self.running = not timestep.last()
         if self.outer is not None and not self.running:
@@ -178,7 +178,7 @@ class Watcher:
         if self.on_timestep is not None:
             self.on_timestep(timestep)
         self.latest = timestep
-        self._held.append([pair for f in _OUTPUTS for pair in arrays(f, getattr(timestep, f))])
+        self._held.append([pair for f in OUTPUTS for pair in arrays(f, getattr(timestep, f))])
         del self._held[_REMEMBERED:-_REMEMBERED]
         prints = {"step_type": timestep.step_type, **self._prints(timestep)}
         self._ledger.trace.append((self._ledger.step, self.name, prints))
