@@ -182,16 +182,21 @@ def test_real_signals_at_random_times(tmp_path):
             armed = False
             raise KeyboardInterrupt
 
+    # A function, since Python 3.13.0 leaves the jump of a loop outside the `try` around it.
+    def step_until_interrupted():
+        nonlocal armed
+        armed = True
+        signal.setitimer(signal.ITIMER_REAL, rng.choice([2e-4, 3e-3]) * rng.random() + 1e-6)
+        while armed:  # Python drops an interrupt that lands in a finaliser.
+            env.step(0)
+
     stack = wrappers.FrameStackingWrapper(wrappers.DmEnvWrapper(fakes.CountingEnvironment(6)), 2)
     env = wrappers.SinglePrecisionWrapper(recording.EpisodeRecorder(stack, tmp_path))
     before = signal.signal(signal.SIGALRM, interrupt)
     try:
         while hits < 300:
             try:
-                armed = True
-                signal.setitimer(signal.ITIMER_REAL, rng.choice([2e-4, 3e-3]) * rng.random() + 1e-6)
-                while armed:  # Python drops an interrupt that lands in a finaliser.
-                    env.step(0)
+                step_until_interrupted()
             except KeyboardInterrupt:
                 hits += 1
     finally:
