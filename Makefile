@@ -4,14 +4,14 @@ VENV ?= .venv
 PYTHON ?= $(shell .ci/find-python 3.11 3.12 3.10)
 BIN = $(VENV)/bin
 CORE = -m pytest -q -n 2 --dist worksteal -m "not extras"
-EXTRAS = arrays,atari,box2d,bsuite,control,hypothesis,images,minari,minigrid,mujoco,openspiel,pettingzoo,plot,ray,render,retro,robotics,video,yaml
+EXTRAS = arrays,atari,box2d,bsuite,control,hypothesis,images,jax,minari,minigrid,mujoco,openspiel,pettingzoo,plot,ray,render,retro,robotics,video,yaml
 # The tests that reach the extras' packages, but for JAX and PyTorch.
 SUITES = $(addprefix envkit_tests/,suites bridges recipes recording models wrappers transforms \
 	config names batch/workers/test_ray.py) -k "not jax and not cluster"
 # Python 3.10's own pip can backtrack for hours.
 NEW_PIP = -m pip install -q "pip>=23.1"
 
-.PHONY: demo test test-core test-oldest test-floors test-newest lint benchmarks system-packages
+.PHONY: demo test test-core test-oldest test-floors test-newest test-engines lint benchmarks system-packages
 
 demo: $(VENV)/has-control,bsuite
 	$(BIN)/envkit run gym:CartPole-v1 --seed 0
@@ -39,6 +39,7 @@ test-floors: system-packages
 	$(VENV)-floors/bin/pip install -q --no-compile -c .ci/oldest.txt -c .ci/floors.txt \
 		-e ".[test,$(EXTRAS)]" gym==0.26.2 psutil
 	$(VENV)-floors/bin/python -m pytest -q -n 2 --dist worksteal -m extras $(SUITES)
+	$(VENV)-floors/bin/python -m pytest -q -m engines envkit_tests/engines/test_from_jax.py
 	@# The newest Minari for Python 3.10 is the one that cannot do without JPEG.
 	$(VENV)-floors/bin/pip install -q --no-deps minari==0.5.3
 	$(VENV)-floors/bin/python -m pytest -q envkit_tests/recording/test_minari.py
@@ -48,13 +49,24 @@ test-newest:
 	$(VENV)-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e ".[test]"
 	$(VENV)-newest/bin/python $(CORE)
 
+# EnvPool needs Python 3.11 or later.
+$(VENV)-engines/ready: setup.cfg
+	$$(.ci/find-python 3.11 3.12) -m venv $(VENV)-engines
+	$(VENV)-engines/bin/python $(NEW_PIP)
+	$(VENV)-engines/bin/pip install -q -c .ci/engines.txt -e ".[test-engines]"
+	touch $@
+
+test-engines: $(VENV)-engines/ready system-packages
+	$(VENV)-engines/bin/python -m pytest -q -n 2 --dist worksteal -m engines
+
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmarks: $(VENV)/has-dev system-packages
+benchmarks: $(VENV)/has-dev $(VENV)-engines/ready system-packages
 	$(BIN)/python -m benchmarks
+	$(VENV)-engines/bin/python -m benchmarks engines
 
 system-packages:
 	.ci/system-packages

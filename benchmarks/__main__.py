@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME ...]` runs the named modules, or all of them."""
+"""`python -m benchmarks [NAME ...]` runs the named modules, or all but `engines`."""
 
 import importlib
 import logging
@@ -14,7 +14,7 @@ def main(names):
     known = [name for name in known if name != "timing" and not name.startswith("_")]
     if not set(names) <= set(known):
         sys.exit(f"Choose from: {' '.join(known)}")
-    for name in names or known:
+    for name in names or [name for name in known if name != "engines"]:
         print(f"# {name}", flush=True)
         for result in importlib.import_module(f"benchmarks.{name}").run():
             print(result, flush=True)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         transforms,
         wrappers,
     )
+    from envkit.bridges.functions import from_functions
     from envkit.bridges.to_gymnasium import to_gymnasium
     from envkit.config import from_config, to_config
     from envkit.errors import MissingExtraError, SpecError, UnsupportedError
@@ -46,6 +47,7 @@ __all__ = [
     "config",
     "errors",
     "from_config",
+    "from_functions",
     "inspect",
     "load",
     "loops",
@@ -76,6 +78,7 @@ _HOMES = {name: f"envkit.{name}" for name in __all__} | {
     "check": "envkit.testing",
     "environment_loop": "envkit.environment_loop",
     "from_config": "envkit.names.loading",
+    "from_functions": "envkit.bridges.functions",
     "inspect": "envkit.testing.inspection",
     "load": "envkit.names.loading",
     "make_environment": "envkit.names.loading",

@@ -19,3 +19,9 @@ def member_seed(seed: int, index: int) -> int:
     seed = whole_number("member_seed", "seed", seed, 0, 2**32 - 1)
     index = whole_number("member_seed", "index", index, 0, 2**32 - 1)
     return (int(np.random.SeedSequence(seed).generate_state(1)[0]) + index * _STRIDE) % 2**32
+
+
+def member_seeds(seed: int, size: int) -> list[int]:
+    """`member_seed` for each member, without a hash for each."""
+    first = member_seed(seed, 0)
+    return [(first + index * _STRIDE) % 2**32 for index in range(size)]

@@ -22,6 +22,13 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("engines"):
+            item.add_marker("extras")
+
+
 @pytest.fixture(autouse=True)
 def own_registries():
     """What a test registers is gone after it."""

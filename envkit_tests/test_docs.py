@@ -12,6 +12,8 @@ import pytest
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+# These need the environment of `make test-engines`.
+HEAVY = ("engines.md", "trainers.md", "09_ppo_and_deploy.py")
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
@@ -43,6 +45,13 @@ def succeeds(arguments, folder):
     return result.stdout
 
 
+def marked(paths):
+    return [
+        pytest.param(path, id=path.name, marks=[pytest.mark.engines] * (path.name in HEAVY))
+        for path in paths
+    ]
+
+
 def has_code(page):
     return any(
         block[0] in ("python", "pycon", "console") for block in BLOCK.findall(page.read_text())
@@ -50,7 +59,7 @@ def has_code(page):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("page", list(filter(has_code, PAGES)), ids=lambda path: path.name)
+@pytest.mark.parametrize("page", marked(filter(has_code, PAGES)))
 def test_the_code_of_a_page_runs(page, tmp_path):
     # By -c, so that the page's code is not imported again by a worker process.
     code = "import runpy, sys; runpy.run_path(sys.argv[1])['run_page'](sys.argv[2])"
@@ -58,7 +67,7 @@ def test_the_code_of_a_page_runs(page, tmp_path):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+@pytest.mark.parametrize("example", marked(EXAMPLES))
 def test_an_example_runs(example, tmp_path):
     # Those that claim a result assert it themselves.
     assert succeeds([example], tmp_path)

@@ -10,7 +10,8 @@ from packaging.version import Version
 ROOT = pathlib.Path(__file__).parents[1]
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
-EXTRAS = {k: v for k, v in SETUP["options.extras_require"].items() if k not in ("test", "dev")}
+EXTRAS = {k: v for k, v in SETUP["options.extras_require"].items() if not re.match("test|dev", k)}
+ENGINES = {name: EXTRAS.pop(name) for name in ("envpool", "gymnax", "sb3")}
 
 
 def versions(text, operator):
@@ -24,7 +25,8 @@ def versions(text, operator):
 
 def test_the_pins_are_the_floors():
     core, extras = SETUP["options"]["install_requires"], "\n".join(EXTRAS.values())
-    for required, name in ((core, "oldest.txt"), (extras, "floors.txt")):
+    engines = "\n".join(ENGINES.values()).replace(EXTRAS["jax"], "")
+    for required, name in ((core, "oldest.txt"), (extras, "floors.txt"), (engines, "engines.txt")):
         pins = versions((ROOT / ".ci" / name).read_text(), "==")
         assert pins and versions(required, ">=") == pins
 

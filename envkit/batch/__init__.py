@@ -3,6 +3,7 @@
 from envkit._seeds import member_seed
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.faults import MemberError, WorkerError
+from envkit.batch.from_engine import from_jax
 from envkit.batch.from_vector import from_gymnasium
 from envkit.batch.making import make
 
@@ -11,6 +12,7 @@ __all__ = [
     "MemberError",
     "WorkerError",
     "from_gymnasium",
+    "from_jax",
     "make",
     "member_seed",
 ]

@@ -83,6 +83,16 @@ class BatchEnvironment(BatchProtocol):
 
         return VectorAdapter(self, render_mode, autoreset_mode)
 
+    def to_sb3(self, render_mode: RenderMode | None = None) -> Any:
+        """This batch as a `VecEnv` of Stable-Baselines3 (extra `sb3`).
+
+        A member restarts on the step that ends its episode. Its info then has
+        `terminal_observation`, and `TimeLimit.truncated` tells a truncation.
+        """
+        from envkit.batch.to_sb3 import to_sb3
+
+        return to_sb3(self, render_mode)
+
 
 class _Wrapped(BatchLayer, BatchEnvironment):
     """What `wrap` returns, which can be wrapped in its turn."""

@@ -6,17 +6,22 @@ import copy
 import functools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array
 
-from envkit._arguments import optional_seed, whole_number
-from envkit._seeds import member_seed
+from envkit._arguments import optional_seed
 from envkit._types import Indices, Mask, TimeStep, ValueTree
+from envkit.batch.access import used
 from envkit.batch.autoreset import DISABLED, NEXT_STEP, SAME_STEP, mode_name
 from envkit.batch.base import BatchEnvironment
+from envkit.batch.from_engine import EngineBatch
+from envkit.batch.vector_infos import last_infos, member_info, without_finals
+from envkit.batch.vector_seeds import AleSeeds, MemberSeeds, Seeds
+from envkit.bridges.envpool import EnvPoolEngine, is_envpool
+from envkit.core.pace import Pace, pace_of, shared
 from envkit.core.walking import walk
 from envkit.core.wrapper import EnvironmentWrapper, freeze
 from envkit.errors import UnsupportedError, blaming
@@ -34,20 +39,6 @@ def _is_array(converter: Codec) -> bool:
 
 def _is_one_array(converter: Codec) -> bool:
     return _is_array(converter) and isinstance(converter.spec, Array)
-
-
-def _member_info(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
-    """One member's share of a dict of arrays, in which `_key` says who has `key`."""
-    found = {}
-    for key, value in infos.items():
-        is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in infos
-        if is_mask or (f"_{key}" in infos and not infos[f"_{key}"][index]):
-            continue
-        if isinstance(value, Mapping):
-            found[key] = _member_info(value, index)
-        else:
-            found[key] = value[index] if isinstance(value, list) or np.ndim(value) else value
-    return found
 
 
 class VectorBatch(BatchEnvironment):
@@ -86,17 +77,19 @@ class VectorBatch(BatchEnvironment):
         self._has_members = isinstance(
             source.unwrapped, (vector.SyncVectorEnv, vector.AsyncVectorEnv)
         )
+        self._is_ale = type(source.unwrapped).__module__.startswith("ale_py.")
         if isinstance(source.unwrapped, vector.AsyncVectorEnv):
             self._owner_pid = os.getpid()
-        self._seed = self._given_seed = optional_seed("from_gymnasium", seed)
-        # Seeds of chosen members, each kept until that member's next reset.
-        self._own_seeds: dict[int, int] = {}
+        self._given_seed = optional_seed("from_gymnasium", seed)
+        kind = AleSeeds if self._is_ale else MemberSeeds if self._has_members else Seeds
+        self._seeds = kind(self._given_seed)
         self._done = np.zeros(self._size, bool)
         self._latest: Any = None
-        # A step's result that turned out to need the general way of reading it.
-        self._unread: Any = None
+        # The reset options of chosen members, while a view has set some.
+        self._options: dict[int, Any] = {}
         # For each member, the vector's info that holds its own.
         self._sources: list[Any] = [{}] * self._size
+        self._reset_keys: set[Any] = set()
 
     def _label(self) -> str:
         return type(self._source.unwrapped).__name__
@@ -130,29 +123,31 @@ class VectorBatch(BatchEnvironment):
         return self._field_rows.observations.take(self._latest, members)
 
     def _reset_rows(self, mask: Mask) -> None:
-        seed = self._take_seed(mask)
+        options, seed = self._options_of(mask), self._seeds.take(mask)
         if mask.all():
-            observations, infos = self._source.reset(seed=seed)
+            given = {"options": options} if options else {}
+            observations, infos = self._source.reset(seed=seed, **given)
             self._latest = self._read(observations)
         else:
-            observations, infos = self._source.reset(seed=seed, options={"reset_mask": mask.copy()})
+            options["reset_mask"] = mask.copy()
+            observations, infos = self._source.reset(seed=seed, options=options)
             before, self._latest = self._latest, self._read(observations)
             self._require_unmoved(before, ~mask)
         self._done[mask] = False
+        self._reset_keys.update(infos)
         for index in np.flatnonzero(mask):
             self._sources[index] = infos
 
-    def _take_seed(self, mask: Mask) -> Any:
-        """What the source's reset of these members is given. Each seed is used once."""
-        if not self._has_members:
-            if not mask.all():
-                return None
-            seed, self._seed = self._seed, None
-            return seed
-        if self._seed is not None:
-            derived = {index: member_seed(self._seed, index) for index in range(self._size)}
-            self._seed, self._own_seeds = None, derived | self._own_seeds
-        return [self._own_seeds.pop(i, None) if mask[i] else None for i in range(self._size)]
+    def _options_of(self, mask: Mask) -> dict[str, Any]:
+        if not self._options:
+            return {}
+        first, *others = (self._options.get(index) for index in np.flatnonzero(mask).tolist())
+        if any(item is not first for item in others):
+            raise UnsupportedError(
+                "A vector environment takes one set of options for the members that it resets. "
+                "Give them the same, or use batch.make."
+            )
+        return dict(first or {})
 
     def _require_unmoved(self, before: Any, others: Any) -> None:
         flatten = self._field_rows.observations.flatten
@@ -177,8 +172,7 @@ class VectorBatch(BatchEnvironment):
             and terminated.dtype.kind == truncated.dtype.kind == "b"
             and reward.dtype.kind == "f"
         ):
-            self._unread = result
-            return super()._receive(actions, restart)
+            return self._read_step(self._after_step(result, np.zeros(lead, bool)), restart)
         self._latest, self._sources = (
             rows.observations.reader.read(observations, lead),
             [infos] * self._size,
@@ -191,16 +185,18 @@ class VectorBatch(BatchEnvironment):
         return TimeStep(step_type, reward, discount, self._latest.copy())
 
     def _step(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        size, rows = self._size, self._field_rows.observations
         if restart.all() and not (self._mode == NEXT_STEP and self._done.all()):
             self._reset_rows(restart)
-            return TimeStep(np.full(size, MID), None, None, self._latest)
+            return TimeStep(np.full(self._size, MID), None, None, self._latest)
         # A vector steps all its members or none. Those that it will not restart by itself take
         # a placeholder action, and are reset afterwards.
         late = restart & ~self._done if self._mode == NEXT_STEP else restart
         if self._mode == DISABLED and self._done.any():
             self._reset_rows(self._done.copy())
-        result, self._unread = self._unread or self._source.step(self._write(actions)), None
+        return self._after_step(self._source.step(self._write(actions)), late)
+
+    def _after_step(self, result: Any, late: Mask) -> TimeStep:
+        size, rows = self._size, self._field_rows.observations
         observations, reward, terminated, truncated, infos = result
         self._latest, self._sources = self._read(observations), [infos] * size
         terminated = np.asarray(terminated, bool)
@@ -209,15 +205,17 @@ class VectorBatch(BatchEnvironment):
             self._reset_rows(late)
         observation = self._latest
         if self._mode == SAME_STEP and self._done.any():
-            observation = rows.read(observation, size)
+            observation, lasts = rows.read(observation, size), last_infos(infos, self._reset_keys)
+            for index in np.flatnonzero(~self._done & ~late):
+                self._sources[index] = without_finals(infos)
             for index in np.flatnonzero(self._done):
                 final = self._observation_codec.encode(infos["final_obs"][index])
                 rows.put(observation, index, rows.read_one(final))
-                self._sources[index] = infos.get("final_info", {})
+                self._sources[index] = lasts
         return TimeStep(np.where(self._done, LAST, MID), reward, ~terminated, observation)
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
-        return [copy.deepcopy(_member_info(self._sources[index], index)) for index in members]
+        return [copy.deepcopy(member_info(self._sources[index], index)) for index in members]
 
     def _hidden(self) -> list[Any]:
         from envkit.batch.to_vector import VectorAdapter
@@ -236,19 +234,21 @@ class VectorBatch(BatchEnvironment):
         return found
 
     def _reseed(self, seed: int) -> None:
-        self._seed, self._own_seeds = seed, {}
+        self._seeds = type(self._seeds)(seed)
 
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
+        args, kwargs = arguments or ((), {})
+        if name == "reseed" and arguments is not None and isinstance(self._seeds, MemberSeeds):
+            return self._seeds.give(members, *args, **kwargs)
+        if name == "set_options" and arguments is not None and not self._is_ale:
+            return [self._set_options(index, *args, **kwargs) for index in members.tolist()]
         if not self._has_members:
             return super()._access(members, name, arguments)
-        args, kwargs = arguments or ((), {})
-        if name == "reseed" and arguments is not None:
-            return self._reseed_members(members, *args, **kwargs)
         source, (head, *rest) = self._source.unwrapped, name.split(".")
         if hasattr(source, "envs"):
             heads = [source.envs[index].get_wrapper_attr(head) for index in members]
             found = [functools.reduce(getattr, rest, item) for item in heads]
-            return found if arguments is None else [item(*args, **kwargs) for item in found]
+            return [used(item, arguments) for item in found]
         if rest or (arguments is not None and len(members) < self._size):
             raise UnsupportedError(
                 "An AsyncVectorEnv takes no dotted name, and calls all its members or none. "
@@ -259,10 +259,29 @@ class VectorBatch(BatchEnvironment):
         results = source.call(name, *args, **kwargs)
         return [results[index] for index in members]
 
-    def _reseed_members(self, members: Indices, seed: int) -> list[None]:
-        seed = whole_number("reseed", "seed", seed, 0, 2**32 - 1)
-        self._own_seeds.update(dict.fromkeys(members.tolist(), seed))
-        return [None] * len(members)
+    def _assign(self, members: Indices, name: str, values: Sequence[Any]) -> None:
+        source = self._source.unwrapped
+        if hasattr(source, "envs"):
+            for index, value in zip(members, values, strict=True):
+                source.envs[index].set_wrapper_attr(name, value)
+        elif not self._has_members:
+            super()._assign(members, name, values)
+        elif members.tolist() == list(range(self._size)):
+            source.set_attr(name, list(values))
+        else:
+            raise UnsupportedError("An AsyncVectorEnv sets all its members or none. Set them all.")
+
+    def _set_options(self, index: int, options: Any) -> Any:
+        previous = self._options.pop(index, None)
+        self._options.update({} if options is None else {index: options})
+        return previous
+
+    def _paced(self, inner: Pace) -> Pace:
+        base = self._source.unwrapped
+        if getattr(base, "envs", None):
+            return shared(map(pace_of, base.envs))
+        rate = self._source.metadata.get("render_fps")
+        return Pace(rate).limited(getattr(base, "max_episode_steps", None))
 
     def _can_render(self) -> bool:
         return bool(self._source.render_mode == "rgb_array")
@@ -289,4 +308,9 @@ def from_gymnasium(environment: Any, seed: int | None = None) -> BatchEnvironmen
     >>> from_gymnasium(gymnasium.make_vec("CartPole-v1", 3), seed=0).reset().observation.shape
     (3, 4)
     """
-    return VectorBatch(environment, seed)
+    if not is_envpool(environment):
+        return VectorBatch(environment, seed)
+    batch = EngineBatch(EnvPoolEngine(environment, type(environment).__name__), None)
+    if seed is not None:
+        batch.reseed(seed)
+    return batch

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from envkit._types import Indices, Mask, TimeStep, ValueTree
+from envkit.batch.access import only_reads
 from envkit.batch.protocol import BatchProtocol, SplitBatch
+from envkit.core.attributes import warn_if_bypassed
 from envkit.core.batch import Batch, starting_through
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.pace import Pace
 from envkit.core.stateful import StageWrapper
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
@@ -63,6 +69,9 @@ class ModelledBatch(SplitBatch):
     def _as_layer(self) -> tuple[Any, Batch]:
         return self._model, self._inner
 
+    def _paced(self, inner: Pace) -> Pace:
+        return self._model._paced(self._inner._paced(inner))
+
     def _freeze(self, frozen: bool) -> bool:
         return self._inner._freeze(frozen) | self._model._freeze(frozen)
 
@@ -84,9 +93,11 @@ class ModelledBatch(SplitBatch):
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         self._inner._require_idle("call")
         if not self._is_models(name.partition(".")[0]):
-            return self._inner._access(members, name, arguments)
+            results = self._inner._access(members, name, arguments)
+            warn_if_bypassed(name, [self._model])
+            return results
         found = operator.attrgetter(name)(self._model)
-        if arguments is None:
+        if only_reads(found, arguments):
             return [found] * len(members)
         if len(members) != self._size:
             raise UnsupportedError(
@@ -94,6 +105,16 @@ class ModelledBatch(SplitBatch):
                 "of them. Leave members out, or put the wrapper on the members."
             )
         return [found(*arguments[0], **arguments[1])] * len(members)
+
+    def _assign(self, members: Indices, name: str, values: Sequence[Any]) -> None:
+        if not self._is_models(name):
+            return self._inner._assign(members, name, values)
+        if len(members) != self._size or not all(np.array_equal(x, values[0]) for x in values):
+            raise UnsupportedError(
+                f"All members share one {self._label()}, so {name} has one value for them all. "
+                "Give that, or put the wrapper on the members."
+            )
+        return setattr(self._model, name, values[0])
 
     def _render(self, members: Indices) -> list[Any]:
         return self._inner.render(members)

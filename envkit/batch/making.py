@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import secrets
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from envkit._arguments import one_of, optional_seed, real_number, whole_number
+from envkit._seeds import member_seeds
 from envkit._types import FilePath
 from envkit.batch.base import BatchEnvironment
+from envkit.batch.from_engine import EngineBatch
 from envkit.batch.protocol import MAX_SIZE
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
@@ -17,6 +20,8 @@ from envkit.batch.workers.pool import Pool
 from envkit.batch.workers.process import ProcessBackend
 from envkit.batch.workers.ray_backend import RayBackend
 from envkit.names.resolver import Name, is_name, resolve
+from envkit.recipes.agent_ready import agent_ready as recipe
+from envkit.suites.registry import has_engine, load_engine
 
 _OWNER = "batch.make"
 # Three weeks: longer than any step, and short enough for every system call.
@@ -69,11 +74,13 @@ def make(
     Args:
         name_or_factory: A task, a recipe or a config file, or a function that returns a dm_env or
             a Gymnasium environment. If the function has a parameter `seed` or `index`, it gets
-            the member's own. If it has no `seed`, what it returns is reseeded.
+            the member's own. If it has no `seed`, what it returns is reseeded. An `envpool:` or
+            `gymnax:` task steps all members in one call of its own engine.
         size: The number of members.
         backend: `"inline"`, `"process"` or `"ray"`.
         seed: Fixes the whole run, whatever the back end and the number of workers.
         workers: How many processes or actors share the members; by default, one for each core.
+            For EnvPool, its threads.
         agent_ready: Builds a name with `make_environment`, not `load`.
         wrappers: Applied to each member, first to last. `seed` reaches the random ones.
         timeout: The seconds that a worker may take to answer, or None for no limit.
@@ -102,7 +109,18 @@ def make(
         raise TypeError(f"{_OWNER}: wrappers must be a list of functions, got {wrappers!r:.60}.")
     if backend != "ray" and (address is not None or ray_options is not None):
         raise ValueError(f"{_OWNER}: address and ray_options need backend='ray'.")
-    plan: Any = Blueprint(source, arguments, agent_ready, layers, seed is not None)
+    reseeds, seed = seed is not None, secrets.randbits(32) if seed is None else seed
+    if isinstance(source, Name) and (task := source.task()) and has_engine(task):
+        if source.is_task() and backend == "inline" and not layers:
+            engine = load_engine(task, member_seeds(seed, size), workers, arguments)
+            batch = EngineBatch(engine, seed)
+            return batch.wrap(recipe, False) if agent_ready else batch
+        warnings.warn(
+            f"{_OWNER}: each member of {task} is made and stepped alone here, which is far slower. "
+            "Give the bare name with no backend or wrappers, and then use batch.wrap.",
+            stacklevel=2,
+        )
+    plan: Any = Blueprint(source, arguments, agent_ready, layers, reseeds)
     host: Any
     if backend == "inline":
         # Accepted and unused, so that `backend` is the only argument to change when debugging.
@@ -118,7 +136,7 @@ def make(
         plan,
         size,
         workers or min(size, host.cores()),
-        seed=secrets.randbits(32) if seed is None else seed,
+        seed=seed,
         timeout=timeout,
         startup_timeout=startup_timeout,
         restart=bool(restart),

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from envkit._types import Indices, LeafValue, Mask, TimeStep, ValueTree
+from envkit.batch.access import only_reads
 from envkit.batch.layer import ModelledBatch
 from envkit.batch.protocol import BatchProtocol
 from envkit.specs.step_types import FIRST, LAST
@@ -105,7 +106,7 @@ class BatchStatistics(ModelledBatch):
         return infos
 
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
-        if name in _OWN and arguments is None:
+        if name in _OWN and only_reads(None, arguments):
             return [copy.copy(self._of_member(i)[_OWN.index(name)]) for i in members.tolist()]
         return super()._access(members, name, arguments)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -252,6 +253,10 @@ class BatchProtocol(Batch):
             "Use the batch's own attributes."
         )
 
+    def _assign(self, members: Indices, name: str, values: Sequence[Any]) -> None:
+        """Sets an attribute of each of these members to its own value."""
+        BatchProtocol._access(self, members, name, None)
+
     def _close(self) -> None:
         """Frees what the batch holds."""
 
@@ -264,7 +269,10 @@ class BatchProtocol(Batch):
         """Begins the step that `_receive` is about to be asked for."""
 
     def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        step_type, reward, discount, observation = self._step(actions, restart.copy())
+        return self._read_step(self._step(actions, restart.copy()), restart)
+
+    def _read_step(self, timestep: TimeStep, restart: Mask) -> TimeStep:
+        step_type, reward, discount, observation = timestep
         size = self._size
         step_type = self._step_types.read_action(step_type, (size,))
         step_type[restart] = FIRST

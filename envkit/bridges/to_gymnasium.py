@@ -16,8 +16,12 @@ from gymnasium import spaces
 from envkit._arguments import one_of
 from envkit._types import RenderMode, SpecTree, ValueTree
 from envkit.bridges.gym import GymWrapper
+from envkit.bridges.gymnasium_spec import spec_of
+from envkit.core.attributes import attribute, set_attribute
 from envkit.core.batch import one_dm_env
+from envkit.core.pace import pace_of
 from envkit.core.stack import can_render, layers
+from envkit.core.walking import walk
 from envkit.core.wrapper import reseeder
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.bounds import default_value, is_numeric
@@ -133,11 +137,28 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
                 f"to_gymnasium: {environment!r} gives no RGB frames. Leave render_mode out, or "
                 "make the source with render_mode='rgb_array'."
             )
+        pace = pace_of(environment)
         self.metadata = {
             "render_modes": ["rgb_array"] if renders else [],
-            "render_fps": getattr(environment, "metadata", {}).get("render_fps", 30),
+            "render_fps": pace.render_fps(),
         }
+        self.spec = spec_of(environment, pace, GymnasiumAdapter)
         self._running = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # The entry point of a copy's spec is the copy's.
+        self.spec = spec_of(self.environment, pace_of(self.environment), GymnasiumAdapter)
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return any(hasattr(layer, name) for layer in walk(self))
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """The outermost attribute of that name, be it this view's, a wrapper's or the source's."""
+        return attribute(self, name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        return set_attribute(self, name, value, force)
 
     def _view(self, field: str, spec: SpecTree) -> Any:
         if self._gym is not None:
@@ -217,6 +238,8 @@ def to_gymnasium(environment: dm_env.Environment, render_mode: RenderMode | None
 
     LAST with discount 0 is `terminated`, and any other LAST is `truncated`. `reset(seed=...)`
     reseeds the whole stack. With `render_mode="rgb_array"`, `render` gives the source's frames.
+    `spec.max_episode_steps` and `metadata["render_fps"]` count the steps of the whole stack, and
+    `get_wrapper_attr` reaches the source's own attributes.
 
     >>> import envkit
     >>> to_gymnasium(envkit.load("gym:CartPole-v1")).action_space

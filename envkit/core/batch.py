@@ -49,6 +49,10 @@ class Batch(abc.ABC):
         """`function(member, *arguments)` for each member that is an environment of its own."""
         return []
 
+    def _paced(self, inner: Any) -> Any:
+        """A member's `Pace`, or `inner`, which knows nothing."""
+        return inner
+
     def _hidden(self) -> list[Any]:
         """The stacks and batches in this process that it drives through another library."""
         return []

@@ -13,6 +13,7 @@ from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import Batch, starting_through
 from envkit.core.builds import Build, build_of
 from envkit.core.infos import copied_info
+from envkit.core.pace import Pace
 from envkit.core.record import RECORD, Record, kept, record_of, refuse_text_switches
 from envkit.core.snapshots import (
     Snapshot,
@@ -185,6 +186,10 @@ class EnvironmentWrapper(dm_env.Environment):
         """Freezes or thaws this layer's own statistics, and says whether it has any."""
         return False
 
+    def _paced(self, inner: Pace) -> Pace:
+        """This layer's pace, given that of what it wraps."""
+        return inner
+
     def _inner_method(self, name: str) -> Any:
         method = getattr(self._environment, name, None)
         if method is None:
@@ -207,6 +212,11 @@ class EnvironmentWrapper(dm_env.Environment):
         inner = self._environment
         plain = type(inner).__repr__ is object.__repr__
         return f"{type(self).__name__}({type(inner).__name__ if plain else repr(inner)})"
+
+
+def copy_obstacle(layer: Any) -> str | None:
+    """Why one layer refuses to be copied, if it does."""
+    return layer._why_not_copied() if isinstance(layer, EnvironmentWrapper) else None
 
 
 def why_not_restored(environment: Any, snapshot: object) -> str | None:

@@ -39,6 +39,10 @@ class Name(abc.ABC):
         """The seed that the name itself gives, as a config may."""
         return None
 
+    def is_task(self) -> bool:
+        """Whether it is a bare `SUITE:TASK`, with no wrappers."""
+        return False
+
     def declares(self, parameter: str) -> bool:
         """Whether it is a task of a registered suite whose loader has this parameter."""
         return False
@@ -61,6 +65,9 @@ class _Task(Name):
 
     def task(self) -> str:
         return self.name
+
+    def is_task(self) -> bool:
+        return True
 
     def declares(self, parameter: str) -> bool:
         suite = SUITES.get(self.name.partition(":")[0])

@@ -9,10 +9,12 @@ from envkit.bridges.adopting import adopt
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
 from envkit.core.fields import FieldFunctions
+from envkit.core.pace import Pace
 from envkit.core.stateful import Part, StageWrapper, require_specs
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.transforms.fusing import fused
 from envkit.transforms.stages import Fieldwise, Series
+from envkit.transforms.timing import StepLimit
 
 
 class PipelineWrapper(StageWrapper):
@@ -39,6 +41,11 @@ class PipelineWrapper(StageWrapper):
 
     def _parts(self) -> list[Part]:
         return list(self._taken)
+
+    def _paced(self, inner: Pace) -> Pace:
+        held = (part.stage.source() for part in self._taken)
+        limits = (item.limit for item in held if isinstance(item, StepLimit))
+        return inner.limited(min(limits, default=None))
 
     def _how_built(self) -> Build:
         layers = [[part.build.name, part.build.settings] for part in self._taken]

@@ -15,6 +15,7 @@ from envkit._extras import require
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
 from envkit.core.episode import Notice
+from envkit.core.pace import Pace
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
 from envkit.suites.arguments import parameter_names, refuse_unknown, require_switches
@@ -25,6 +26,7 @@ _GETTERS = {"rgb": "getScreenRGB", "grayscale": "getScreenGrayscale", "ram": "ge
 # ale-py ships these ROMs, and cannot play them.
 _TWO_PLAYERS = ("combat", "joust", "maze_craze", "warlords")
 _MAX_FRAMES = 10_000
+_FRAMES_A_SECOND = 60
 _NOOP = 0
 _ZERO, _ONE = np.float64(0), np.float64(1)
 
@@ -94,6 +96,9 @@ class AleWrapper(Bridge):
             BoundedArray(self._observe().shape, np.uint8, 0, 255, "observation"),
             DiscreteArray(len(self._action_set), np.int64, "action"),
         )
+
+    def _paced(self, inner: Pace) -> Pace:
+        return Pace(_FRAMES_A_SECOND).limited(self._max_frames).repeated(self._frameskip)
 
     def _observe(self) -> Any:
         return getattr(self._environment.ale, self._getter)()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from envkit._arguments import optional_seed, suggestion
 from envkit.bridges.adopting import from_factory
+from envkit.bridges.engine import Engine
 from envkit.core.record import Origin, kept, record_of
 from envkit.core.registries import SUITES, claim_inherited
 from envkit.core.wrapper import EnvironmentWrapper
@@ -19,13 +20,17 @@ _BUILT_IN = {
     "atari": "envkit.suites.atari",
     "bsuite": "envkit.suites.bsuite",
     "control": "envkit.suites.control",
+    "envpool": "envkit.suites.envpool",
     "gym": "envkit.suites.gym",
+    "gymnax": "envkit.suites.gymnax",
     "locomotion": "envkit.suites.locomotion",
     "manipulation": "envkit.suites.manipulation",
     "openspiel": "envkit.suites.openspiel",
     "pettingzoo": "envkit.suites.pettingzoo",
     "retro": "envkit.suites.retro",
 }
+# These names were free in 0.1.0, so a suite of the user's own may still take them.
+_YIELDING = ("envpool", "gymnax")
 
 
 def register_suite(
@@ -51,7 +56,8 @@ def register_suite(
         raise ValueError(
             f"register_suite: expected a name without ':' and a function, got {name!r}, {loader!r}."
         )
-    if not claim_inherited("suite", name) and name in list_suites() and not replace:
+    is_taken = name in SUITES or (name in _BUILT_IN and name not in _YIELDING)
+    if not claim_inherited("suite", name) and is_taken and not replace:
         raise ValueError(f"register_suite: {name!r} is taken. Pass replace=True to replace it.")
     listing = tasks if tasks is None or callable(tasks) else list(tasks).copy
     SUITES[name] = Suite(loader, listing, concat_observations)
@@ -85,10 +91,31 @@ def load_task(name: str, seed: int | None, arguments: Mapping[str, Any]) -> Envi
         known = list(suite.tasks())
         if task not in known:
             raise unknown_task(suite_name, task, known)
-    if arguments:
-        passed_on = {} if suite.examples is None else suite.examples(task)
-        arguments = read_text(name, arguments, {**examples_of(suite.loader), **passed_on})
+    arguments = _read_arguments(name, arguments)
     origin = Origin(name, seed, kept(arguments))
     environment = from_factory(lambda seed: suite.loader(task, seed=seed, **arguments), name, seed)
     record_of(environment).origin = origin
     return environment
+
+
+def has_engine(name: str) -> bool:
+    """Whether the suite of `SUITE:TASK` steps many members in one call."""
+    return get_suite(name.partition(":")[0]).engine is not None
+
+
+def load_engine(
+    name: str, seeds: Sequence[int], workers: int | None, arguments: Mapping[str, Any]
+) -> Engine:
+    """A member of `SUITE:TASK` for each seed, for a suite that `has_engine`."""
+    suite_name, _, task = name.partition(":")
+    make: Any = get_suite(suite_name).engine
+    return make(task, seeds, workers, dict(_read_arguments(name, arguments)))
+
+
+def _read_arguments(name: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not arguments:
+        return arguments
+    suite_name, _, task = name.partition(":")
+    suite = get_suite(suite_name)
+    passed_on = {} if suite.examples is None else suite.examples(task)
+    return read_text(name, arguments, {**examples_of(suite.loader), **passed_on})

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from envkit._arguments import suggestion
+from envkit.bridges.engine import Engine, EngineWrapper, one_seed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,12 +17,28 @@ class Suite:
     Attributes:
         examples: For a task, a value of the kind that each argument takes, where the loader's
             own signature does not tell. Text is read by them.
+        engine: Takes a task, a seed for each member, the number of threads or None, and the
+            arguments, and makes all the members of a batch as one engine.
     """
 
     loader: Callable[..., Any]
     tasks: Callable[[], Iterable[str]] | None = None
     concat_observations: bool = False
     examples: Callable[[str], Mapping[str, Any]] | None = None
+    engine: Callable[..., Engine] | None = None
+
+
+def engine_suite(
+    engine: Callable[..., Engine],
+    tasks: Callable[[], Iterable[str]],
+    examples: Callable[[str], Mapping[str, Any]],
+) -> Suite:
+    """A suite whose single environments are engines of one."""
+
+    def load(task: str, seed: int | None, **arguments: Any) -> EngineWrapper:
+        return EngineWrapper(engine(task, one_seed(seed), None, arguments))
+
+    return Suite(load, tasks, examples=examples, engine=engine)
 
 
 def unknown_task(suite: str, task: str, known: Iterable[str]) -> ValueError:

@@ -23,7 +23,7 @@ _TAKES_TEXT = {"str", "Any", "object", "Literal", "Path", "PathLike", "FilePath"
 # The packages in which a number for a default is known to mean that only numbers are taken.
 _KNOWN = {
     *("ale_py", "bsuite", "dm_control", "envkit", "gym", "gymnasium", "gymnasium_robotics"),
-    *("minigrid", "mpe2", "pettingzoo", "stable_retro"),
+    *("gymnax", "minigrid", "mpe2", "pettingzoo", "stable_retro"),
 }
 
 

@@ -10,6 +10,7 @@ from envkit._arguments import whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.core.acme import AcmeSubclassing
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.pace import Pace
 from envkit.specs.reading import Reader
 from envkit.specs.timesteps import like
 from envkit.transforms.sums import RewardSum
@@ -33,6 +34,9 @@ class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
         self._copy_action = Reader(actions, self, "action", copy=True).read
         if self._num_repeats > 1:
             self._set_specs(rewards=self._sum.spec, discounts=self._sum.discount_spec)
+
+    def _paced(self, inner: Pace) -> Pace:
+        return inner.repeated(self._num_repeats)
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         if self._num_repeats == 1:

@@ -17,6 +17,7 @@ from envkit._types import ImageSize, LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
 from envkit.core.acme import AcmeSubclassing, SpecAttribute, overrides
 from envkit.core.episode import EpisodeWrapper, notify
+from envkit.core.pace import Pace
 from envkit.core.stack import info_entry
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, with_zero
@@ -151,6 +152,9 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
     @abc.abstractmethod
     def _preprocess_pixels(self, timestep_stack: list[TimeStep]) -> LeafValue:
         """One uint8 frame for the timesteps of one step, each with `observation[RGB_INDEX]`."""
+
+    def _paced(self, inner: Pace) -> Pace:
+        return inner.limited(self._max_episode_len).repeated(self._action_repeats)
 
     def _fit_frames(self) -> None:
         rank = 2 if self._grayscaling else 3

@@ -12,6 +12,7 @@ import numpy as np
 from envkit._arguments import real_number
 from envkit.core.acme import AcmeStageWrapper
 from envkit.core.episode import KeepsValues
+from envkit.core.pace import Pace
 from envkit.core.stateful import transform_of
 from envkit.core.walking import walk
 from envkit.transforms.timing import StepLimit
@@ -36,6 +37,9 @@ class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
                 f"{type(self).__name__}: step_limit must be above 0, or None, got {step_limit!r}."
             )
         self._use(StepLimit(self._specs, limit))
+
+    def _paced(self, inner: Pace) -> Pace:
+        return inner.limited(transform_of(self).limit)
 
     # Subclasses that were written for Acme read and set these two.
 

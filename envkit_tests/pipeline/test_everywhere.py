@@ -206,7 +206,7 @@ def test_jit_gives_the_same_or_names_the_layer(spec, cases):
     assert_close(found, (seen, tap.actions), jax.Array)
 
 
-@pytest.mark.extras
+@pytest.mark.engines
 @settings(max_examples=3 * settings.default.max_examples)
 @given(
     strategies.environment_specs().filter(moderate), st.lists(st.sampled_from(CASES), max_size=4)

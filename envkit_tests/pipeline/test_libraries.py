@@ -106,6 +106,7 @@ def test_what_cannot_be_traced_is_refused_by_name(kind, argument):
         jax.jit(pipeline.observe)(pipeline.init(), source.reset())
 
 
+@pytest.mark.engines
 def test_tensors_keep_their_gradients_and_their_device():
     import torch
 
@@ -121,6 +122,7 @@ def test_tensors_keep_their_gradients_and_their_device():
     assert {leaf.device.type for leaf in tree.flatten((state, timestep.observation))} == {"meta"}
 
 
+@pytest.mark.engines
 def test_plain_transforms_give_the_kind_of_array_that_they_get():
     import jax
     import torch
@@ -136,6 +138,7 @@ def test_plain_transforms_give_the_kind_of_array_that_they_get():
         assert result.tolist() == [[1, 2, 0, 0, 1]]
 
 
+@pytest.mark.engines
 def test_a_state_with_gradients_takes_numpy_values():
     import torch
 
@@ -146,6 +149,7 @@ def test_a_state_with_gradients_takes_numpy_values():
 
 
 @pytest.mark.parametrize("kind", [wrappers.FrameStackingWrapper, wrappers.ObservationDelayWrapper])
+@pytest.mark.engines
 def test_text_stays_in_numpy_beside_tensors(kind):
     import torch
 

@@ -54,3 +54,10 @@ def test_a_loader_that_declares_concat_observations_is_given_it():
     for arguments in ({"concat_observations": True}, {"concat_observations": "some"}, {}):
         assert list(envkit.make_environment("own:t", **arguments).observation_spec()) == ["a", "b"]
     assert given == [True, "some", False]
+
+
+def test_a_suite_of_the_users_own_may_have_the_name_of_an_engine():
+    envkit.register_suite("envpool", lambda task, seed: fakes.CountingEnvironment())
+    assert envkit.batch.make("envpool:mine", 2).reset().observation["step"].tolist() == [0, 0]
+    with pytest.raises(ValueError, match="is taken"):
+        envkit.register_suite("envpool", print)

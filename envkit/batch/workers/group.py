@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
-import operator
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -13,10 +12,13 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from envkit._types import ValueTree
+from envkit.batch.access import used
 from envkit.batch.faults import blame
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
 from envkit.batch.workers.stepping import stepper
+from envkit.core.attributes import attribute
+from envkit.core.pace import Pace, pace_of, shared
 from envkit.core.record import record_of
 from envkit.core.stack import can_render
 from envkit.core.stateful import transform_of
@@ -41,10 +43,11 @@ def require_same(first: tuple[int, EnvironmentSpec], other: tuple[int, Environme
 
 
 class Built(NamedTuple):
-    """The members' specs, whether they render, the generators in each, and what to warn of."""
+    """The members' specs, whether they render, their pace and generators, and what to warn of."""
 
     spec: EnvironmentSpec
     renders: bool
+    pace: Pace
     streams: int
     warning: str | None
 
@@ -96,7 +99,8 @@ class Group:
         self._stepper = stepper(self._members, self._start, owned)
         streams = sum(record_of(layer).streams for layer in walk(self._members[0]))
         warning = _check_statistics(self._members) if isinstance(plan, bytes) else None
-        return Built(specs[0], all(map(can_render, self._members)), streams, warning)
+        renders, pace = all(map(can_render, self._members)), shared(map(pace_of, self._members))
+        return Built(specs[0], renders, pace, streams, warning)
 
     def step(self, columns: Sequence[Any], out: Any = None) -> list[Any]:
         """Takes the restart mask and the action's leaves, and returns the timestep's leaves.
@@ -173,8 +177,7 @@ def first_observation(member: Any, rows: Rows) -> ValueTree:
 
 
 def access(member: Any, name: str, arguments: Any) -> Any:
-    found = operator.attrgetter(name)(member)
-    return found if arguments is None else found(*arguments[0], **arguments[1])
+    return used(attribute(member, name), arguments)
 
 
 def info(member: Any) -> dict[str, Any]:

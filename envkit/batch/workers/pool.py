@@ -20,6 +20,8 @@ from envkit.batch.protocol import SplitBatch
 from envkit.batch.turns import in_turn
 from envkit.batch.workers import group
 from envkit.batch.workers.links import Backend, Link, end_all
+from envkit.core.attributes import set_attribute
+from envkit.core.pace import Pace, shared
 from envkit.core.wrapper import freeze, why_not_restored
 from envkit.errors import UnsupportedError, cannot_copy
 from envkit.specs.bounds import nearest
@@ -53,6 +55,7 @@ class Pool(SplitBatch, BatchEnvironment):
                 self._links.append(backend.start(members))
             built = self._build(self._links, seed)
             self._renders, self._member_streams = built.renders, built.streams
+            self._pace = built.pace
             super().__init__(built.spec, size)
             self._owner_pid = os.getpid() if backend.remote else None
             if built.warning is not None:
@@ -109,7 +112,8 @@ class Pool(SplitBatch, BatchEnvironment):
         except WorkerError as error:
             fix = "It was still starting: see its output, or raise startup_timeout."
             raise WorkerError(error.members, error.problem, fix) from error.__cause__
-        return answers[0]._replace(renders=all(answer.renders for answer in answers))
+        renders = all(answer.renders for answer in answers)
+        return answers[0]._replace(renders=renders, pace=shared(answer.pace for answer in answers))
 
     def _post(self, messages: Mapping[int, Any]) -> None:
         try:
@@ -280,6 +284,10 @@ class Pool(SplitBatch, BatchEnvironment):
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         return self._apply(group.access, members, lambda _: (name, arguments), arguments is None)
 
+    def _assign(self, members: Indices, name: str, values: Sequence[Any]) -> None:
+        by_member = dict(zip(members.tolist(), values, strict=True))
+        self._apply(set_attribute, members, lambda index: (name, by_member[index]))
+
     @in_turn
     def _on_members(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self._apply(function, self._choose("call", None), lambda _: arguments)
@@ -306,6 +314,9 @@ class Pool(SplitBatch, BatchEnvironment):
                 "This batch's members give no RGB frames. Make them with render_mode='rgb_array'."
             )
         return self._access(members, "render", ((), {}))
+
+    def _paced(self, inner: Pace) -> Pace:
+        return self._pace
 
     def _can_render(self) -> bool:
         return self._renders

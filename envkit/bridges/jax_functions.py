@@ -1,0 +1,161 @@
+"""A simulator that is two pure JAX functions, as an engine."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray
+
+from envkit._extras import require
+from envkit._types import Indices, Mask, SpecTree, TimeStep, ValueTree
+from envkit.bridges.engine import Engine
+from envkit.bridges.functions import require_functions, unpacked, whole_spec
+from envkit.errors import SpecError
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.rows import FieldRows
+
+
+def _with_float32_rewards(observations: SpecTree, actions: SpecTree) -> EnvironmentSpec:
+    reward = Array((), np.float32, "reward")
+    discount = BoundedArray((), np.float32, 0, 1, "discount")
+    return EnvironmentSpec(observations, actions, reward, discount)
+
+
+class JaxEngine(Engine):
+    """Maps the functions over its members. Each member has a chain of keys of its own."""
+
+    def __init__(self, reset: Any, step: Any, spec: Any, seeds: Sequence[int], name: str) -> None:
+        jax = require("jax", "jax")
+        require_functions(name, reset, step, "key")
+        self.name, self.size, self._functions = name, len(seeds), (reset, step)
+        self.spec = whole_spec(name, spec, _with_float32_rewards)
+        self._rows = FieldRows.of(self.spec, name)
+        self._keys = self._keys_of(seeds)
+        # For each member, the infos of all members that hold its own.
+        self._infos: list[Any] = [{}] * self.size
+        self._sent: Any = None
+        actions, nobody = self._rows.actions.blank(self.size), np.zeros(self.size, bool)
+        # Only shapes are worked out here. A step may widen the dtypes that a reset gives the state.
+        state = jax.eval_shape(self._started, self._keys)[0]
+        _, state, timestep, *_ = jax.eval_shape(self._stepped, self._keys, state, actions, nobody)
+        self._state = self._zeros(state)
+        self._require_fit(timestep)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_compiled"}
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        jit = require("jax", "jax").jit
+        return jit(self._restarted), jit(self._stepped)
+
+    def _require_fit(self, shapes: TimeStep) -> None:
+        if shapes.step_type.shape != (self.size,):
+            problem = f"expected one step type, got shape {shapes.step_type.shape[1:]}"
+            raise SpecError(problem, "Write the functions for one member.").within(self.name)
+        observations, _, rewards, discounts = self._rows
+        for rows, value in zip((rewards, discounts, observations), shapes[1:], strict=True):
+            leaves = rows.flatten(value)
+            rows.read_one(rows.unflatten([np.zeros(x.shape[1:], x.dtype) for x in leaves]))
+
+    # These are traced.
+
+    @staticmethod
+    def _zeros(shapes: Any) -> Any:
+        jax = require("jax", "jax")
+        return jax.tree.map(lambda x: jax.numpy.zeros(x.shape, x.dtype), shapes)
+
+    @staticmethod
+    def _chosen(mask: Any, these: Any, others: Any) -> Any:
+        jax = require("jax", "jax")
+
+        def choose(one: Any, other: Any) -> Any:
+            if one.shape != other.shape:
+                raise TypeError(
+                    f"reset gives an array of shape {one.shape[1:]} where step gives "
+                    f"{other.shape[1:]}. Have both give the same state and observation."
+                )
+            return jax.numpy.where(mask.reshape(-1, *[1] * (one.ndim - 1)), one, other)
+
+        return jax.tree.map(choose, these, others)
+
+    def _observation(self, timestep: Any) -> ValueTree:
+        rows = self._rows.observations
+        return rows.unflatten(rows.flatten(timestep.observation))
+
+    def _started(self, keys: Any) -> Any:
+        def one(key: Any) -> Any:
+            state, timestep, info = unpacked(self.name, "reset", self._functions[0](key))
+            return state, self._observation(timestep), dict(info)
+
+        return require("jax", "jax").vmap(one)(keys)
+
+    def _split(self, keys: Any) -> Any:
+        jax = require("jax", "jax")
+        return jax.vmap(jax.random.split, out_axes=1)(keys)
+
+    def _restarted(self, keys: Any, state: Any, mask: Any) -> Any:
+        later, own = self._split(keys)
+        fresh, observation, info = self._started(own)
+        return *self._chosen(mask, (later, fresh), (keys, state)), observation, info
+
+    def _stepped(self, keys: Any, state: Any, actions: Any, restart: Any) -> Any:
+        def one(state: Any, action: Any, key: Any) -> Any:
+            result = self._functions[1](state, action, key)
+            state, timestep, info = unpacked(self.name, "step", result)
+            head = timestep.step_type, timestep.reward, timestep.discount
+            return state, head, self._observation(timestep), dict(info)
+
+        jax = require("jax", "jax")
+        keys, own = self._split(keys)
+        state, head, observation, info = jax.vmap(one)(state, actions, own)
+        # A reset may cost many steps, so it runs only when some member needs it.
+        unused = functools.partial(self._zeros, jax.eval_shape(self._started, own))
+        *fresh, first_info = jax.lax.cond(restart.any(), lambda: self._started(own), unused)
+        state, observation = self._chosen(restart, fresh, [state, observation])
+        return keys, state, TimeStep._make((*head, observation)), info, first_info
+
+    # These are not.
+
+    @staticmethod
+    def _keys_of(seeds: Sequence[int]) -> Any:
+        jax = require("jax", "jax")
+        return jax.vmap(jax.random.PRNGKey)(np.array(seeds, np.uint32))
+
+    @staticmethod
+    def _on_host(values: Any) -> Any:
+        return require("jax", "jax").tree.map(np.asarray, values)
+
+    def reset(self, members: Indices) -> ValueTree:
+        mask = np.zeros(self.size, bool)
+        mask[members] = True
+        result = self._compiled[0](self._keys, self._state, mask)
+        self._keys, self._state, observation, info = result
+        for member in members.tolist():
+            self._infos[member] = info
+        return self._rows.observations.take(self._on_host(observation), members)
+
+    def send(self, actions: ValueTree, restart: Mask) -> None:
+        result = self._compiled[1](self._keys, self._state, actions, restart)
+        self._keys, self._state, self._sent, *infos = result
+        self._infos = [infos[is_first] for is_first in restart.tolist()]
+
+    def receive(self) -> TimeStep:
+        return self._on_host(self._sent)
+
+    def info(self, member: int) -> dict[str, Any]:
+        infos = self._infos[member]
+        return require("jax", "jax").tree.map(lambda x: np.asarray(x)[member].copy(), infos)
+
+    def reseed(self, members: Indices, seeds: Sequence[int]) -> None:
+        self._keys = self._keys.at[members].set(self._keys_of(seeds))
+
+    def save(self) -> Any:
+        return self._keys, self._state, list(self._infos)  # JAX's arrays never change.
+
+    def load(self, state: Any) -> None:
+        self._keys, self._state, infos = state
+        self._infos = list(infos)

@@ -1,0 +1,109 @@
+"""Reset options and attributes of the vector view, and the seeds and infos of vector sources."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import envkit
+from envkit import batch, wrappers
+from envkit.testing import fakes
+from envkit_tests.batch.test_gymnasium import HAS_MODES, MODES, Tally
+
+EXACT = {"low": 0.25, "high": 0.25}
+BUILDS = {
+    "inline": lambda task: batch.make(f"gym:{task}", 2, agent_ready=True),
+    "process": lambda task: batch.make(f"gym:{task}", 2, "process", workers=1),
+    "sync": lambda task: batch.from_gymnasium(gymnasium.make_vec(task, 2, "sync")),
+    "async": lambda task: batch.from_gymnasium(gymnasium.make_vec(task, 2, "async")),
+}
+
+
+@pytest.mark.parametrize("build", BUILDS.values(), ids=BUILDS)
+def test_options_and_attributes_reach_the_sources(build):
+    with build("CartPole-v1") as members:
+        vector = members.wrap(wrappers.EpisodeStatisticsWrapper).to_gymnasium()
+        assert vector.reset(options=EXACT)[0].tolist() == [[0.25] * 4] * 2
+        assert abs(vector.reset()[0]).max() <= 0.05
+        if HAS_MODES:
+            seen, _ = vector.reset(options={**EXACT, "reset_mask": np.array([False, True])})
+            assert (seen == 0.25).all(1).tolist() == [False, True]
+        assert vector.get_attr("gravity") == vector.call("gravity") == (9.8, 9.8)
+        assert vector.get_attr("episode_length") == (0, 0)
+        vector.set_attr("force_mag", [0.0, 10.0])
+        vector.set_attr("gravity", 0.0)
+        vector.reset(options={"low": 0, "high": 0})
+        assert (vector.step([1, 1])[0][:, 1] > 0).tolist() == [False, True]
+        assert vector.call("get_wrapper_attr", "gravity") == (0, 0)
+        assert vector.get_attr("action_space") == (vector.single_action_space,) * 2
+
+
+def test_a_members_own_options_come_back():
+    vector = batch.make("gym:CartPole-v1", 2, options=EXACT).to_gymnasium()
+    assert not vector.reset(options={"low": 0, "high": 0})[0].any()
+    assert (vector.reset()[0] == 0.25).all()
+
+
+def test_the_mode_the_limit_and_the_frame_rate():
+    members = batch.make("gym:CartPole-v1", 2).wrap(wrappers.StepLimitWrapper, 9)
+    for mode in MODES:
+        vector = members.to_gymnasium(autoreset_mode=mode)
+        assert getattr(vector.autoreset_mode, "value", vector.autoreset_mode) == mode
+    assert [spec.max_episode_steps for spec in vector.get_attr("spec")] == [9, 9]
+    assert vector.metadata["render_fps"] == 50
+
+
+def test_refusals():
+    members = batch.make(fakes.ContinuousEnvironment, 2)
+    vector = members.wrap(wrappers.NormalizeObservationWrapper).to_gymnasium()
+    with pytest.raises(envkit.UnsupportedError, match="Gymnasium source"):
+        vector.reset(options=EXACT)
+    with pytest.raises(AttributeError, match="Member 0.*'nothing'"):
+        vector.get_attr("nothing")
+    with pytest.raises(ValueError, match="expected 2 values"):
+        vector.set_attr("x", [1, 2, 3])
+    with pytest.raises(ValueError, match="call reset on the view"):
+        vector.call("reset")
+    with pytest.raises(envkit.UnsupportedError, match="share one NormalizeObservationWrapper"):
+        vector.set_attr("frozen", [True, False])
+
+
+class Labelled(gymnasium.vector.VectorWrapper):
+    def step(self, actions):
+        *values, infos = self.env.step(actions)
+        return *values, {**infos, "label": np.arange(self.num_envs)}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_last_info_has_what_vector_wrappers_add_and_nothing_of_the_restart(mode):
+    arguments = {"autoreset_mode": mode} if HAS_MODES else {}
+    source = gymnasium.vector.SyncVectorEnv([lambda: Tally(0), lambda: Tally(3)], **arguments)
+    env = batch.from_gymnasium(Labelled(source))
+    env.reset()
+    assert env.step(env.sample_actions(np.random.default_rng(0))).last().tolist() == [True, False]
+    last, other = env.get_info()
+    assert last.keys() == other.keys() and (last["label"], other["label"]) == (0, 1)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_the_seeds_and_last_infos_of_ale(mode):
+    from ale_py.vector_env import AtariVectorEnv
+
+    def make():
+        return AtariVectorEnv("breakout", 3, autoreset_mode=mode, max_num_frames_per_episode=60)
+
+    def noops(infos):
+        return [info["episode_frame_number"] for info in infos]
+
+    expected = make().reset(seed=7)[1]["episode_frame_number"].tolist()
+    assert len(set(expected)) == 3
+    env = batch.from_gymnasium(make(), seed=2**31 + 7)
+    env.reset()
+    assert noops(env.get_info()) == expected
+    env.to_gymnasium().reset(seed=[9, 8, 7])
+    assert noops(env.get_info()) == expected[::-1]
+    while not env.step([0, 0, 0]).last().any():
+        pass
+    assert [set(info) for info in env.get_info()] == [
+        {"env_id", "lives", "frame_number", "episode_frame_number"}
+    ] * 3
