@@ -1,4 +1,4 @@
-"""Carries a user's edits into a copy of a Gymnasium environment that is built anew when copied."""
+"""Carries edits and state into a copy of a Gymnasium environment that is built anew when copied."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from envkit.bridges.gym_state import load_source, save_mujoco
 from envkit.bridges.mujoco_model import ModelFields
 from envkit.errors import cannot_copy
 
@@ -22,7 +23,18 @@ def _is_model(value: Any) -> bool:
     return type(value).__name__ == "MjModel"
 
 
-def edits_of(source: Any, depth: int = 0) -> dict[str, Any]:
+def edits_of(source: Any) -> dict[str, Any]:
+    """What a copy of `source` lacks: its plain attributes, and all the state of a MuJoCo task."""
+    return {"attributes": _attributes_of(source), "state": save_mujoco(source, source)}
+
+
+def apply_edits(source: Any, edits: dict[str, Any]) -> None:
+    _apply(source, edits.get("attributes", {}))
+    if edits.get("state") is not None:
+        load_source(source, edits["state"])
+
+
+def _attributes_of(source: Any, depth: int = 0) -> dict[str, Any]:
     """The plain attributes and MuJoCo model of a source, and of the environments that it holds."""
     attributes = getattr(getattr(source, "unwrapped", source), "__dict__", {})
     if depth > 2 or not (depth or "_ezpickle_args" in attributes):
@@ -30,12 +42,14 @@ def edits_of(source: Any, depth: int = 0) -> dict[str, Any]:
     return {
         "own": {k: v for k, v in attributes.items() if _is_data(v) or _is_model(v)},
         "held": {
-            k: edits_of(v, depth + 1) for k, v in attributes.items() if hasattr(type(v), "step")
+            k: _attributes_of(v, depth + 1)
+            for k, v in attributes.items()
+            if hasattr(type(v), "step")
         },
     }
 
 
-def apply_edits(source: Any, edits: dict[str, Any]) -> None:
+def _apply(source: Any, edits: dict[str, Any]) -> None:
     if not edits:
         return
     attributes = vars(core := getattr(source, "unwrapped", source))
@@ -51,4 +65,4 @@ def apply_edits(source: Any, edits: dict[str, Any]) -> None:
         elif not (isinstance(live, np.ndarray) and np.array_equal(live, value)):  # Perhaps a view.
             attributes[name] = value
     for name, inner in edits["held"].items():
-        apply_edits(attributes.get(name), inner)
+        _apply(attributes.get(name), inner)

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import copy
 import functools
+import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from envkit.bridges.object_state import generator_state, load_objects, save_objects, set_generator
+from envkit.bridges import gym_mujoco
+from envkit.bridges.gym_mujoco import ENGINES, Engine, InexactError, SavedEngine
+from envkit.bridges.object_state import (
+    ObjectState,
+    generator_state,
+    load_objects,
+    require_loadable,
+    save_objects,
+    set_generator,
+)
 from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
 
-# Their objects hold state outside Python, which a copy of attributes does not reach.
-_ENGINES = frozenset({"Box2D", "mujoco", "mujoco_py", "ale_py", "stable_retro", "retro"})
+# How an instance was built, and where its files are. Another instance keeps its own.
+_OWN = frozenset(
+    {"_ezpickle_args", "_ezpickle_kwargs", "render_mode", "fullpath", "tmp_xml_file_path"}
+)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -20,7 +32,7 @@ def _traits(cls: type) -> frozenset[str]:
     package, names = str(cls.__module__).partition(".")[0], {base.__name__ for base in cls.__mro__}
     tests = {
         "drawing": package == "pygame",
-        "engine": package in _ENGINES,
+        "engine": package in ENGINES,
         "rebuilt": "EzPickle" in names,
         "space": "Space" in names and hasattr(cls, "np_random"),
         "record": package in ("gym", "gymnasium") and cls.__name__ == "EnvSpec",
@@ -63,6 +75,11 @@ def _ignores(layer: Any, name: str, value: Any) -> bool:
     return _is_drawing(value) or _is("record", value)
 
 
+def _beside_mujoco(layer: Any, name: str, value: Any) -> bool:
+    is_kept = name in _OWN or isinstance(value, types.ModuleType) or gym_mujoco.is_engine(value)
+    return is_kept or _ignores(layer, name, value)
+
+
 def _only_generators(layer: Any, name: str, value: Any) -> bool:
     if _loses_state(layer, set()) is layer:
         return name != "_np_random"
@@ -84,8 +101,47 @@ def _loses_state(item: Any, seen: set[int]) -> Any:
     return None
 
 
+def _with_held(chain: list[Any]) -> list[Any]:
+    """The layers, and the environments that they hold, as a maze holds its ant."""
+    found = {id(layer): layer for layer in chain}
+    pending = list(chain)
+    while pending:
+        attributes = _attributes(pending.pop(0))
+        for name in sorted(name for name, item in attributes.items() if _is("environment", item)):
+            if id(held := attributes[name]) not in found and hasattr(held, "__dict__"):
+                found[id(held)] = held
+                pending.append(held)
+    return list(found.values())
+
+
+def _engine(source: Any) -> Engine | None:
+    """The MuJoCo side of a source that has one, and does not save itself."""
+    chain = _chain(source)
+    if _is("saves", chain[-1]) or _loses_state(source, set()) is None:
+        return None
+    if not all(hasattr(layer, "__dict__") for layer in chain):
+        return None
+    engine = Engine(_with_held(chain), type(chain[-1]).__name__)
+    return engine if engine.data else None
+
+
+def _objects_beside(engine: Engine) -> ObjectState:
+    spaces = _declared_spaces(engine.holders)
+    views = engine.views(_beside_mujoco, spaces)
+    try:
+        return save_objects(engine.holders, _beside_mujoco, [*engine.parts, *spaces], views)
+    except UnsupportedError as error:
+        raise InexactError(str(error)) from None
+
+
 def why_inexact(source: Any) -> str | None:
     """The cause and the fix, if a copy of `source` would silently lose its state."""
+    if (engine := _engine(source)) is not None:
+        try:
+            _objects_beside(engine)
+        except InexactError as error:
+            return str(error)
+        return None
     culprit = _loses_state(source, set())
     if culprit is None:
         return None
@@ -117,34 +173,84 @@ def _parts(source: Any) -> tuple[list[Any], list[Any], list[Any]]:
                 f"{type(layer).__name__} cannot snapshot: it keeps no attributes in Python. "
                 "Give it snapshot() and restore(snapshot)."
             )
+    return chain, own, _declared_spaces(chain)
+
+
+def _declared_spaces(layers: list[Any]) -> list[Any]:
     declared = (
         vars(layer).get(prefix + name)
-        for layer in chain
+        for layer in layers
         for prefix in ("", "_")
         for name in ("observation_space", "action_space")
     )
-    return chain, own, list(_spaces(declared))
+    return list(_spaces(declared))
+
+
+def _draws(spaces: list[Any]) -> list[Any]:
+    """Some environments draw from their own spaces."""
+    return [generator_state(space.np_random) for space in spaces]
+
+
+def _set_draws(spaces: list[Any], draws: list[Any]) -> None:
+    for space, draw in zip(spaces, draws, strict=False):
+        space._np_random = set_generator(space._np_random, draw)
+
+
+class _WithMujoco(NamedTuple):
+    started: bool
+    objects: ObjectState
+    engine: SavedEngine
+    draws: list[Any]
+
+
+def save_mujoco(owner: object, source: Any, started: bool = False) -> _WithMujoco | None:
+    """All of a MuJoCo source. None for any other, and for one that is not exact and has not run."""
+    if (engine := _engine(source)) is None:
+        return None
+    try:
+        objects = _objects_beside(engine)
+    except InexactError as error:
+        if not started:
+            return None
+        raise UnsupportedError(f"{type(owner).__name__} cannot snapshot: {error}") from None
+    draws = _draws(_declared_spaces(engine.holders))
+    return _WithMujoco(started, objects, gym_mujoco.save_engine(engine), draws)
+
+
+def _load_mujoco(source: Any, saved: _WithMujoco) -> None:
+    chain = _chain(source)
+    engine = Engine(_with_held(chain), type(chain[-1]).__name__)
+    spaces = _declared_spaces(engine.holders)
+    require_loadable(engine.holders, saved.objects)
+    gym_mujoco.require_same_engine(engine, saved.engine)
+    gym_mujoco.load_engine(engine, saved.engine)
+    load_objects(engine.holders, saved.objects, _beside_mujoco, [*engine.parts, *spaces])
+    _set_draws(spaces, saved.draws)
 
 
 def save_source(owner: object, source: Any, started: bool) -> Any:
+    if (saved := save_mujoco(owner, source, started)) is not None:
+        return saved
     chain, own, spaces = _parts(source)
     if started and not own:
         refuse_inexact(owner, source, "snapshot")
     # Until an episode starts, an engine's future lies in its generator alone.
     state = save_objects(chain, _ignores if started else _only_generators, [*own, *spaces])
-    # Some environments draw from their own spaces.
-    draws = [generator_state(space.np_random) for space in spaces]
-    return started, state, [layer.snapshot() for layer in own], draws
+    return started, state, [layer.snapshot() for layer in own], _draws(spaces)
 
 
-def load_source(source: Any, saved: Any) -> None:
+def load_source(source: Any, saved: Any) -> bool:
+    """Returns whether an episode had started when the state was saved."""
+    if isinstance(saved, _WithMujoco):
+        _load_mujoco(source, saved)
+        return saved.started
     started, state, snapshots, draws = saved
     chain, own, spaces = _parts(source)
     load_objects(chain, state, _ignores if started else _only_generators, [*own, *spaces])
     for layer, snapshot in zip(own, snapshots, strict=True):
         layer.restore(snapshot)
-    for space, draw in zip(spaces, draws, strict=False):
-        space._np_random = set_generator(space._np_random, draw)
+    _set_draws(spaces, draws)
+    return started
 
 
 def without_drawings(source: Any) -> Any:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import operator
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from envkit.core.local_functions import LocalFunction, is_local
 from envkit.errors import UnsupportedError
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes, np.float64, np.float32, np.int64})
@@ -18,11 +20,23 @@ class _Slot:
     """Stands for a live object in saved state, which may be restored into another stack."""
 
 
-class _Functions(dict[Any, Any]):
-    """Lambdas and closures. They do not pickle, so a stack in another process keeps its own."""
+class View(NamedTuple):
+    """An array that lies in the memory of `holder`, or of the array at its attribute `path`."""
 
-    def __reduce__(self) -> Any:
-        return type(self), ()
+    array: Any
+    holder: Any
+    path: str
+    # The offset, shape, strides and dtype.
+    form: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, array: Any, holder: Any, path: str = "") -> View:
+        offset = array.ctypes.data - _memory(holder, path).ctypes.data
+        return cls(array, holder, path, (offset, array.shape, array.strides, array.dtype))
+
+
+def _memory(holder: Any, path: str) -> Any:
+    return operator.attrgetter(path)(holder) if path else holder
 
 
 class ObjectState(NamedTuple):
@@ -32,7 +46,8 @@ class ObjectState(NamedTuple):
     slots: list[_Slot]
     generators: list[tuple[_Slot, list[tuple[int, str]], Any]]
     attributes: list[dict[str, Any]]
-    functions: _Functions
+    functions: dict[tuple[int, str], LocalFunction]
+    views: Sequence[View] = ()
 
 
 def generator_state(generator: Any) -> Any:
@@ -56,11 +71,6 @@ def set_generator(generator: Any, saved: Any) -> Any:
     return generator
 
 
-def _closes_over(function: Any, objects: Sequence[Any]) -> bool:
-    held = {id(cell.cell_contents) for cell in function.__closure__ or ()}
-    return any(id(item) in held for item in objects)
-
-
 def _copied(owner: Any, name: str, value: Any, memo: dict[int, Any]) -> Any:
     if type(value) in _ATOMS:
         return value
@@ -78,17 +88,26 @@ def _items(item: Any, ignores: Callable[[Any, str, Any], bool]) -> Iterator[tupl
 
 
 def save_objects(
-    objects: Sequence[Any], ignores: Callable[[Any, str, Any], bool], shared: Sequence[Any] = ()
+    objects: Sequence[Any],
+    ignores: Callable[[Any, str, Any], bool],
+    shared: Sequence[Any] = (),
+    views: Sequence[View] = (),
 ) -> ObjectState:
     """Copies the attributes of `objects`, but for those that `ignores(object, name, value)`.
 
     References to `objects`, to their generators and to `shared` stay references, at any depth.
+    Each of `views` is a view again after a restore.
     """
     slots = [_Slot() for _ in (*objects, *shared)]
     memo: dict[int, Any] = dict(zip(map(id, (*objects, *shared)), slots, strict=True))
+    memo.update({id(view.array): _Slot() for view in views})
+    saved_views = [
+        view._replace(array=memo[id(view.array)], holder=copy.deepcopy(view.holder, memo))
+        for view in views
+    ]
     contents = [dict(_items(item, ignores)) for item in objects]
     generators: dict[int, Any] = {}
-    functions = _Functions()
+    functions = {}
     for index, attributes in enumerate(contents):
         for name, value in list(attributes.items()):
             if type(value) in (np.random.Generator, np.random.RandomState):
@@ -96,14 +115,29 @@ def save_objects(
                     memo[id(value)] = slot = _Slot()
                     generators[id(value)] = slot, [], generator_state(value)
                 generators[id(value)][1].append((index, name))
-            elif isinstance(value, types.FunctionType) and "<" in value.__qualname__:
-                functions[index, name] = attributes.pop(name), _closes_over(value, objects)
+            elif is_local(value):
+                functions[index, name] = LocalFunction(value, objects[index], [*objects, *shared])
+                del attributes[name]
     copies = [
         {name: _copied(item, name, value, memo) for name, value in attributes.items()}
         for item, attributes in zip(objects, contents, strict=True)
     ]
     kinds = [type(item).__name__ for item in objects]
-    return ObjectState(kinds, slots, list(generators.values()), copies, functions)
+    return ObjectState(kinds, slots, list(generators.values()), copies, functions, saved_views)
+
+
+def require_loadable(objects: Sequence[Any], state: ObjectState) -> dict[tuple[int, str], Any]:
+    """Refuses what `load_objects` would, and returns the functions that it would put in place."""
+    kinds = [type(item).__name__ for item in objects]
+    if kinds != state.kinds:
+        raise ValueError(
+            f"Cannot restore a snapshot of {'/'.join(state.kinds)} into {'/'.join(kinds)}. "
+            "Restore a snapshot into the stack that made it."
+        )
+    return {
+        (index, name): function.for_attribute(objects[index], name)
+        for (index, name), function in state.functions.items()
+    }
 
 
 def load_objects(
@@ -113,13 +147,11 @@ def load_objects(
     shared: Sequence[Any] = (),
 ) -> None:
     """The reverse of `save_objects`, into the same objects or ones built the same way."""
-    kinds = [type(item).__name__ for item in objects]
-    if kinds != state.kinds:
-        raise ValueError(
-            f"Cannot restore a snapshot of {'/'.join(state.kinds)} into {'/'.join(kinds)}. "
-            "Restore a snapshot into the stack that made it."
-        )
+    functions = require_loadable(objects, state)
     memo: dict[int, Any] = dict(zip(map(id, state.slots), (*objects, *shared), strict=False))
+    for slot, holder, path, (offset, shape, strides, dtype) in state.views:
+        memory = _memory(copy.deepcopy(holder, memo), path)
+        memo[id(slot)] = np.ndarray(shape, dtype, memory, offset, strides)
     used: set[int] = set()
     for slot, ((index, name), *_), saved in state.generators:
         live = vars(objects[index]).get(name)
@@ -134,6 +166,5 @@ def load_objects(
         for name, value in saved.items():
             if name not in attributes or not ignores(item, name, attributes[name]):
                 attributes[name] = _copied(item, name, value, memo)
-    for (index, name), (function, bound) in state.functions.items():
-        if not bound or _closes_over(function, objects):
-            vars(objects[index])[name] = function
+    for (index, name), function in functions.items():
+        vars(objects[index])[name] = function

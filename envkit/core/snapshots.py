@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from envkit.core.builds import Build
+from envkit.core.local_functions import LocalFunction, is_local
 from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
 from envkit.specs.reading import LeafReader, Reader
@@ -72,6 +73,19 @@ def own_state(layer: Any) -> dict[str, Any]:
 def _is_reader(value: Any) -> bool:
     holder = value.__self__ if type(value) is types.MethodType else value
     return isinstance(holder, (Reader, LeafReader))
+
+
+def saving_functions(state: dict[str, Any], layer: Any) -> dict[str, Any]:
+    """`state`, with each attribute that is a lambda or a closure in a form that pickles."""
+    local = {k: LocalFunction(x, layer, walk(layer)) for k, x in state.items() if is_local(x)}
+    return {**state, **local} if local else state
+
+
+def with_functions(state: Any, layer: Any) -> Any:
+    """The reverse of `saving_functions`, for this layer."""
+    items = state.items() if type(state) is dict else ()
+    local = {k: x.for_attribute(layer, k) for k, x in items if type(x) is LocalFunction}
+    return {**state, **local} if local else state
 
 
 def copy_state(state: dict[str, Any], layer: Any) -> dict[str, Any]:

@@ -19,7 +19,9 @@ from envkit.core.snapshots import (
     copy_state,
     own_state,
     require_snapshot_of,
+    saving_functions,
     unsaved_names,
+    with_functions,
 )
 from envkit.core.walking import reachable, walk
 from envkit.errors import UnsupportedError, cannot_copy
@@ -150,8 +152,10 @@ class EnvironmentWrapper(dm_env.Environment):
         """Puts this stack, or one built the same way, back as it was at `snapshot`."""
         # Every layer is asked on the way down, and changed only on the way back up.
         require_snapshot_of(self._how_built(), snapshot)
+        state, *seeding = snapshot.state
+        state = with_functions(state, self)
         self._load_inside(snapshot.inner)
-        state, self._layer_record.reseeded, self._layer_record.used = snapshot.state
+        self._layer_record.reseeded, self._layer_record.used = seeding
         self._set_state(state)
 
     def _how_built(self) -> Build:
@@ -167,14 +171,14 @@ class EnvironmentWrapper(dm_env.Environment):
 
     def _get_state(self) -> Any:
         """A private copy of this layer's own state: by default, its attributes."""
-        return copy_state(own_state(self), self)
+        return saving_functions(copy_state(own_state(self), self), self)
 
     def _set_state(self, state: Any) -> None:
         """The reverse of `_get_state`. It must leave `state` fit for another use."""
         attributes = self.__dict__
         for name in own_state(self).keys() - state.keys():
             del attributes[name]
-        attributes.update(copy_state(state, self))
+        attributes.update(copy_state(with_functions(state, self), self))
 
     def _random_layers(self) -> int:
         """How many generators there are, from this layer down to the nearest bridge."""

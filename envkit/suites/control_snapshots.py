@@ -6,8 +6,8 @@ import copy
 import weakref
 from typing import Any, NamedTuple
 
-from envkit._extras import require
-from envkit.bridges.mujoco_model import ModelFields
+from envkit.bridges.mujoco_data import SavedData, has_same_sizes, why_too_old
+from envkit.bridges.mujoco_model import ModelFields, SavedModel
 from envkit.bridges.object_state import ObjectState, load_objects, save_objects
 from envkit.errors import UnsupportedError
 from envkit.suites.opengl import import_dm_control
@@ -25,9 +25,8 @@ def _fields(physics: Any) -> ModelFields:
 class _Saved(NamedTuple):
     name: str
     objects: ObjectState
-    sizes: list[int]
-    model: tuple[bytes, list[Any]]
-    data: Any
+    model: SavedModel
+    data: SavedData
 
 
 def _nothing(item: Any, name: str, value: Any) -> bool:
@@ -35,18 +34,11 @@ def _nothing(item: Any, name: str, value: Any) -> bool:
 
 
 def save_task(name: str, source: Any) -> _Saved:
-    mujoco = require("mujoco", "control")
-    # Only `restore_task` calls it, but by then the user has relied on the snapshot.
-    if not hasattr(mujoco, "mj_copyData"):
-        raise UnsupportedError(
-            f"control:{name}: snapshots need mujoco 3.5 or later, and this is "
-            f"{mujoco.__version__}. Run: pip install --upgrade dm_control mujoco"
-        )
+    if reason := why_too_old():
+        raise UnsupportedError(f"control:{name}: {reason}")
     physics = source.physics
-    fields = _fields(physics)
     objects = save_objects([source, source.task], _nothing, [physics])
-    # All of the data: a step reads fields that the step before it derived.
-    return _Saved(name, objects, fields.sizes, fields.read(), copy.copy(physics.data.ptr))
+    return _Saved(name, objects, SavedModel(_fields(physics)), SavedData(physics.data.ptr))
 
 
 def restore_task(name: str, source: Any, saved: _Saved) -> None:
@@ -57,14 +49,12 @@ def restore_task(name: str, source: Any, saved: _Saved) -> None:
         )
     physics = source.physics
     mujoco = import_dm_control("dm_control.mujoco")
+    data = saved.data.opened(physics.data.ptr)
     load_objects([source, source.task], saved.objects, _nothing, [physics])
-    if _fields(physics).sizes != saved.sizes or physics.data.ptr.nbuffer != saved.data.nbuffer:
+    if _fields(physics).sizes != saved.model.sizes or not has_same_sizes(data, physics.data.ptr):
         # A parameter has been compiled in since, and has changed the model's layout.
-        physics._reload_from_model(mujoco.wrapper.MjModel(copy.copy(saved.data.model)))
-    fields = _fields(physics)
-    if fields.read() != saved.model:
-        fields.write(*saved.model)
-        if physics.model.nhfield and physics._contexts:
-            # A context holds the terrain. The next one reads it afresh.
-            physics._free_rendering_contexts()
-    mujoco.mj_copyData(physics.data.ptr, physics.model.ptr, saved.data)
+        physics._reload_from_model(mujoco.wrapper.MjModel(copy.copy(data.model)))
+    if saved.model.restore(_fields(physics)) and physics.model.nhfield and physics._contexts:
+        # A context holds the terrain. The next one reads it afresh.
+        physics._free_rendering_contexts()
+    saved.data.restore(physics.data.ptr)

@@ -1,3 +1,4 @@
+import pickle
 import threading
 
 import gymnasium
@@ -62,6 +63,25 @@ def test_a_snapshot_travels_to_another_process():
     assert run(env, 50) == run(twin, 50)
 
 
+class Shifted(wrappers.EnvironmentWrapper):
+    """Keeps its state where a pickle cannot reach it."""
+
+    def reset(self):
+        shift = self._environment.reset().observation[0]
+        self.shifted = lambda observation: observation + shift
+
+
+def test_a_closure_that_cannot_travel_is_refused_by_name():
+    env, twin = (Shifted(envkit.load("gym:CartPole-v1", seed=seed)) for seed in (0, 1))
+    env.reset(), twin.reset()
+    state = twin.unwrapped.state.copy()
+    with pytest.raises(ValueError, match="Shifted.shifted: .*closes over other values"):
+        twin.restore(CLONES[1](env.snapshot()))
+    assert (twin.unwrapped.state == state).all()
+    twin.restore(env.snapshot())
+    assert twin.shifted(0) == env.shifted(0)
+
+
 def test_what_cannot_be_saved_is_named():
     env = wrappers.GymWrapper(Walk())
     env.unwrapped.lock = threading.Lock()
@@ -88,8 +108,8 @@ def test_rendering_spoils_neither_snapshots_nor_copies(name):
 
 
 @extras
-@pytest.mark.parametrize("name", ["LunarLander-v3", "Hopper-v5"])
-def test_engines_are_refused_once_an_episode_has_started(name):
+def test_box2d_is_refused_once_an_episode_has_started():
+    name = "LunarLander-v3"
     env = envkit.load(f"gym:{name}", seed=0)
     twin, fresh = CLONES[1](env), env.snapshot()
     expected = run(env, 5)
@@ -178,6 +198,36 @@ def test_control_restores_physics_parameters(name, parameter, value):
     for snapshot, expected in ((before, original), (after, changed), (before, original)):
         env.restore(snapshot)
         assert run(env, 25) == expected
+
+
+@extras
+@pytest.mark.parametrize(
+    ("name", "kilobytes"), [("walker:walk", 30), ("quadruped:fetch", 70), ("quadruped:escape", 400)]
+)
+@refused_before("mujoco", "3.5")
+def test_a_control_snapshot_pickles_to_kilobytes(name, kilobytes):
+    env, twin = (envkit.load(f"control:{name}", seed=seed, time_limit=0.6) for seed in (0, 1))
+    run(env, 20)
+    assert env.physics.data.ncon or "escape" in name
+    pickled = pickle.dumps(env.snapshot())
+    assert len(pickled) < kilobytes * 1000
+    twin.restore(pickle.loads(pickled))
+    assert run(twin, 20) == run(env, 20)
+
+
+@extras
+@refused_before("mujoco", "3.5")
+def test_a_pickled_control_snapshot_brings_its_own_layout():
+    from dm_control.suite import cartpole
+
+    env, twin = (envkit.load("control:cartpole:swingup", seed=seed) for seed in (0, 1))
+    xml, assets = cartpole.get_model_and_assets()
+    ball = b'<geom pos="0 1 .1" size=".2"/></worldbody>'
+    env.physics.reload_from_xml_string(xml.replace(b"</worldbody>", ball), assets)
+    run(env, 3)
+    twin.restore(CLONES[1](env.snapshot()))
+    assert twin.physics.model.ngeom == 6
+    assert run(twin, 10) == run(env, 10)
 
 
 @extras

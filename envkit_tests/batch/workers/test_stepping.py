@@ -55,8 +55,6 @@ def test_the_short_cut_equals_whole_members(name, agent_ready, arguments, expect
     short, whole = both(name, agent_ready, **arguments)
     assert (way(short), way(whole)) == (expected, stepping.Whole)
     race(short, whole, 30)
-    if "Hopper" in name:  # It has no snapshots.
-        return
     snapshot, action = short.snapshot(), envkit.specs.default_value(short.action_spec())
     for _ in range(12):  # Through the members' own layers, past the ends of episodes.
         assert_same(short.call("step", action), whole.call("step", action))
