@@ -6,6 +6,7 @@ from envkit.recording.episode import Episode, Rows
 from envkit.recording.episodes import Episodes, load_episodes
 from envkit.recording.metrics import MetricsWriter
 from envkit.recording.minari_export import export_minari
+from envkit.recording.minari_import import import_minari
 from envkit.recording.npz import DamagedEpisodeError
 from envkit.recording.recorder import EpisodeRecorder
 from envkit.recording.sampling import sample_windows
@@ -25,6 +26,7 @@ __all__ = [
     "VideoWriter",
     "export_minari",
     "find_divergence",
+    "import_minari",
     "load_episodes",
     "sample_windows",
     "write_video",

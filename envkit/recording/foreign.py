@@ -57,7 +57,8 @@ def other_contents(directory: pathlib.Path) -> Finding | None:
     reads = "envkit reads only npz episodes, its own or Dreamer's."
     for kind, pattern in _DATASETS.items():
         if any(re.fullmatch(pattern, file) for file in files):
-            return Finding(f"It is {kind}, and {reads}", True)
+            fix = " Convert it with recording.import_minari." * ("Minari" in kind)
+            return Finding(f"It is {kind}, and {reads}{fix}", True)
     for file in files:
         if re.fullmatch(r".*/(envkit\.json|[^./][^/]*\.npz)", file):
             return Finding(f"Did you mean {(directory / file).parent}?", False)

@@ -16,6 +16,7 @@ from envkit._types import FilePath, SpecTree, ValueTree
 from envkit.errors import SpecError, UnsupportedError
 from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes, as_episodes
+from envkit.recording.minari_task import task_record
 from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.structure import Path, is_namedtuple, leaves_with_paths, path_name
 from envkit.specs.to_spaces import to_space
@@ -87,13 +88,15 @@ def _buffer(episode: Episode, buffer_class: Any) -> Any:
         "interrupted": at_end & (episode.ending == "interrupted"),
     }
     is_seeded = episode._note.get("resets") == 0
+    imported = episode._note.get("minari", {})
     return buffer_class(
+        options=imported.get("options"),
         seed=episode.seed if is_seeded else None,
         observations=_rows(spec.observations, episode.with_spec_dtypes("observation"), 0),
         actions=_rows(spec.actions, episode.with_spec_dtypes("action"), 1),
         rewards=episode.with_spec_dtypes("reward")[1:],
         terminations=terminal,
-        truncations=at_end[1:] & ~terminal,
+        truncations=at_end[1:] & (~terminal | bool(imported.get("truncated"))),
         infos=infos,
     )
 
@@ -114,7 +117,8 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
 
     Images are not compressed lossily. A `/` in a key becomes `.`, a namedtuple a dict, and a leaf
     with no elements is left out. Discounts and the mark of an interrupted episode are under
-    `infos["envkit"]`. Needs the `minari` extra.
+    `infos["envkit"]`. If the episodes are those of a bare `gym:` task, the dataset's
+    `recover_environment()` makes it. Needs the `minari` extra.
 
     Args:
         episodes: A folder, or what `load_episodes` returned.
@@ -140,6 +144,8 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
         raise
     if minari.__version__ == "0.5.3":
         _refuse_jpeg({**spec._asdict(), "info": opened._known_layout().info})
+    is_named = metadata.get("env") is not None
+    task = None if is_named else task_record(opened, (observation_space, action_space))
     lossless = {"jpeg_encoding": False}
     has_switch = "jpeg_encoding" in inspect.signature(minari.create_dataset_from_buffers).parameters
     buffer_class = require("minari.data_collector", "minari").EpisodeBuffer
@@ -158,6 +164,8 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
         if not has_switch:
             # A later Minari takes images for JPEG unless it is told otherwise.
             dataset.storage.update_metadata(lossless)
+        if task is not None:
+            dataset.storage.update_metadata({"env_spec": task})
         dataset.storage.update_episodes(_buffer(e, buffer_class) for e in opened if e.length)
     except BaseException:
         minari.delete_dataset(dataset_id)
