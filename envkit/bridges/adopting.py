@@ -9,8 +9,11 @@ from typing import Any
 
 import dm_env
 
+from envkit.bridges import gym_seeds, zoo_forms
 from envkit.bridges.gym import GymWrapper
+from envkit.bridges.multi_agent import PettingZooWrapper
 from envkit.bridges.plain import DmEnvWrapper
+from envkit.bridges.zoo_turns import PettingZooAECWrapper
 from envkit.core.batch import Batch, one_environment
 from envkit.core.bridge import Bridge
 from envkit.core.episode import EpisodeWrapper
@@ -19,16 +22,16 @@ from envkit.core.stack import layers
 from envkit.core.wrapper import reseeder
 from envkit.errors import UnsupportedError
 
-_EXPECTED = "a dm_env or a Gymnasium environment"
+_EXPECTED = "a dm_env or a Gymnasium or PettingZoo environment"
 
 
 def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = True) -> Any:
     """`source` as a dm_env that keeps the contract.
 
     Args:
-        source: A dm_env, a Gymnasium or gym environment, or a batch of one.
+        source: A dm_env, a Gymnasium, gym or PettingZoo environment, or a batch of one.
         owner: Named in errors.
-        seed: Goes to a Gymnasium environment, which can be seeded only through its bridge.
+        seed: Goes to a source that is no dm_env, which can be seeded only through its bridge.
         repair: False leaves a dm_env without a bridge, for those who look at its own faults.
     """
     if isinstance(source, type):
@@ -42,11 +45,20 @@ def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = Tr
         return DmEnvWrapper(source) if repair and not is_held else source
     if not _is_environment(source):
         raise TypeError(f"{owner}: expected {_EXPECTED}, got {source!r:.60}.")
-    return GymWrapper(source, seed=seed)
+    if not zoo_forms.is_pettingzoo(source):
+        return GymWrapper(source, seed=seed)
+    bridge = PettingZooAECWrapper if zoo_forms.is_turn_based(source) else PettingZooWrapper
+    return bridge(source, seed=seed)
 
 
 def _is_environment(source: object) -> bool:
-    return hasattr(source, "observation_spec") or hasattr(source, "action_space")
+    return any(hasattr(source, n) for n in ("observation_spec", "action_space", "action_spaces"))
+
+
+def _is_seeded_once(source: Any) -> bool:
+    """Whether only its constructor takes a seed, as with Crafter."""
+    is_gym = hasattr(source, "reset") and not hasattr(source, "observation_spec")
+    return is_gym and not gym_seeds.can_be_seeded(source) and gym_seeds.is_built_with_seed(source)
 
 
 @contextlib.contextmanager
@@ -110,7 +122,8 @@ def from_factory(
     if not _is_environment(source):
         raise TypeError(f"{owner}: the factory must return {_EXPECTED}, got {source!r:.60}.")
     with closed_on_failure(source):
-        environment = adopt(source, owner, given.get("seed", seed), repair=repair)
+        due = None if "seed" in given and _is_seeded_once(source) else given.get("seed", seed)
+        environment = adopt(source, owner, due, repair=repair)
         if seed is not None and parameter is None and (insist or is_unseeded(environment)):
             try:
                 reseeder(environment)(seed)

@@ -13,12 +13,14 @@ from dm_env import StepType
 
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
-from envkit.bridges import gym_state
+from envkit.bridges import gym_seeds, gym_state, zoo_forms
 from envkit.bridges.gym_edits import apply_edits, edits_of
+from envkit.bridges.gym_rewards import explaining, vector_reward_spec
 from envkit.bridges.gym_subclasses import AcmeGym
+from envkit.core.acme import overrides
 from envkit.core.builds import without_seeds
 from envkit.core.infos import copied_info
-from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
@@ -29,14 +31,10 @@ _ZERO, _ONE = np.float64(0), np.float64(1)
 _new_tuple = tuple.__new__
 
 
-def _reset_takes(environment: Any, name: str) -> bool:
-    """Old gym's wrappers accept any keyword, so the answer lies with the innermost `reset`."""
-    core = getattr(environment, "unwrapped", environment)
-    parameters = inspect.signature(core.reset).parameters
-    if name in parameters:
-        return True
-    takes_any = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
-    return takes_any and not (name == "seed" and hasattr(core, "seed"))
+def _may_have_info(result: Any) -> bool:
+    """Whether what a reset gave looks like (observation, info), where None is an empty info."""
+    is_pair = isinstance(result, tuple) and len(result) == 2
+    return is_pair and (result[1] is None or isinstance(result[1], Mapping))
 
 
 def _copied(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,6 +53,9 @@ def _refuse_unsuitable(owner: object, environment: Any) -> None:
         )
     if isinstance(environment, dm_env.Environment):
         raise TypeError(f"{name}: {found} is already a dm_env.Environment. Leave {name} out.")
+    if zoo_forms.is_pettingzoo(environment):
+        bridge = "PettingZooAEC" if zoo_forms.is_turn_based(environment) else "PettingZoo"
+        raise TypeError(f"{name}: {found} is a PettingZoo environment. Use {bridge}Wrapper.")
     if not all(hasattr(environment, space) for space in ("observation_space", "action_space")):
         raise TypeError(
             f"{name}: expected an environment with observation_space and action_space, got "
@@ -66,7 +67,7 @@ class GymWrapper(AcmeGym):
     """A Gymnasium environment, or an old gym one, as a dm_env.
 
     Termination is LAST with discount 0, and truncation LAST with discount 1. If both happen on
-    one step, termination wins.
+    one step, termination wins. Rewards are vectors where the source's `reward_space` says so.
 
     >>> import gymnasium
     >>> env = GymWrapper(gymnasium.make("CartPole-v1"), seed=0)
@@ -95,13 +96,16 @@ class GymWrapper(AcmeGym):
         observations = self._codecs["observation"]
         self._encode = observations.encode if observations.encodes else None
         self._decode = self._codecs["action"].decode
+        self._read_reward = explaining(self._read_reward, environment, self._specs.rewards.shape)
         self._last_info: Any = vars(self).get("_last_info", {})
         self._due_seed = optional_seed(self, seed)
-        self._seeds_by_reset = _reset_takes(environment, "seed")
+        self._seeds_by_reset = gym_seeds.reset_takes(environment, "seed")
         self._reset_options: Any = None
         self.set_options(options)
         if seed is not None:
             self._on_reseed(seed)
+            if gym_seeds.made_with(environment) is not None:  # Else it may have had this seed.
+                self._warn_if_unreached(seed)
 
     def get_info(self) -> dict[str, Any]:
         """The info of the last step or reset."""
@@ -109,7 +113,7 @@ class GymWrapper(AcmeGym):
 
     def set_options(self, options: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
         """Sets the options of every later reset, and returns those that they replace."""
-        if options is not None and not _reset_takes(self._environment, "options"):
+        if options is not None and not gym_seeds.reset_takes(self._environment, "options"):
             raise TypeError(
                 f"{type(self).__name__}: this environment's reset takes no options. Leave them out."
             )
@@ -165,15 +169,28 @@ class GymWrapper(AcmeGym):
                 if not self._has_own_specs():
                     raise
                 self._codecs[field] = Codec(getattr(self, f"_{field}_spec"))
-        return with_default_rewards(*(copy_spec(item.spec) for item in self._codecs.values()))
+        spec = with_default_rewards(*(copy_spec(item.spec) for item in self._codecs.values()))
+        # A subclass that steps the source, or declares the rewards, says for itself what they are.
+        is_stock = not overrides(type(self), "step", "_step_source", "reward_spec")
+        with blaming(self, "reward"):
+            rewards = vector_reward_spec(self._environment) if is_stock else None
+        return spec if rewards is None else spec._replace(rewards=rewards)
 
     def _on_reseed(self, seed: int) -> None:
-        if not self._seeds_by_reset and not hasattr(self._environment, "seed"):
-            raise UnsupportedError(
-                f"{type(self._environment).__name__} cannot be seeded. "
-                "Give it reset(seed=...) or seed(seed), or leave the seed out."
-            )
+        if not self._seeds_by_reset:
+            gym_seeds.require_seedable(self._environment)
         self._due_seed = int(seed)
+
+    def _reseed_inside(self, seed: int) -> None:
+        self._warn_if_unreached(seed)
+
+    def _warn_if_unreached(self, seed: int) -> None:
+        """Warns of a seed that comes too late for a source that takes one in its constructor."""
+        source = self._environment
+        if self._seeds_by_reset and gym_seeds.misses_seeds(source, self._layer_record.origin):
+            given = (gym_seeds.made_with(source) or {}).get("seed")
+            if self._started or given != seed:
+                gym_seeds.warn_of_constructor(self, source)
 
     def _without_reset(self, timestep: TimeStep, again: Callable[[], TimeStep]) -> TimeStep:
         if self._reset_options is not None:
@@ -207,9 +224,9 @@ class GymWrapper(AcmeGym):
         return result
 
     def _read_reset(self, result: Any) -> tuple[Any, Any]:
-        if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping):
+        if _may_have_info(result):
             try:
-                return self._observation_of(result[0]), dict(result[1])
+                return self._observation_of(result[0]), dict(result[1] or {})
             except SpecError:
                 # In old gym, this may be the whole of a Tuple observation that ends in a Dict.
                 spec = self._specs.observations
@@ -243,8 +260,7 @@ class GymWrapper(AcmeGym):
         return _new_tuple(TimeStep, (_LAST if truncated else _MID, reward, _ONE, observation))
 
     def _as_given(self, result: Any, is_reset: bool) -> dict[str, Any]:
-        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
-        observation = result[0] if has_info or not is_reset else result
+        observation = result[0] if not is_reset or _may_have_info(result) else result
         given = {"observation": self._codecs["observation"].encode(observation)}
         # Gymnasium takes any kind of number for a reward.
         return (

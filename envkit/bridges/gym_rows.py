@@ -19,7 +19,7 @@ _STEPPING = ("step", "reset", "_step_source", "_on_step", "_on_first")
 
 
 def has_plain_arrays(bridge: Any) -> bool:
-    """Whether it is a stock `GymWrapper` whose observation and action are one array each."""
+    """Whether it is a stock `GymWrapper` with one array each way, and one number for a reward."""
     kind = type(bridge)
     if not (isinstance(bridge, GymWrapper) and kind.__module__.startswith("envkit.")):
         return False
@@ -29,6 +29,7 @@ def has_plain_arrays(bridge: Any) -> bool:
             isinstance(c.spec, Array) and is_numeric(c.spec) and not c.encodes
             for c in bridge._codecs.values()
         )
+        and not bridge._specs.rewards.shape
         and type(bridge._codecs["action"]).decode in (Codec.decode, int)
     )
 

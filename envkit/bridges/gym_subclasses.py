@@ -6,7 +6,7 @@ from typing import Any
 
 from envkit._types import SpecTree, ValueTree
 from envkit.core.acme import AcmeSubclassing, SpecAttribute, is_ours, overrides
-from envkit.core.bridge import Bridge
+from envkit.core.old_render import RendersByMode
 from envkit.errors import SpecError
 from envkit.specs.comparison import equal
 from envkit.specs.environment import FIELDS, with_default_rewards
@@ -27,7 +27,7 @@ class _Either(Constant):
             return self._second(value, lead)
 
 
-class AcmeGym(AcmeSubclassing, Bridge):
+class AcmeGym(AcmeSubclassing, RendersByMode):
     """The base of `GymWrapper`."""
 
     _unsaved = {

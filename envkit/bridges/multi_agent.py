@@ -13,17 +13,18 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
-from envkit.core.bridge import Bridge
+from envkit.bridges import zoo_forms
+from envkit.bridges.gym_seeds import seeded_reset
+from envkit.bridges.zoo_forms import TIMED_OUT
 from envkit.core.infos import copied_info
+from envkit.core.old_render import RendersByMode
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.from_spaces import Codec, codec
 
-_TIMED_OUT = "TimeLimit.truncated"
 
-
-class _Agents(Bridge):
+class _Agents(RendersByMode):
     """A subclass supplies `_spaces`, `_begin` and `_advance`, in PettingZoo's terms."""
 
     _unsaved = {"_observers", "_movers", "_blanks"}
@@ -113,39 +114,32 @@ class PettingZooWrapper(_Agents):
 
     def _spaces(self) -> tuple[dict[Any, Any], dict[Any, Any]]:
         source = self._environment
-        if hasattr(source, "agent_iter") or not hasattr(source, "possible_agents"):
+        if zoo_forms.is_turn_based(source) or not hasattr(source, "possible_agents"):
             raise TypeError(
                 f"{type(self).__name__}: expected a parallel environment with possible_agents, "
-                f"got {type(source).__name__}. Use pettingzoo.make('parallel', ID), or the "
-                "task's parallel_env()."
+                f"got {type(source).__name__}. For a turn-based one, use PettingZooAECWrapper."
             )
-        return (
-            {agent: source.observation_space(agent) for agent in source.possible_agents},
-            {agent: source.action_space(agent) for agent in source.possible_agents},
-        )
+        return zoo_forms.spaces_of(source, "observation"), zoo_forms.spaces_of(source, "action")
 
     def _begin(self, seed: int | None) -> tuple[Any, Any]:
-        observations, info = self._environment.reset(seed=seed)
+        result = seeded_reset(self._environment, seed)
+        observations, info = (result, {}) if isinstance(result, Mapping) else result
         self.active_agents = tuple(self._environment.agents)
         return observations, info
 
     def _advance(self, moves: dict[Any, Any]) -> tuple[Any, Any, Any, Any]:
         source = self._environment
-        observations, rewards, terminated, truncated, info = source.step(
-            {agent: moves[agent] for agent in self.active_agents}
-        )
+        result = source.step({agent: moves[agent] for agent in self.active_agents})
         self._answered()
+        observations, rewards, *flags, info = result
+        terminated, truncated = zoo_forms.split_dones(flags[0], info) if len(flags) == 1 else flags
         self.active_agents = tuple(
             agent for agent in source.agents if not (terminated.get(agent) or truncated.get(agent))
         )
         return observations, rewards, terminated, info
 
     def _why_not_copied(self) -> str | None:
-        if not hasattr(getattr(self._environment, "unwrapped", None), "_ezpickle_args"):
-            return None
-        return (
-            "a copy of this environment would forget its state. Load it again with the same seed."
-        )
+        return zoo_forms.why_not_copied(self._environment)
 
 
 class MultiAgentGymWrapper(_Agents):
@@ -222,7 +216,7 @@ class MultiAgentGymWrapper(_Agents):
 
     def _timed_out(self, info: Mapping[Any, Any]) -> dict[str, Any]:
         """Each agent's flag, from its own info, or else from the one for all."""
-        flags = info.get(_TIMED_OUT, False)
+        flags = info.get(TIMED_OUT, False)
         if isinstance(flags, np.ndarray) and flags.size == 1:
             flags = flags.item()
         elif isinstance(flags, Mapping):  # It may name only those that timed out.
@@ -230,9 +224,9 @@ class MultiAgentGymWrapper(_Agents):
         # The particle environments list their agents' infos under "n".
         listed = self._as_mapping(info["n"]) if isinstance(info.get("n"), (list, tuple)) else {}
         own = {
-            str(agent): entry[_TIMED_OUT]
+            str(agent): entry[TIMED_OUT]
             for agent, entry in {**listed, **info}.items()
-            if isinstance(entry, Mapping) and _TIMED_OUT in entry
+            if isinstance(entry, Mapping) and TIMED_OUT in entry
         }
         return self._each("discount", flags) | own
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._extras import require
 from envkit._types import TimeStep, ValueTree
+from envkit.bridges.open_spiel_state import has_own_generator, load_game, save_game
 from envkit.core.acme import AcmeSubclassing
 from envkit.core.bridge import Bridge
 from envkit.core.record import record_of
@@ -18,6 +20,7 @@ from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.moves import one_move
 from envkit.specs.serialization import register_namedtuple
 
+NOBODY = -4  # OpenSpiel's player of a finished game.
 _CELL = (8, 14)  # The width and height of a character in a rendering.
 
 
@@ -32,8 +35,17 @@ class OLT(NamedTuple):
 register_namedtuple(OLT)
 
 
+def illegal_move(owner: object, move: int, player: int, legal: list[int]) -> SpecError:
+    return SpecError(
+        f"{move} is not legal for player {player}",
+        f"Choose one that legal_actions marks: {legal!s:.80}.",
+    ).within(owner, "action")
+
+
 class GameBridge(Bridge):
     """An `rl_environment.Environment`, with specs that describe all players together."""
+
+    _unsaved = {"_move_spec"}
 
     def __init__(self, environment: Any) -> None:
         if not getattr(environment, "is_turn_based", False):
@@ -93,12 +105,28 @@ class GameBridge(Bridge):
         )
 
     def _on_reseed(self, seed: int) -> None:
-        if self._environment.game.get_type().chance_mode.name == "SAMPLED_STOCHASTIC":
+        if has_own_generator(self._environment.game):
             raise UnsupportedError(
                 f"{self._environment.name} keeps its generator to itself, and cannot be reseeded. "
                 "Load it again with the seed."
             )
         self._environment.seed(seed)
+
+    def _task(self) -> Any:
+        source = self._environment
+        game = re.sub(r"\b(rng_)?seed=-?\d+", "", str(source.game))
+        return [game, *(getattr(source, name, None) for name in ("use_observation", "_discounts"))]
+
+    def _save_inside(self) -> Any:
+        if hasattr(self._environment, "snapshot"):
+            return super()._save_inside()
+        return save_game(self, self._environment)
+
+    def _load_inside(self, state: Any) -> None:
+        if hasattr(self._environment, "snapshot"):
+            super()._load_inside(state)
+        else:
+            load_game(self, self._environment, state)
 
     def _reset_source(self) -> TimeStep:
         return TimeStep(
@@ -120,10 +148,7 @@ class GameBridge(Bridge):
         )
 
     def _on_illegal(self, move: int, legal: list[int]) -> TimeStep:
-        raise SpecError(
-            f"{move} is not legal for player {self.current_player}",
-            f"Choose one that legal_actions marks: {legal!s:.80}.",
-        ).within(self, "action")
+        raise illegal_move(self, move, self.current_player, legal)
 
     def _convert_observation(self, open_spiel_timestep: Any) -> list[OLT]:
         return self._views(open_spiel_timestep, open_spiel_timestep.last())

@@ -9,6 +9,7 @@ import dm_env
 
 from envkit._arguments import suggestion
 from envkit.core.bridge import Bridge
+from envkit.core.old_render import RendersByMode, gives_frames, has_rgb_mode
 from envkit.core.record import record_of
 from envkit.core.walking import reachable, walk
 from envkit.core.wrapper import EnvironmentWrapper
@@ -60,10 +61,10 @@ def can_render(environment: dm_env.Environment) -> bool:
     """Whether `environment.render()` is there to give an RGB frame. Nothing is rendered."""
     for layer in layers(environment):
         render = getattr(type(layer), "render", None)
+        if render is RendersByMode.render:
+            return gives_frames(layer.environment)
         if render is Bridge.render:
-            source = layer.environment
-            mode = getattr(source, "render_mode", "rgb_array")
-            return hasattr(source, "render") and mode == "rgb_array"
+            return has_rgb_mode(layer.environment)
         if render is not None:
             return True
     return False

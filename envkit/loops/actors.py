@@ -9,6 +9,7 @@ import numpy as np
 from envkit._arguments import optional_seed
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.masks import keep_to_masks, masks_in, needs_masks
 from envkit.specs.sampling import Sampler
 
 
@@ -25,16 +26,24 @@ class Actor(Protocol):
 
 
 class RandomActor:
-    """Draws each action as `specs.sample` does, from an `EnvironmentSpec` or an action spec."""
+    """Draws each action as `specs.sample` does, from an `EnvironmentSpec` or an action spec.
+
+    In a game that refuses illegal moves, it draws among those that `legal_actions` marks.
+    """
 
     def __init__(self, spec: EnvironmentSpec | SpecTree, seed: int | None = None) -> None:
-        self._sample = Sampler(spec.actions if isinstance(spec, EnvironmentSpec) else spec)
+        actions = spec.actions if isinstance(spec, EnvironmentSpec) else spec
+        self._sample = Sampler(actions)
+        self._masked = actions if needs_masks(actions) else None
         # A stream apart from that of an environment with the same seed.
         sequence = np.random.SeedSequence(optional_seed(self, seed), spawn_key=(0, 1))
         self._rng = np.random.default_rng(sequence)
 
     def select_action(self, observation: ValueTree) -> ValueTree:
-        return self._sample(self._rng)
+        action = self._sample(self._rng)
+        if self._masked is None:
+            return action
+        return keep_to_masks(self._masked, action, masks_in(observation), self._rng)
 
     def observe_first(self, timestep: TimeStep) -> None:
         pass

@@ -57,7 +57,7 @@ class OpenSpielEnvironmentLoop(EnvironmentLoop):
     nothing. `episode_return` has an entry for each player.
 
     Args:
-        environment: An `OpenSpielWrapper` or `load("openspiel:GAME")`, perhaps wrapped.
+        environment: A turn-based game of OpenSpiel's or PettingZoo's, perhaps wrapped.
         actors: One for each player, in order.
         counter: As for `EnvironmentLoop`.
         logger: As for `EnvironmentLoop`.
@@ -77,7 +77,7 @@ class OpenSpielEnvironmentLoop(EnvironmentLoop):
         self._actors = list(actors)
         players = getattr(environment, "num_players", None)
         if players is None:
-            raise TypeError(f"{type(self).__name__} needs an OpenSpiel game. Use EnvironmentLoop.")
+            raise TypeError(f"{type(self).__name__} needs a turn-based game. Use EnvironmentLoop.")
         if players != len(self._actors):
             raise ValueError(
                 f"{type(self).__name__}: the game has {players} players, and got "

@@ -7,17 +7,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from dm_env.specs import DiscreteArray
+from dm_env.specs import Array, DiscreteArray
 
 from envkit import wrappers
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._types import ImageSize, Precision
+from envkit.core.stack import can_render
+from envkit.errors import SpecError
 from envkit.recipes.dreamer_names import suite_name
 from envkit.recipes.stacking import Stack, refuse_frameskip, stack_on
 from envkit.specs.bounds import is_numeric
 from envkit.specs.structure import Structure, path_name
 from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
-from envkit.transforms.images import looks_like_image
+from envkit.transforms.images import image_size, looks_like_image
 
 
 def dreamer(
@@ -125,6 +127,19 @@ def _add_actions(stack: Stack, key: str | None) -> None:
         stack.add(wrappers.OneHotActionWrapper)
 
 
+def _has_only_its_own(environment: Any, image: Any) -> bool:
+    """Whether the task draws nothing, and `image` is a picture as Dreamer takes them."""
+    if can_render(environment) or hasattr(environment, "physics") or not isinstance(image, Array):
+        return False
+    if image.dtype != np.uint8 or image.shape[2:] not in ((1,), (3,)):
+        raise SpecError(
+            f"is {image.dtype} of shape {image.shape}, and the task renders no frames",
+            "Give uint8 of shape (height, width, 3) or (height, width, 1), or pass state_only=True.",
+            ["image"],
+        ).within("dreamer", "observation")
+    return True
+
+
 def _add_observations(stack: Stack, size: ImageSize | None, camera_id: int | str | None) -> None:
     spec = stack.environment.observation_spec()
     structure = Structure(spec)
@@ -133,10 +148,17 @@ def _add_observations(stack: Stack, size: ImageSize | None, camera_id: int | str
     if not structure.is_leaf and kept != structure.paths:
         stack.add(wrappers.FilterObservationWrapper, list(map(path_name, kept)))
         spec = stack.environment.observation_spec()
-    if isinstance(spec, Mapping) and "image" in spec and size is not None:
+    has_image = isinstance(spec, Mapping) and "image" in spec and size is not None
+    is_own = has_image and _has_only_its_own(stack.environment, spec["image"])
+    if has_image and not is_own:
         stack.add(wrappers.RenameObservationWrapper, {"image": "state_image"})
     is_screen = structure.is_leaf and looks_like_image(spec) and size is not None
-    if is_screen:
+    if is_own and camera_id is not None:
+        raise ValueError("dreamer: this task's image is its own, and has no camera_id to choose.")
+    if is_own:
+        if spec["image"].shape[:2] != image_size("dreamer", "size", size):
+            stack.add(wrappers.ResizeWrapper, size, keys=["image"])
+    elif is_screen:
         stack.add(wrappers.ResizeWrapper, size)
     elif size is not None:
         stack.add(wrappers.PixelObservationWrapper, size, "image", camera_id=camera_id)

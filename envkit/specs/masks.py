@@ -10,9 +10,12 @@ from dm_env.specs import BoundedArray
 
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.specs.bounds import bounds, is_integer
+from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.kinds import OneHotArray
 from envkit.specs.structure import Path, Structure, children
 
+# The name of an action that is refused unless `legal_actions` marks it.
+LEGAL_MOVE = "legal_move"
 _NAMES = ("action_mask", "action_masks", "legal_actions", "legal_actions_mask")
 
 
@@ -25,6 +28,11 @@ def masks_in(value: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path
             yield from (((*path, name), np.asarray(part)) for name, part in child.items())
         elif isinstance(child, (list, tuple)) or getattr(child, "shape", ()) != ():
             yield path, np.hstack([*map(np.ravel, child), []])
+
+
+def needs_masks(spec: SpecTree) -> bool:
+    """Whether a random action of this spec may be refused as an illegal move."""
+    return any(leaf.name == LEGAL_MOVE for leaf in Structure(spec).leaves)
 
 
 def _counts(leaf: Any) -> list[int]:
@@ -68,6 +76,21 @@ def keep_to_masks(
                 leaf, leaves[index], np.split(found[0], np.cumsum(counts)[:-1]), rng
             )
     return structure.unflatten(leaves)
+
+
+def keep_rows_to_masks(
+    spec: EnvironmentSpec, actions: ValueTree, observations: ValueTree, rng: np.random.Generator
+) -> ValueTree:
+    """`keep_to_masks` for each row of a batch, by the masks in that row's observation."""
+    moves, seen = Structure(spec.actions), Structure(spec.observations)
+    columns, shown = [np.array(leaf) for leaf in moves.flatten(actions)], seen.flatten(observations)
+    for row in range(len(columns[0])):
+        action = moves.unflatten([column[row] for column in columns])
+        masks = masks_in(seen.unflatten([leaf[row] for leaf in shown]))
+        legal = moves.flatten(keep_to_masks(spec.actions, action, masks, rng))
+        for column, value in zip(columns, legal, strict=True):
+            column[row] = value
+    return moves.unflatten(columns)
 
 
 def _legal(

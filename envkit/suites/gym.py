@@ -15,6 +15,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from envkit._extras import install_hint
 from envkit.bridges.gym import GymWrapper
+from envkit.bridges.gym_seeds import awaits_seed
 from envkit.core.bridge import PreparesRendering
 from envkit.errors import MissingExtraError, UnsupportedError
 from envkit.suites.arguments import parameter_names, refuse_unknown
@@ -76,7 +77,13 @@ def _find(task: str) -> Any:
         spec for spec in gymnasium.registry.values() if re.sub(r"-v\d+$", "", spec.id) == name
     ]
     if not versions:
-        raise unknown_task("gym", task, _tasks())
+        hint = (
+            f"Importing {module} did not register it."
+            if module
+            else f"If a package registers it when imported, name that as gym:MODULE:ID, such as "
+            f"'gym:my_package:{name}'."
+        )
+        raise ValueError(f"{unknown_task('gym', task, _tasks())} {hint}")
     return max(versions, key=lambda spec: spec.version or 0)
 
 
@@ -93,7 +100,7 @@ def _examples(task: str) -> dict[str, Any]:
     return {**spec.kwargs, **{key: item for key, item in examples.items() if item is not None}}
 
 
-def _make(task: str, arguments: dict[str, Any]) -> Any:
+def _make(task: str, seed: int | None, arguments: dict[str, Any]) -> Any:
     spec = _find(task)
     creator = _creator(spec)
     parameters = inspect.signature(creator).parameters
@@ -106,6 +113,8 @@ def _make(task: str, arguments: dict[str, Any]) -> Any:
     if "rgb_array" in modes and (takes_any or "render_mode" in parameters):
         # It costs nothing until `render` is called.
         arguments = {"render_mode": spec.kwargs.get("render_mode") or "rgb_array", **arguments}
+    if awaits_seed(creator, spec.kwargs):  # Only this fixes Meta-World's goal.
+        arguments = {"seed": seed, **arguments}
     # The bridge does the checker's work, and casts what the checker would only warn of.
     return gymnasium.make(spec, **{"disable_env_checker": True, **arguments})
 
@@ -130,7 +139,7 @@ def _load(
     task: str, seed: int | None, options: Mapping[str, Any] | None = None, **arguments: Any
 ) -> GymWrapper:
     with _explained(task):
-        source = _make(task, arguments)
+        source = _make(task, seed, arguments)
     register_family_spaces()
     draws = source.render_mode == "rgb_array" and _mujoco_renderer(source) is not None
     return (MujocoGymWrapper if draws else GymWrapper)(source, seed=seed, options=options)

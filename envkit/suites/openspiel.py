@@ -10,12 +10,11 @@ from dm_env import StepType
 from envkit._arguments import one_of
 from envkit._extras import require
 from envkit._types import TimeStep
-from envkit.bridges.open_spiel import GameBridge
+from envkit.bridges.open_spiel import NOBODY, GameBridge
 from envkit.errors import UnsupportedError
+from envkit.specs.masks import LEGAL_MOVE
 from envkit.suites.arguments import refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
-
-_TERMINAL = -4  # OpenSpiel's player of a finished game.
 
 
 class GameWrapper(GameBridge):
@@ -26,12 +25,14 @@ class GameWrapper(GameBridge):
     ) -> None:
         super().__init__(environment)
         self._refuses = illegal_actions == "error"
+        if self._refuses:
+            self._set_specs(actions=self._specs.actions.replace(name=LEGAL_MOVE))
         self._forfeited = False
 
     @property
     def current_player(self) -> int:
         """Whose turn it is. It is negative when the game is over."""
-        return _TERMINAL if self._forfeited else super().current_player
+        return NOBODY if self._forfeited else super().current_player
 
     def get_info(self) -> dict[str, Any]:
         return {**super().get_info(), "illegal_action": self._forfeited}

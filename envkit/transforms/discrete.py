@@ -138,25 +138,79 @@ class _Grid:
         return xp.astype(xp.clip(point, *xp.inward(self._low, self._high)), self._leaf.dtype)
 
 
+class _Combinations:
+    """One index for every combination of a leaf's integers, the last changing fastest."""
+
+    def __init__(self, path: Path, leaf: Array) -> None:
+        low, high = (bound.ravel().tolist() for bound in bounds(leaf))
+        counts = [most - least + 1 for least, most in zip(low, high, strict=True)]
+        # The first test spares a slow product of thousands of counts.
+        if sum(count > 1 for count in counts) > 31 or math.prod(counts) > _MAX_CHOICES:
+            raise SpecError(
+                f"its {len(counts)} elements have too many combinations for one index",
+                "Leave this wrapper out, and choose each element.",
+                path,
+            )
+        self._leaf, self._low = leaf, np.array(low, leaf.dtype)
+        self._counts = np.array(counts, np.int32)
+        self._weights = (math.prod(counts) // np.cumprod(counts, dtype=np.int64)).astype(np.int32)
+        spec = DiscreteArray(math.prod(counts), np.int32, leaf.name)
+        self.plan = LeafPlan(
+            spec,
+            LeafMap(LeafReader(leaf, path).read_action, self._to_index),
+            LeafMap(LeafReader(spec, path).read_action, self._to_elements),
+        )
+
+    def _to_index(self, elements: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        flat = xp.astype(elements, np.int64).reshape((*lead, self._low.size))
+        digits = flat - xp.constant(self._low.astype(np.int64))
+        return xp.astype(xp.sum(digits * xp.constant(self._weights), axis=-1), np.int32)
+
+    def _to_elements(self, index: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+        digits = index[..., None] // xp.constant(self._weights) % xp.constant(self._counts)
+        flat = xp.astype(digits, np.int64) + xp.constant(self._low.astype(np.int64))
+        return xp.astype(flat, self._leaf.dtype).reshape(lead + self._leaf.shape)
+
+
+def _is_multi_discrete(leaf: Array) -> bool:
+    is_array = bool(leaf.shape) and math.prod(leaf.shape) > 0
+    is_plain = isinstance(leaf, BoundedArray) and not isinstance(leaf, OneHotArray)
+    return is_array and is_plain and is_integer(leaf)
+
+
 class Discretize(Leafwise):
     """Replaces each bounded float by `bins` evenly spaced values, its bounds among them.
 
     With `joint`, a leaf becomes one `DiscreteArray` over every combination, with the last
     element changing fastest. Without, each element gets an index of its own.
 
+    Where no leaf is continuous, `joint` does the same for each array of integers, such as a
+    `MultiDiscrete`. Those keep all their values, so `bins` is not needed, and is ignored.
+
     >>> Discretize(BoundedArray((2,), float, -1, 1), bins=3).inverse(5).tolist()
     [0.0, 1.0]
     """
 
-    def __init__(self, spec: SpecTree, bins: int, joint: bool = True) -> None:
-        bins = whole_number(self, "bins", bins, 2, _MAX_CHOICES)
-        if not any(map(is_continuous, Structure(spec).leaves)):
-            raise SpecError("no leaf is continuous", "Leave this wrapper out.")
+    def __init__(self, spec: SpecTree, bins: int | None = None, joint: bool = True) -> None:
+        leaves = Structure(spec).leaves
+        has_floats = any(map(is_continuous, leaves))
+        unused = bins is None and not has_floats
+        count = 0 if unused else whole_number(self, "bins", bins, 2, _MAX_CHOICES)
+        if not has_floats and not any(map(_is_multi_discrete, leaves)):
+            raise SpecError(
+                "no leaf is continuous, or an array of integers", "Leave this wrapper out."
+            )
+        if not has_floats and not joint:
+            raise SpecError(
+                "no leaf is continuous", "Pass joint=True for one index, or leave this wrapper out."
+            )
 
         def plan(path: Path, leaf: Array) -> LeafPlan:
-            if not is_continuous(leaf):
-                return action_passes(path, leaf)
-            return _Grid(path, leaf, bins, bool(joint)).plan
+            if is_continuous(leaf):
+                return _Grid(path, leaf, count, bool(joint)).plan
+            if not has_floats and _is_multi_discrete(leaf):
+                return _Combinations(path, leaf).plan
+            return action_passes(path, leaf)
 
         super().__init__(spec, plan)
 

@@ -10,6 +10,7 @@ from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
 from envkit.bridges.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
 from envkit.bridges.open_spiel import OLT, OpenSpielWrapper
 from envkit.bridges.plain import DmEnvWrapper
+from envkit.bridges.zoo_turns import PettingZooAECWrapper
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.layer import TransformWrapper
 from envkit.core.stack import layers
@@ -152,6 +153,7 @@ __all__ = [
     "OneHotActionWrapper",
     "OpenSpielWrapper",
     "PartialFrameStackingWrapper",
+    "PettingZooAECWrapper",
     "PettingZooWrapper",
     "PhysicsParameterWrapper",
     "PixelObservationWrapper",

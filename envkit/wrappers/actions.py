@@ -73,9 +73,12 @@ class DiscretizeActionWrapper(TransformWrapper):
     """Offers `bins` evenly spaced values for each element of a bounded float action.
 
     With `joint`, a leaf is one index over all combinations; without, an index per element.
+    Where no leaf is continuous, it makes each `MultiDiscrete` one index, and ignores `bins`.
     """
 
-    def __init__(self, environment: dm_env.Environment, bins: int, joint: bool = True) -> None:
+    def __init__(
+        self, environment: dm_env.Environment, bins: int | None = None, joint: bool = True
+    ) -> None:
         super().__init__(environment, action=lambda spec: transforms.Discretize(spec, bins, joint))
 
 

@@ -21,6 +21,7 @@ from envkit.core.batch import on_members
 from envkit.core.episode import has_ended
 from envkit.core.returns import by_agent, return_text, total
 from envkit.core.stack import find_layer, value_specs
+from envkit.specs.masks import keep_rows_to_masks, needs_masks
 from envkit.specs.structure import Structure
 from envkit.wrappers.video import VideoWrapper
 
@@ -85,8 +86,12 @@ def _together(batch: Any, seed: int | None, bar: ProgressBar) -> Iterator[_Resul
     rng, spec = np.random.default_rng(seed), specs.make_environment_spec(batch)
     rewards, lengths = Structure(batch.reward_spec()), np.zeros(batch.size, int)
     returns = [np.zeros((batch.size, *leaf.shape)) for leaf in rewards.leaves]
+    is_masked, timestep = needs_masks(spec.actions), None
     while True:
-        timestep = batch.step(batch.sample_actions(rng))
+        actions = batch.sample_actions(rng)
+        if is_masked and timestep is not None:
+            actions = keep_rows_to_masks(spec, actions, timestep.observation, rng)
+        timestep = batch.step(actions)
         moved, ended = ~timestep.first(), timestep.last()
         for column, leaf in zip(returns, rewards.flatten(timestep.reward), strict=True):
             column += leaf
