@@ -29,12 +29,16 @@ def _takes_any(parameters: Mapping[str, inspect.Parameter]) -> bool:
     return any(item.kind is item.VAR_KEYWORD for item in parameters.values())
 
 
+def accepts(function: Any, name: str) -> bool:
+    return name in (parameters := _parameters(function)) or _takes_any(parameters)
+
+
 def reset_takes(source: Any, name: str) -> bool:
     """Old gym's wrappers accept any keyword, so the innermost `reset` has a say too."""
-    core = _core(source)
-    outer, inner = _parameters(source.reset), _parameters(core.reset)
-    if name not in outer and not _takes_any(outer):
+    if not accepts(source.reset, name):
         return False
+    core = _core(source)
+    inner = _parameters(core.reset)
     return name in inner or (_takes_any(inner) and not (name == "seed" and hasattr(core, "seed")))
 
 
@@ -49,19 +53,6 @@ def require_seedable(source: Any) -> None:
         if is_built_with_seed(source):
             fix = "Give the seed to its constructor, and leave it out here."
         raise UnsupportedError(f"{type(source).__name__} cannot be seeded. {fix}")
-
-
-def seeded_reset(source: Any, seed: int | None) -> Any:
-    """What `reset` returns, after `seed` has gone to it, or to the older `seed` method."""
-    if seed is None:
-        needed = _parameters(source.reset).get("seed")
-        is_needed = needed is not None and needed.default is needed.empty
-        return source.reset(seed=None) if is_needed else source.reset()
-    if reset_takes(source, "seed"):
-        return source.reset(seed=seed)
-    require_seedable(source)
-    source.seed(seed)
-    return source.reset()
 
 
 def awaits_seed(creator: Any, registered: Mapping[str, Any]) -> bool:

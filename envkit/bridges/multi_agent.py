@@ -14,7 +14,6 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges import zoo_forms
-from envkit.bridges.gym_seeds import seeded_reset
 from envkit.bridges.zoo_forms import TIMED_OUT
 from envkit.core.infos import copied_info
 from envkit.core.old_render import RendersByMode
@@ -122,7 +121,7 @@ class PettingZooWrapper(_Agents):
         return zoo_forms.spaces_of(source, "observation"), zoo_forms.spaces_of(source, "action")
 
     def _begin(self, seed: int | None) -> tuple[Any, Any]:
-        result = seeded_reset(self._environment, seed)
+        result = zoo_forms.seeded_reset(self._environment, seed)
         observations, info = (result, {}) if isinstance(result, Mapping) else result
         self.active_agents = tuple(self._environment.agents)
         return observations, info

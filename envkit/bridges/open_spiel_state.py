@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, NamedTuple
 
 from envkit._extras import require
@@ -18,17 +19,31 @@ class _Position:
 
     def __reduce__(self) -> Any:
         state = self._state
-        if not isinstance(state, (list, str)):
-            # Some games' own text leaves things out, so it serves only a position set up by hand.
-            text, twin = state.serialize(), _played(state.get_game(), state.history())
-            state = state.history() if twin is not None and twin.serialize() == text else text
-        return _Position, (state,)
+        return _Position, (state if isinstance(state, (list, str)) else _written(state),)
 
     def state_in(self, game: Any) -> Any:
         state = self._state
         if isinstance(state, list):
             return _played(game, state)
         return game.deserialize_state(state) if isinstance(state, str) else state.clone()
+
+
+def _written(state: Any) -> list[int] | str:
+    """Some games' own text leaves things out, so it serves only where the moves do not."""
+    game = state.get_game()
+    if _is_same(_played(game, state.history()), state):
+        return state.history()
+    with contextlib.suppress(RuntimeError):  # Which `SpielError` is.
+        if _is_same(game.deserialize_state(state.serialize()), state):
+            return state.serialize()
+    raise UnsupportedError(
+        f"A snapshot of {game} cannot be pickled: its position was set up by hand, and the game "
+        "cannot write that. Restore it in this process."
+    )
+
+
+def _is_same(twin: Any, state: Any) -> bool:
+    return twin is not None and (str(twin), twin.serialize()) == (str(state), state.serialize())
 
 
 def _played(game: Any, moves: list[int]) -> Any:

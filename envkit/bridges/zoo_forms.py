@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from envkit.bridges import gym_seeds
+
 TIMED_OUT = "TimeLimit.truncated"
 
 
@@ -24,6 +26,21 @@ def spaces_of(source: Any, field: str) -> dict[Any, Any]:
     method = getattr(source, f"{field}_space", None)
     find = method if callable(method) else getattr(source, f"{field}_spaces").__getitem__
     return {agent: find(agent) for agent in source.possible_agents}
+
+
+def require_seedable(source: Any) -> None:
+    if not gym_seeds.accepts(source.reset, "seed"):
+        gym_seeds.require_seedable(source)
+
+
+def seeded_reset(source: Any, seed: int | None) -> Any:
+    """What `reset` returns, after `seed` has gone to it, or to the older `seed` method."""
+    if gym_seeds.accepts(source.reset, "seed"):
+        return source.reset(seed=seed)
+    if seed is not None:
+        require_seedable(source)
+        source.seed(seed)
+    return source.reset()
 
 
 def split_dones(dones: Mapping[Any, Any], infos: Any) -> tuple[dict[Any, bool], dict[Any, bool]]:

@@ -13,7 +13,6 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import one_of, optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges import zoo_forms
-from envkit.bridges.gym_seeds import require_seedable, seeded_reset
 from envkit.bridges.open_spiel import NOBODY, OLT, illegal_move
 from envkit.bridges.zoo_seats import Seat, shared_action
 from envkit.core.infos import copied_info
@@ -95,7 +94,7 @@ class PettingZooAECWrapper(RendersByMode):
         )
 
     def _on_reseed(self, seed: int) -> None:
-        require_seedable(self._environment)
+        zoo_forms.require_seedable(self._environment)
         self._seed = seed
 
     def _why_not_copied(self) -> str | None:
@@ -112,7 +111,7 @@ class PettingZooAECWrapper(RendersByMode):
         return super()._inner_method(name)
 
     def _reset_source(self) -> TimeStep:
-        seeded_reset(self._environment, self._seed)
+        zoo_forms.seeded_reset(self._environment, self._seed)
         self._seed, self._forfeited, self._infos = None, False, {}
         self._seen = {agent: seat.blank for agent, seat in self._seats.items()}
         self._masks: dict[Any, Any] = {}

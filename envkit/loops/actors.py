@@ -9,7 +9,7 @@ import numpy as np
 from envkit._arguments import optional_seed
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.masks import keep_to_masks, masks_in, needs_masks
+from envkit.specs.masks import LegalMoves
 from envkit.specs.sampling import Sampler
 
 
@@ -34,16 +34,13 @@ class RandomActor:
     def __init__(self, spec: EnvironmentSpec | SpecTree, seed: int | None = None) -> None:
         actions = spec.actions if isinstance(spec, EnvironmentSpec) else spec
         self._sample = Sampler(actions)
-        self._masked = actions if needs_masks(actions) else None
+        self._legal = LegalMoves(actions)
         # A stream apart from that of an environment with the same seed.
         sequence = np.random.SeedSequence(optional_seed(self, seed), spawn_key=(0, 1))
         self._rng = np.random.default_rng(sequence)
 
     def select_action(self, observation: ValueTree) -> ValueTree:
-        action = self._sample(self._rng)
-        if self._masked is None:
-            return action
-        return keep_to_masks(self._masked, action, masks_in(observation), self._rng)
+        return self._legal.keep(self._sample(self._rng), observation, self._rng)
 
     def observe_first(self, timestep: TimeStep) -> None:
         pass

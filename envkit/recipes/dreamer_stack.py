@@ -134,7 +134,7 @@ def _has_only_its_own(environment: Any, image: Any) -> bool:
     if image.dtype != np.uint8 or image.shape[2:] not in ((1,), (3,)):
         raise SpecError(
             f"is {image.dtype} of shape {image.shape}, and the task renders no frames",
-            "Give uint8 of shape (height, width, 3) or (height, width, 1), or pass state_only=True.",
+            "Give uint8 of shape (height, width, 3 or 1), or pass state_only=True.",
             ["image"],
         ).within("dreamer", "observation")
     return True

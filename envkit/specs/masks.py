@@ -12,7 +12,7 @@ from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.specs.bounds import bounds, is_integer
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.kinds import OneHotArray
-from envkit.specs.structure import Path, Structure, children
+from envkit.specs.structure import Constant, Path, Structure, children
 
 # The name of an action that is refused unless `legal_actions` marks it.
 LEGAL_MOVE = "legal_move"
@@ -26,6 +26,8 @@ def masks_in(value: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path
             yield from masks_in(child, (*path, key), depth - 1)
         elif isinstance(child, Mapping):
             yield from (((*path, name), np.asarray(part)) for name, part in child.items())
+        elif isinstance(child, np.ndarray) and child.ndim and child.dtype != object:
+            yield path, child.ravel()  # Chess has 4,672 moves, which are slow to join one by one.
         elif isinstance(child, (list, tuple)) or getattr(child, "shape", ()) != ():
             yield path, np.hstack([*map(np.ravel, child), []])
 
@@ -76,6 +78,20 @@ def keep_to_masks(
                 leaf, leaves[index], np.split(found[0], np.cumsum(counts)[:-1]), rng
             )
     return structure.unflatten(leaves)
+
+
+class LegalMoves(Constant):
+    """Keeps random actions to an observation's masks, in a game that would refuse any other."""
+
+    def __init__(self, spec: SpecTree) -> None:
+        self._spec = spec if needs_masks(spec) else None
+
+    def keep(
+        self, action: ValueTree, observation: ValueTree, rng: np.random.Generator
+    ) -> ValueTree:
+        if self._spec is None:
+            return action
+        return keep_to_masks(self._spec, action, masks_in(observation), rng)
 
 
 def keep_rows_to_masks(

@@ -11,6 +11,7 @@ import numpy as np
 
 from envkit.core.bridge import Bridge
 from envkit.core.stack import layers, value_specs
+from envkit.specs.masks import LegalMoves
 from envkit.specs.sampling import Sampler
 from envkit.testing.listening import listening
 
@@ -59,13 +60,17 @@ def own_seconds(environment: Any, steps: int) -> list[tuple[str, float]]:
     source = stack[-1].environment if isinstance(stack[-1], Bridge) else None
     if hasattr(source, "step"):
         stack.append(source)
-    draw, rng = Sampler(value_specs(environment).actions), np.random.default_rng(0)
-    environment.reset()
-    environment.step(draw(rng))  # Some layers do work once.
+    actions, rng = value_specs(environment).actions, np.random.default_rng(0)
+    draw, legal = Sampler(actions), LegalMoves(actions)
+
+    def after(timestep: Any) -> Any:
+        return environment.step(legal.keep(draw(rng), timestep.observation, rng))
+
+    timestep = after(environment.reset())  # Some layers do work once.
     with contextlib.ExitStack() as exits:
         clocks = [exits.enter_context(_clocked(layer)) for layer in stack]
         for _ in range(steps):
-            environment.step(draw(rng))
+            timestep = after(timestep)
     (outside, inside), found = _cost_of_a_clock(), []
     for layer, clock, inner in zip(stack, clocks, [*clocks[1:], _Clock()], strict=True):
         named = getattr(layer, "unwrapped", layer) if layer is source else layer

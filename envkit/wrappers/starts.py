@@ -12,6 +12,7 @@ from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper, KeepsValues, notify
 from envkit.core.wrapper import reseeder
 from envkit.errors import blaming
+from envkit.specs.masks import LegalMoves
 from envkit.specs.moves import one_move
 from envkit.specs.reading import Reader
 from envkit.specs.sampling import Sampler
@@ -77,6 +78,7 @@ class RandomStartsWrapper(EpisodeWrapper):
         self._limit = whole_number(self, "max_random_steps", max_random_steps, 1, _MAX_STEPS)
         with blaming(self, "action"):
             self._sample = Sampler(self._specs.actions)
+        self._legal = LegalMoves(self._specs.actions)
         self._on_startup, self._every_episode = bool(on_startup), bool(every_episode)
         self._on_reseed(seed)
 
@@ -87,8 +89,11 @@ class RandomStartsWrapper(EpisodeWrapper):
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         count = self._random.integers(self._limit) if self._due else 0
         self._due = self._every_episode
-        actions = (self._sample(self._random) for _ in range(count))
-        return _after(self._environment, timestep, actions)
+        for _ in range(count):
+            action = self._sample(self._random)
+            action = self._legal.keep(action, timestep.observation, self._random)
+            timestep = _after(self._environment, timestep, [action])
+        return as_first(timestep, timestep.observation)
 
 
 class FixedStartWrapper(KeepsValues, EpisodeWrapper):

@@ -116,9 +116,9 @@ def test_games_pass_check_repeat_and_render(name):
 
 
 @extras
-def test_pettingzoo_lists_parallel_tasks_and_names_a_missing_family():
+def test_pettingzoo_lists_both_kinds_of_task_and_names_a_missing_family():
     tasks = envkit.suites.list_tasks("pettingzoo")
-    assert [task for task in tasks if task.startswith("classic/")] == ["classic/rps-v2"]
+    assert {"classic/rps-v2", "classic/tictactoe-v3"} < set(tasks)
     with pytest.raises(envkit.MissingExtraError, match=r"pettingzoo\[atari\]"):
         envkit.load("pettingzoo:boxing")
 

@@ -69,6 +69,12 @@ def rock_paper_scissors():
     return pettingzoo.make("parallel", "classic/rps-v2")
 
 
+def rock_paper_scissors_in_turns():
+    import pettingzoo
+
+    return pettingzoo.make("aec", "classic/rps-v2", max_cycles=5)
+
+
 def movie(env):
     directory = tempfile.TemporaryDirectory()
     env = w.RetroMovieWrapper(env, directory.name, 2)
@@ -131,6 +137,13 @@ CASES = [
     case(w.MultiObjectiveRewardWrapper, {"begun": is_first}),
     special(w.PhysicsParameterWrapper, "g", 5, 15, seed=0, source=pendulum, copies=False),
     special(w.OpenSpielWrapper, source=kuhn_poker, extras=True, copies=False),
+    special(
+        w.PettingZooAECWrapper,
+        seed=0,
+        source=rock_paper_scissors_in_turns,
+        extras=True,
+        copies=False,
+    ),
     special(w.PettingZooWrapper, seed=0, source=rock_paper_scissors, extras=True, copies=False),
     special(w.MultiAgentGymWrapper, seed=0, source=ListGame, copies=False),
 ]

@@ -183,7 +183,7 @@ def test_control_restores_physics_parameters(name, parameter, value):
 @extras
 @pytest.mark.parametrize(
     ("name", "culprit"),
-    [("openspiel:tic_tac_toe", "open_spiel"), ("retro:Airstriker-Genesis-v0", "RetroEnv")],
+    [("pettingzoo:tictactoe", "tictactoe"), ("retro:Airstriker-Genesis-v0", "RetroEnv")],
 )
 def test_other_suites_are_refused_by_name(name, culprit):
     with envkit.load(name) as env:

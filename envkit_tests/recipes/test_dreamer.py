@@ -6,6 +6,7 @@ from envkit import specs
 from envkit.recipes import dreamer
 from envkit.recipes.dreamer_names import suite_name
 from envkit.testing import fakes
+from envkit_tests.sources import Sloppy
 from envkit_tests.trajectories import assert_same, rollout
 
 extras = pytest.mark.extras
@@ -98,3 +99,33 @@ def test_a_registered_suite_with_a_dict_action():
     env = dreamer("lab_reach", state_only=True, action_key="arm")
     assert env.action_spec() == specs.BoundedArray((2,), np.float32, -1, 1)
     assert rollout(env, 2)[1].observation == {"episode": 0, "step": 2, "reward": 3}
+
+
+def with_own_image(shape, dtype=np.uint8, **options):
+    spec = {"image": specs.BoundedArray(shape, dtype, 9, 9), "speed": specs.Array((), float)}
+    observation = {"image": np.full(shape, 9, dtype), "speed": 0.5}
+    envkit.register_suite("lab", lambda task, seed: Sloppy(spec, lambda _: observation))
+    return dreamer("lab_camera", **options)
+
+
+@pytest.mark.parametrize("shape", [(64, 64, 3), pytest.param((20, 30, 1), marks=extras)])
+def test_a_task_that_renders_nothing_keeps_its_own_image(shape):
+    observation = with_own_image(shape).reset().observation
+    assert sorted(observation) == ["image", "reward", "speed"]
+    assert_same(observation["image"], np.full((64, 64, shape[2]), 9, np.uint8))
+
+
+def test_an_own_image_must_be_a_picture():
+    with pytest.raises(envkit.SpecError, match="observation/image: is float32.*state_only"):
+        with_own_image((64, 64, 3), np.float32)
+
+
+@extras
+def test_a_task_that_renders_moves_its_own_image_unless_told_not_to_render():
+    name = "gym_MiniGrid-Empty-5x5-v0"
+    assert dreamer(name).observation_spec()["state_image"].shape == (7, 7, 3)
+    assert sorted(dreamer(name, render_mode=None).reset().observation) == [
+        "direction",
+        "image",
+        "reward",
+    ]

@@ -49,3 +49,10 @@ def test_ids_that_gymnasium_has_retired_are_not_listed(monkeypatch):
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     tasks = envkit.suites.list_tasks("gym")
     assert "CartPole-v1" in tasks and not {"Moved-v0", "GymV21Environment-v0"} & set(tasks)
+
+
+def test_an_unknown_id_says_how_to_name_its_module():
+    with pytest.raises(ValueError, match="no task 'Reach-v9'.*gym:MODULE:ID"):
+        envkit.load("gym:Reach-v9")
+    with pytest.raises(ValueError, match="Importing json did not register it"):
+        envkit.load("gym:json:Reach-v9")
