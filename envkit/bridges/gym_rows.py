@@ -29,7 +29,7 @@ def has_plain_arrays(bridge: Any) -> bool:
             isinstance(c.spec, Array) and is_numeric(c.spec) and not c.encodes
             for c in bridge._codecs.values()
         )
-        and not bridge._specs.rewards.shape
+        and not bridge.reward_spec().shape
         and type(bridge._codecs["action"]).decode in (Codec.decode, int)
     )
 

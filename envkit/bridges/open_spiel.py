@@ -115,7 +115,7 @@ class GameBridge(Bridge):
     def _task(self) -> Any:
         source = self._environment
         game = re.sub(r"\b(rng_)?seed=-?\d+", "", str(source.game))
-        return [game, *(getattr(source, name, None) for name in ("use_observation", "_discounts"))]
+        return [game, getattr(source, "use_observation", None)]
 
     def _save_inside(self) -> Any:
         if hasattr(self._environment, "snapshot"):
