@@ -7,7 +7,7 @@ CORE = -m pytest -q -n 2 --dist worksteal -m "not extras"
 EXTRAS = arrays,atari,box2d,bsuite,control,hypothesis,images,jax,minari,minigrid,mujoco,openspiel,pettingzoo,plot,ray,render,retro,robotics,video,yaml
 # The tests that reach the extras' packages, but for JAX and PyTorch.
 SUITES = $(addprefix envkit_tests/,suites bridges recipes recording models wrappers transforms \
-	config names batch/workers/test_ray.py) -k "not jax and not cluster"
+	config names core/test_resuming.py batch/workers/test_ray.py) -k "not jax and not cluster"
 # Python 3.10's own pip can backtrack for hours.
 NEW_PIP = -m pip install -q "pip>=23.1"
 

@@ -72,10 +72,10 @@ def make(
     ((3, 4), [1.0, 1.0, 1.0])
 
     Args:
-        name_or_factory: A task, a recipe or a config file, or a function that returns a dm_env or
-            a Gymnasium environment. If the function has a parameter `seed` or `index`, it gets
-            the member's own. If it has no `seed`, what it returns is reseeded. An `envpool:` or
-            `gymnax:` task steps all members in one call of its own engine.
+        name_or_factory: A task, a recipe or a config file, or a function that returns a dm_env, or
+            a Gymnasium or PettingZoo environment. If the function has a parameter `seed` or
+            `index`, it gets the member's own. If it has no `seed`, what it returns is reseeded.
+            An `envpool:` or `gymnax:` task steps all members in one call of its own engine.
         size: The number of members.
         backend: `"inline"`, `"process"` or `"ray"`.
         seed: Fixes the whole run, whatever the back end and the number of workers.

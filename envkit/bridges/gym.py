@@ -157,7 +157,7 @@ class GymWrapper(AcmeGym):
 
     def _load_inside(self, state: Any) -> None:
         self._follow_subclass()
-        gym_state.load_source(self._environment, state)
+        self._started |= gym_state.load_source(self._environment, state)
 
     def _source_specs(self) -> EnvironmentSpec:
         self._codecs: dict[str, Codec] = {}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,26 @@ from envkit.bridges.functions import require_functions, unpacked, whole_spec
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.rows import FieldRows
+from envkit.specs.structure import is_namedtuple
 
 
 def _with_float32_rewards(observations: SpecTree, actions: SpecTree) -> EnvironmentSpec:
     reward = Array((), np.float32, "reward")
     discount = BoundedArray((), np.float32, 0, 1, "discount")
     return EnvironmentSpec(observations, actions, reward, discount)
+
+
+def _keyed(value: Any, spec: SpecTree) -> Any:
+    """Makes a record a dict wherever the spec is one, as jumanji's converted specs are."""
+    if not isinstance(spec, Mapping):
+        return value
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif is_namedtuple(value):
+        value = value._asdict()
+    if not isinstance(value, Mapping):
+        return value  # The reader says what is wrong with it.
+    return {key: _keyed(part, spec.get(key)) for key, part in value.items()}
 
 
 class JaxEngine(Engine):
@@ -84,7 +99,7 @@ class JaxEngine(Engine):
 
     def _observation(self, timestep: Any) -> ValueTree:
         rows = self._rows.observations
-        return rows.unflatten(rows.flatten(timestep.observation))
+        return rows.unflatten(rows.flatten(_keyed(timestep.observation, self.spec.observations)))
 
     def _started(self, keys: Any) -> Any:
         def one(key: Any) -> Any:

@@ -46,7 +46,7 @@ def register_suite(
     Args:
         name: The suite's name, without a colon.
         loader: Called as `loader(task, seed=seed, **arguments)`. It returns a dm_env, or a
-            Gymnasium environment, and is bridged if it is not yet.
+            Gymnasium or PettingZoo environment, and is bridged if it is not yet.
         tasks: The task names, or a function that lists them. They are offered as suggestions,
             and other names are refused.
         concat_observations: Whether `make_environment` joins observations into one vector.

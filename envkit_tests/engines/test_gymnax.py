@@ -72,3 +72,20 @@ def test_arguments_and_snapshots():
         batch.make("gymnax:CartPole-v1", 2).restore(
             batch.make("gymnax:CartPole-v1", 2, gravity=1.0).snapshot()
         )
+
+
+@pytest.mark.parametrize("task", ["BinPack-v2", "Connector-v3"])
+def test_jumanji_with_nested_records_and_with_several_agents(task):
+    import jumanji
+    from jumanji.specs import jumanji_specs_to_dm_env_specs as convert
+
+    source = jumanji.make(task)
+    spec = (source.observation_spec, source.action_spec, source.reward_spec, source.discount_spec)
+    spec = specs.EnvironmentSpec(*map(convert, spec))
+    env = batch.from_jax(source.reset, lambda s, a, _: source.step(s, a), spec, 2, seed=0)
+    rng, seen = np.random.default_rng(0), [env.reset()]
+    while not seen[-1].last().any():
+        seen.append(env.step(env.sample_actions(rng)))
+    specs.validate(env.batched_spec().observations, seen[-1].observation)
+    assert seen[-1].reward.shape == (2, *source.reward_spec.shape)
+    assert env.step(env.sample_actions(rng)).first().tolist() == seen[-1].last().tolist()
