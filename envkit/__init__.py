@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from envkit.testing import check
     from envkit.testing.inspection import inspect
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "EnvironmentLoop",

@@ -13,13 +13,14 @@ import numpy as np
 from envkit._arguments import whole_number
 from envkit._types import BatchTimeStep, Indices, Mask, Members, SpecTree, TimeStep, ValueTree
 from envkit.batch.turns import Turn, in_turn
-from envkit.core.batch import Batch
+from envkit.core.batch import Batch, batch_layers
 from envkit.core.builds import Build
 from envkit.core.infos import copied
 from envkit.core.snapshots import Snapshot, require_snapshot_of
 from envkit.core.wrapper import own_frozen
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.notebook import layers_html
 from envkit.specs.reading import LeafReader
 from envkit.specs.rows import FieldRows, Rows, batched
 from envkit.specs.sampling import Sampler
@@ -215,6 +216,10 @@ class BatchProtocol(Batch):
 
     def __repr__(self) -> str:
         return f"<{self._kind()}>"
+
+    def _repr_html_(self) -> str:
+        found = [(layer._label(), layer._specs) for layer, _ in batch_layers(self)]
+        return layers_html(f"A batch of {self._size}, with the specs of one member", found)
 
     @abc.abstractmethod
     def _reset(self, members: Indices) -> ValueTree:

@@ -15,7 +15,7 @@ from absl import flags
 
 import envkit
 from envkit._arguments import suggestion
-from envkit.cli import commands
+from envkit.cli import commands, target
 from envkit.errors import UnsupportedError
 from envkit.specs.printing import columns
 
@@ -48,7 +48,10 @@ def _help(name: str, values: flags.FlagValues) -> str:
         shown = flag.default is not None and flag.default is not False
         rows.append((f"  --{flag.name}", flag.help + f" (default: {flag.default})" * shown))
     command = _command(name)
-    return f"usage: envkit {name} {command.USAGE}\n\n{command.__doc__.strip()}\n\n{columns(rows)}"
+    parts = [f"usage: envkit {name} {command.USAGE}", command.__doc__.strip(), columns(rows)]
+    if command.USAGE == target.USAGE:
+        parts.insert(2, target.NAMES)
+    return "\n\n".join(parts)
 
 
 def _with_underscores(word: str) -> str:

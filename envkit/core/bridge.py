@@ -14,6 +14,7 @@ from envkit.core.infos import copied
 from envkit.core.snapshots import unsaved_names
 from envkit.core.wrapper import reseeder
 from envkit.errors import UnsupportedError
+from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.reading import Reader
 
 
@@ -37,6 +38,9 @@ class Bridge(EpisodeWrapper):
 
     def _how_built(self) -> Build:
         return build_of(self, self._specs, unsaved_names(self), self._source_name(), self._task)
+
+    def _named_specs(self) -> list[tuple[str, EnvironmentSpec]]:
+        return [(f"{type(self).__name__}({self._source_name()})", make_environment_spec(self))]
 
     def _task(self) -> Any:
         """The source's own account of how it was made, as data, if it keeps one."""

@@ -26,6 +26,8 @@ from envkit.core.snapshots import (
 )
 from envkit.core.walking import reachable, walk
 from envkit.errors import UnsupportedError, cannot_copy
+from envkit.specs.environment import EnvironmentSpec, make_environment_spec
+from envkit.specs.notebook import layers_html
 from envkit.specs.structure import copy_spec
 
 if TYPE_CHECKING:
@@ -211,6 +213,18 @@ class EnvironmentWrapper(dm_env.Environment):
         if (reason := self._why_not_copied()) is not None:
             raise cannot_copy(self, reason)
         return super().__reduce_ex__(protocol)
+
+    def _repr_html_(self) -> str:
+        return layers_html("A stack, from the inside out", self._named_specs())
+
+    def _named_specs(self) -> list[tuple[str, EnvironmentSpec]]:
+        """Each layer's name and specs, from the bottom of the stack to this one."""
+        inner = self._environment
+        if isinstance(inner, EnvironmentWrapper):
+            below = inner._named_specs()
+        else:
+            below = [(type(inner).__name__, make_environment_spec(inner))]
+        return [*below, (type(self).__name__, make_environment_spec(self))]
 
     def __repr__(self) -> str:
         inner = self._environment

@@ -21,6 +21,7 @@ from envkit.pipeline.replaying import replayed
 from envkit.recording.episode import Episode
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.libraries import NUMPY, Library, is_foreign, library_among, library_of, to_numpy
+from envkit.specs.notebook import layers_html
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.rows import Rows
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
@@ -260,3 +261,8 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"<{_OWNER}: {', '.join(part.stage.name for part in self._parts) or 'no layers'}>"
+
+    def _repr_html_(self) -> str:
+        found = [(part.stage.name, part.stage.spec) for part in self._parts]
+        title = "A pipeline, from the source to the agent"
+        return layers_html(title, [("source_spec", self.source_spec), *found])

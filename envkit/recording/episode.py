@@ -13,6 +13,7 @@ from dm_env import StepType
 from envkit._types import TimeStep, ValueTree
 from envkit.recording.documents import read_document
 from envkit.recording.layout import Layout
+from envkit.recording.notebook import episode_html
 from envkit.specs.bounds import bounds
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
@@ -112,6 +113,9 @@ class Episode(Rows):
             return read_document(path)
         except ValueError as error:
             raise ValueError(f"{path} cannot be read: {error}.") from None
+
+    def _repr_html_(self) -> str:
+        return episode_html(self, self._layout)
 
     def with_spec_dtypes(self, field: str) -> Any:
         """The tree of `"observation"`, `"action"`, `"reward"` or `"discount"`, cast back.

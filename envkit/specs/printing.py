@@ -53,11 +53,16 @@ def table(spec: SpecTree) -> str:
     arm   (2,)   float32  -1 to 1
     goal  ()     int32    discrete, 3 values
     """
+    return columns(leaf_rows(spec))
+
+
+def leaf_rows(spec: SpecTree) -> list[tuple[str, ...]]:
+    """A header, and a row for each leaf."""
     rows = [
         (path_name(path) or leaf.name or "value", *describe(leaf))
         for path, leaf in Structure(spec).items()
     ]
-    return columns([("leaf", "shape", "dtype", "values"), *rows])
+    return [("leaf", "shape", "dtype", "values"), *rows]
 
 
 def brief(values: Any) -> str:

@@ -14,6 +14,7 @@ from envkit._arguments import real_number, whole_number
 from envkit._types import LeafValue, TimeStep
 from envkit.bridges.adopting import takes
 from envkit.specs.environment import make_environment_spec
+from envkit.specs.notebook import html_table
 from envkit.specs.printing import columns
 from envkit.testing import probes
 from envkit.testing.learning import Curve, Training
@@ -48,9 +49,15 @@ class AgentReport:
     def __bool__(self) -> bool:
         return self.ok
 
+    def _rows(self) -> list[tuple[str, str, str]]:
+        return [(part, _WORDS[v], self.reasons.get(part, "")) for part, v in self.verdicts.items()]
+
     def __str__(self) -> str:
-        return columns(
-            [(part, _WORDS[v], self.reasons.get(part, "")) for part, v in self.verdicts.items()]
+        return columns(self._rows())
+
+    def _repr_html_(self) -> str:
+        return html_table(
+            "OK" if self.ok else "Not OK", [("part", "verdict", "why"), *self._rows()]
         )
 
 

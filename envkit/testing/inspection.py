@@ -15,6 +15,7 @@ from envkit.bridges.adopting import adopt
 from envkit.core.stack import layers
 from envkit.names.resolver import is_name, resolve
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.notebook import html_table, layers_html
 from envkit.specs.printing import columns
 from envkit.testing.timing import own_seconds
 
@@ -47,13 +48,18 @@ class Inspection:
         if len(found) > 1:
             found.append(("The agent sees", specs.table(before)))
         if self.seconds:
-            total = sum(seconds for _, seconds in self.seconds)
-            rows = [
-                (n, f"{s * 1e6:.1f}", f"{s / total:.0%}")
-                for n, s in (*self.seconds, ("all", total))
-            ]
-            found.append(("Time a step", columns([("layer", "microseconds", "share"), *rows])))
+            found.append(("Time a step", columns(self._times())))
         return found
+
+    def _times(self) -> list[tuple[str, str, str]]:
+        total = sum(seconds for _, seconds in self.seconds)
+        every = (*self.seconds, ("all", total))
+        rows = [(name, f"{own * 1e6:.1f}", f"{own / total:.0%}") for name, own in every]
+        return [("layer", "microseconds", "share"), *rows]
+
+    def _repr_html_(self) -> str:
+        times = html_table("Time a step", self._times()) if self.seconds else ""
+        return layers_html("A stack, from the inside out", self.specs) + times
 
     def __repr__(self) -> str:
         return "\n\n".join(

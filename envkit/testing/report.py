@@ -6,6 +6,8 @@ import dataclasses
 import json
 import textwrap
 
+from envkit.specs.notebook import html_table
+
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
@@ -61,11 +63,19 @@ class Report:
         """The report as a JSON object, with `ok` and the attributes as keys."""
         return json.dumps({"ok": self.ok, **dataclasses.asdict(self)}, indent=2)
 
-    def __str__(self) -> str:
+    def _summary(self) -> str:
         verdict = "OK" if self.ok else _counted(len(self.problems), "problem")
-        summary = f"{verdict}: {_counted(self.steps, 'step')}, {_counted(self.episodes, 'episode')}"
+        return f"{verdict}: {_counted(self.steps, 'step')}, {_counted(self.episodes, 'episode')}"
+
+    def __str__(self) -> str:
         notes = [f"Note: {note}" for note in self.notes]
-        return "\n".join([*map(str, self.problems), *notes, summary])
+        return "\n".join([*map(str, self.problems), *notes, self._summary()])
+
+    def _repr_html_(self) -> str:
+        header = ("layer", "kind", "leaf", "message", "first at step", "times")
+        rows = [*map(dataclasses.astuple, self.problems)]
+        rows += [("", "note", "", note, "", "") for note in self.notes]
+        return html_table(self._summary(), [header, *rows] if rows else ())
 
 
 def _counted(count: int, noun: str) -> str:
