@@ -11,7 +11,7 @@ SUITES = $(addprefix envkit_tests/,suites bridges recipes recording models wrapp
 # Python 3.10's own pip can backtrack for hours.
 NEW_PIP = -m pip install -q "pip>=23.1"
 
-.PHONY: demo test test-core test-oldest test-floors test-newest test-engines lint benchmarks system-packages
+.PHONY: demo test test-core test-oldest test-floors test-newest test-engines lint docs benchmarks system-packages
 
 demo: $(VENV)/has-control,bsuite
 	$(BIN)/envkit run gym:CartPole-v1 --seed 0
@@ -63,6 +63,9 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/has-dev-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 benchmarks: $(VENV)/has-dev $(VENV)-engines/ready system-packages
 	$(BIN)/python -m benchmarks

@@ -1,6 +1,8 @@
 """Runs the code of the manual and the examples, each page in a process and folder of its own."""
 
+import contextlib
 import doctest
+import io
 import pathlib
 import re
 import shlex
@@ -14,15 +16,24 @@ PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 # These need the environment of `make test-engines`.
 HEAVY = ("engines.md", "trainers.md", "09_ppo_and_deploy.py")
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
-def run_page(page):
+def run_command(line, expected):
     from envkit.cli.main import main
 
+    program, *words = shlex.split(line, comments=True)
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        assert (program, main(words)) == ("envkit", line.endswith("# exits with 1")), line
+    found = output.getvalue()
+    assert doctest.OutputChecker().check_output(expected, found, FLAGS), f"$ {line}\n{found}"
+
+
+def run_page(page):
     page = pathlib.Path(page)
     names = {"__name__": "__main__"}
-    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    runner = doctest.DocTestRunner(optionflags=FLAGS)
     for language, title, code in BLOCK.findall(page.read_text()):
         if title:
             pathlib.Path(title).write_text(code)
@@ -33,9 +44,8 @@ def run_page(page):
             assert runner.run(test, clear_globs=False).failed == 0
             names.update(test.globs)
         elif language == "console":
-            for line in re.findall(r"^\$ envkit (.*)", code, re.MULTILINE):
-                status = int(line.endswith("# exits with 1"))
-                assert main(shlex.split(line, comments=True)) == status, line
+            for command in re.split(r"^\$ ", code, flags=re.MULTILINE)[1:]:
+                run_command(*command.split("\n", 1))
 
 
 def succeeds(arguments, folder):
@@ -71,6 +81,12 @@ def test_the_code_of_a_page_runs(page, tmp_path):
 def test_an_example_runs(example, tmp_path):
     # Those that claim a result assert it themselves.
     assert succeeds([example], tmp_path)
+
+
+def test_a_command_with_other_output_fails_its_page():
+    run_command("envkit --version", "envkit ...\n")
+    with pytest.raises(AssertionError, match="envkit 0"):
+        run_command("envkit --version", "envkit 9\n")
 
 
 def test_links_lead_somewhere():

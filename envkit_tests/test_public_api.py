@@ -10,7 +10,7 @@ from absl import flags
 from envkit.cli import main
 
 HERE = pathlib.Path(__file__).parent
-API = runpy.run_path(str(HERE.parent / "docs" / "make_api.py"))
+API = runpy.run_path(str(HERE.parent / "docs" / "public_names.py"))
 
 
 def public_lines():
@@ -28,9 +28,8 @@ def test_names_signatures_and_flags_are_as_pinned():
     assert set(public_lines()) == set((HERE / "public_api.txt").read_text().splitlines())
 
 
-def test_the_reference_is_current_and_everything_has_a_docstring():
+def test_everything_has_a_docstring():
     assert [name for _, name, _, item, _ in API["entries"]() if not item.__doc__] == []
-    assert API["PAGE"].read_text() == API["page"](), "Run: python docs/make_api.py"
 
 
 @pytest.mark.parametrize("package", ["suites", "recipes", "config"])

@@ -1,15 +1,12 @@
-"""Builds docs/api.md from the docstrings of every public name: `python docs/make_api.py`."""
+"""Lists every public name, for the site's API pages and for the test that pins them."""
 
 import importlib
 import inspect
-import pathlib
-import re
 
 import numpy as np
 
 import envkit
 
-PAGE = pathlib.Path(__file__).with_name("api.md")
 MODULES = [
     "specs",
     "transforms",
@@ -26,11 +23,6 @@ MODULES = [
     "testing.strategies",
     "models",
 ]
-INTRODUCTION = """# API reference
-
-Every public name. Anything not listed here is internal, whatever its file is called. This page
-is built from the docstrings by `python docs/make_api.py`.
-"""
 
 
 class _Shown(str):
@@ -53,7 +45,7 @@ def signature(function):
     return str(inspect.Signature(parameters))
 
 
-def _is_ours(item):
+def is_ours(item):
     return getattr(item, "__module__", "").startswith("envkit")
 
 
@@ -62,7 +54,7 @@ def _call(item):
         return signature(item)
     if hasattr(item, "_fields"):
         return f"({', '.join(item._fields)})"
-    has_own = _is_ours(item.__init__) and not getattr(item, "_is_protocol", False)
+    has_own = is_ours(item.__init__) and not getattr(item, "_is_protocol", False)
     return signature(item.__init__) if has_own else ""
 
 
@@ -70,7 +62,7 @@ def members(cls, public):
     """The methods and properties that a class has, and no public base of it shows already."""
     found = {}
     for base in cls.__mro__:
-        if not _is_ours(base) or (base is not cls and base in public):
+        if not is_ours(base) or (base is not cls and base in public):
             break
         for name, member in vars(base).items():
             shown = any(other in public and hasattr(other, name) for other in cls.__mro__[1:])
@@ -91,41 +83,4 @@ def entries():
     for module, name, item in named:
         if not inspect.ismodule(item):
             own = list(members(item, public)) if inspect.isclass(item) else []
-            yield module.__name__, name, _call(item) if _is_ours(item) else "", item, own
-
-
-def _markdown(item):
-    text = inspect.cleandoc(item.__doc__ or "") if _is_ours(item) else "dm_env's own."
-    parts = []
-    for block in text.split("\n\n"):
-        if block.startswith(">>>"):
-            block = f"```text\n{block}\n```"
-        elif re.match(r"(Args|Attributes|Returns|Raises):\n", block):
-            title, body = block.split("\n", 1)
-            body = re.sub(r"^    (\S+): ", r"- `\1`: ", re.sub(r"\n {8}", " ", body), flags=re.M)
-            block = f"{title}\n\n" + re.sub(r"^    ", "", body, flags=re.M)
-        parts.append(block)
-    return "\n\n".join(parts)
-
-
-def page():
-    parts, current = [INTRODUCTION.rstrip()], None
-    everything = list(entries())
-    homes = {id(item): f"{module}.{name}" for module, name, _, item, _ in everything}
-    for module, name, call, item, own in everything:
-        if module != current:
-            parts.append(f"## {(current := module)}")
-        if homes[id(item)] != f"{module}.{name}":
-            parts.append(f"`{name}` is `{homes[id(item)]}`.")
-            continue
-        parts += [f"### {name}", f"`{name}{call}`", _markdown(item)]
-        summaries = [(m, c, inspect.cleandoc(f.__doc__ or "").split("\n\n")[0]) for m, c, f in own]
-        lines = [
-            f"- `{m}{c}`" + f": {' '.join(doc.split())}" * bool(doc) for m, c, doc in summaries
-        ]
-        parts += ["\n".join(lines)] * bool(lines)
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())
+            yield module.__name__, name, _call(item) if is_ours(item) else "", item, own

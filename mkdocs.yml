@@ -1,0 +1,88 @@
+site_name: envkit
+site_dir: build/site
+strict: true
+use_directory_urls: false
+exclude_docs: |
+  *.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+# It adds the README, the examples and the API's pages.
+hooks: [docs/site_pages.py]
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
+
+markdown_extensions:
+  - pycon
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 2
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            show_if_no_docstring: true
+            merge_init_into_class: true
+            inherited_members: true
+            separate_signature: true
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
+
+nav:
+  - Start:
+      - Overview: index.md
+      - tutorial.md
+      - concepts.md
+      - from-acme.md
+      - from-gymnasium.md
+      - examples.md
+  - How to:
+      - learning.md
+      - trainers.md
+      - jit.md
+      - resume.md
+      - scoring.md
+      - deploy.md
+      - play.md
+      - simulator.md
+      - remote.md
+      - writing-wrappers.md
+  - Reference:
+      - contract.md
+      - specs.md
+      - testing.md
+      - snapshots.md
+      - pipelines.md
+      - running.md
+      - suites.md
+      - recipes.md
+      - config.md
+      - wrappers.md
+      - normalizing.md
+      - pixels.md
+      - realworld.md
+      - players.md
+      - batch.md
+      - engines.md
+      - ray.md
+      - performance.md
+      - recording.md
+      - models.md
+      - API: [reference.md]
+      - changelog.md
+      - building.md
