@@ -18,8 +18,9 @@ theme:
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
 
+extra_css: [site.css]
+
 markdown_extensions:
-  - pycon
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true}
@@ -31,6 +32,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/site_pages.py:AsShown]
             heading_level: 2
             show_root_heading: true
             show_root_full_path: false

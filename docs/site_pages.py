@@ -7,12 +7,29 @@ import pathlib
 import re
 import runpy
 
+import griffe
 from mkdocs.structure.files import File
 
 ROOT = pathlib.Path(__file__).parents[1]
 NAMES = runpy.run_path(str(ROOT / "docs" / "public_names.py"))
 MODULES = ["envkit", *(f"envkit.{name}" for name in NAMES["MODULES"])]
 TOP = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "BUILD.md": "building.md"}
+
+
+class AsShown(griffe.Extension):
+    """Mends what mkdocstrings reads from the source."""
+
+    def on_class_members(self, *, cls, **_):
+        """Drops names that are set only for type checkers, which would hide inherited methods."""
+        for name, member in list(cls.members.items()):
+            if not member.runtime:
+                cls.del_member(name)
+
+    def on_instance(self, *, obj, **_):
+        """Marks `>>>` paragraphs as code, since Markdown would take them for quotations."""
+        if obj.docstring:
+            example = re.compile(r"^>>> .*(\n.+)*", re.MULTILINE)
+            obj.docstring.value = example.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
 
 
 def _examples():

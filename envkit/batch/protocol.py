@@ -99,7 +99,11 @@ class BatchProtocol(Batch):
 
     @in_turn
     def reset(self, members: Members | None = None) -> BatchTimeStep:
-        """Starts new episodes. The timestep has a row for each of `members`, in their order."""
+        """Starts new episodes for `members`, or for all, and leaves the others as they are.
+
+        The timestep has a FIRST row for each of `members`, in their order, with reward 0 and
+        discount 1.
+        """
         indices = self._choose("reset", members)
         count = len(indices)
         self._ended[indices] = True
@@ -113,7 +117,16 @@ class BatchProtocol(Batch):
         return TimeStep(step_type, reward, discount, observation)
 
     def step(self, actions: ValueTree, restart: Members | None = None) -> BatchTimeStep:
-        """Steps every member. Those in `restart` begin a new episode, as if theirs had ended."""
+        """Steps every member with its row of `actions`, and returns a timestep of such rows.
+
+        A member that is fresh, or whose last row was LAST, ignores its action and starts an
+        episode. Its row is then FIRST, with reward 0 and discount 1, and is no transition to
+        learn from. So do the members in `restart`. A LAST row has the true last observation, and
+        discount 0 only for a termination.
+
+        Raises:
+            SpecError: An action does not fit its spec. No member has stepped.
+        """
         with self._turn.lock:
             try:
                 self.send(actions, restart)

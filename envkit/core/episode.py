@@ -95,11 +95,6 @@ class EpisodeWrapper(EnvironmentWrapper):
         return timestep
 
     def step(self, action: ValueTree) -> TimeStep:
-        """Takes `action`. When fresh or after LAST, it ignores that and starts an episode.
-
-        So it does after a step that was cut off by Ctrl-C, or by an error once the source had
-        answered. A refused action changes nothing, and may be followed by another.
-        """
         if not self._running:
             return self._restart()
         is_direct, observe, act, pay, weigh, answers = self._route
@@ -260,6 +255,11 @@ class EpisodeWrapper(EnvironmentWrapper):
         stream = next(n for n in itertools.count(record.stream) if (seed, n) not in taken)
         record.draws = seed, stream
         return stream
+
+
+# So that a notebook's or an editor's help on any wrapper states the contract.
+EpisodeWrapper.reset.__doc__ = EnvironmentWrapper.reset.__doc__
+EpisodeWrapper.step.__doc__ = EnvironmentWrapper.step.__doc__
 
 
 class KeepsValues:

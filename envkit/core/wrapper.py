@@ -114,11 +114,28 @@ class EnvironmentWrapper(dm_env.Environment):
             self.__dict__["frozen"] = frozen
 
     def reset(self) -> TimeStep:
-        """Starts an episode, and returns its FIRST timestep, whose reward and discount are None."""
+        """Starts an episode, and returns its FIRST timestep, whose reward and discount are None.
+
+        It may be called at any time, and then abandons the episode under way. Nothing carries into
+        the new one but generators, normalisers' statistics and counters.
+        """
         return self._environment.reset()
 
     def step(self, action: ValueTree) -> TimeStep:
-        """Takes `action`. When fresh or after LAST, it ignores that and starts an episode."""
+        """Takes `action`, and returns the next timestep, whose values match the specs.
+
+        On a fresh environment, or after LAST, it ignores `action`, which may then be None, and
+        starts an episode as `reset` does. LAST with discount 0 is a termination, and any other
+        LAST is a truncation, such as a time limit.
+
+        The action may be numbers, lists or arrays, and is never modified. The timestep's arrays
+        never change afterwards. After Ctrl-C in a step, or an error once the source has answered,
+        the next step is FIRST.
+
+        Raises:
+            SpecError: The action has a wrong shape, or an index out of range. Nothing has changed,
+                so another may follow.
+        """
         return self._environment.step(action)
 
     def observation_spec(self) -> SpecTree:

@@ -36,11 +36,11 @@ def figure_html(picture: Any, row: int) -> str:
 
 
 def curve_html(values: Any) -> str:
-    """Finite numbers as a line, with the least and the greatest beside it."""
+    """Finite numbers, not all the same, as a line, with the least and the greatest beside it."""
     low, high = float(values.min()), float(values.max())
     places = np.unique(np.linspace(0, len(values) - 1, _MOST_POINTS).astype(int))
-    xs = places / max(len(values) - 1, 1) * _WIDTH
-    ys = 2 + (high - values[places]) / ((high - low) or 1) * (_HEIGHT - 4)
+    xs = places / (len(values) - 1) * _WIDTH
+    ys = 2 + (high - values[places]) / (high - low) * (_HEIGHT - 4)
     points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
     return (
         f'<div><svg width="{_WIDTH + 80}" height="{_HEIGHT}" font-size="12" fill="currentColor">'

@@ -29,7 +29,7 @@ def episode_html(episode: Any, layout: Layout) -> str:
         sums = np.cumsum(rewards, 0, np.float64)
         name = f" of {path_name(path)}" * bool(path)
         parts.append(html_table(f"The return{name}, step by step: {brief(sums[-1].round(6))}"))
-        if sums.ndim == 1 and np.isfinite(sums).all():
+        if sums.ndim == 1 and np.isfinite(sums).all() and np.ptp(sums):
             parts.append(curve_html(sums))
     arrays = [(name, array.shape, array.dtype) for name, array in episode.items()]
     return "".join([*parts, html_table("Arrays", [("name", "shape", "dtype"), *arrays])])
