@@ -5,6 +5,7 @@ import doctest
 import io
 import pathlib
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -102,3 +103,10 @@ def test_links_lead_somewhere():
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.extras
+def test_the_table_of_wrappers_is_current_and_each_has_an_example():
+    table = runpy.run_path(str(ROOT / "docs" / "make_wrapper_table.py"))
+    assert table["PAGE"].read_text() == table["page"](), "Run: python -m docs.make_wrapper_table"
+    assert [kind for kind in table["classes"]() if ">>> " not in kind.__doc__] == []

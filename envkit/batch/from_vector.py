@@ -20,7 +20,7 @@ from envkit.batch.base import BatchEnvironment
 from envkit.batch.from_engine import EngineBatch
 from envkit.batch.vector_infos import last_infos, member_info, without_finals
 from envkit.batch.vector_seeds import AleSeeds, MemberSeeds, Seeds
-from envkit.bridges.envpool import EnvPoolEngine, is_envpool
+from envkit.bridges.envpool import EnvPoolEngine, is_envpool, with_true_bounds
 from envkit.core.pace import Pace, pace_of, shared
 from envkit.core.walking import walk
 from envkit.core.wrapper import EnvironmentWrapper, freeze
@@ -58,6 +58,13 @@ class VectorBatch(BatchEnvironment):
         with blaming(self, "action"):
             self._action_codec = codec(source.single_action_space, "action")
         spec = with_default_rewards(self._observation_codec.spec, self._action_codec.spec)
+        if is_envpool(source.unwrapped):
+            spec = with_true_bounds(spec)
+            warnings.warn(
+                "from_gymnasium: beneath a vector wrapper, an EnvPool takes no seed and no reset "
+                "of some members. Give the pool itself, and then use batch.wrap.",
+                stacklevel=3,
+            )
         super().__init__(spec, source.num_envs)
         # The attribute first: vector environments may share one `metadata` dict.
         declared = source.metadata.get("autoreset_mode", NEXT_STEP)

@@ -36,7 +36,7 @@ def pool_seeds(seeds: Sequence[int]) -> list[int]:
     return [seed % 2**31 for seed in seeds]
 
 
-def _true_spec(space: Any, name: str) -> SpecTree:
+def with_true_bounds(spec: SpecTree) -> SpecTree:
     """For no bounds, EnvPool declares the least positive float and the greatest."""
 
     def mended(_: object, leaf: Any) -> Any:
@@ -47,7 +47,7 @@ def _true_spec(space: Any, name: str) -> SpecTree:
         high = np.where(high == limits.max, np.inf, high)
         return bounded(leaf.shape, leaf.dtype, low, high, leaf.name)
 
-    return map_leaves(mended, from_space(space, name))
+    return map_leaves(mended, spec)
 
 
 def _row(values: Any, place: int) -> Any:
@@ -69,10 +69,12 @@ class EnvPoolEngine(Engine):
             )
         self.name, self.size, self._pool, self._pid = name, config.num_envs, pool, os.getpid()
         self.spec = with_default_rewards(
-            _true_spec(pool.observation_space, "observation"),
-            _true_spec(pool.action_space, "action"),
+            with_true_bounds(from_space(pool.observation_space, "observation")),
+            with_true_bounds(from_space(pool.action_space, "action")),
         )
-        self.pace = Pace().limited(config.max_episode_steps % _NO_LIMIT)
+        self._limit = np.array(config.max_episode_steps, np.int32)
+        rate = 60 / config.frame_skip if "Atari" in type(pool).__name__ else None
+        self.pace = Pace(rate).limited(config.max_episode_steps % _NO_LIMIT)
         self.renders = pool.render_mode == "rgb_array"
         self._seeds, self._due = list(config.env_seed or ()), dict[int, int]()
         self._begin()
@@ -138,21 +140,22 @@ class EnvPoolEngine(Engine):
     def receive(self) -> TimeStep:
         if self._late is None:
             observation, reward, terminated, truncated, info = self._pool.recv()
-            self._infos = [(range(self.size), info)]
+            self._infos, steps = [(range(self.size), info)], info["elapsed_step"]
         else:
-            observation, reward, terminated, truncated = self._joined(*self._late)
+            observation, reward, terminated, truncated, steps = self._joined(*self._late)
         self._done, self._is_busy = terminated | truncated, False
-        return TimeStep(self._done.view(np.int8) + _MID, reward, ~terminated, observation)
+        last = self._done | (steps >= self._limit)  # Some tasks ignore their limit.
+        return TimeStep(last.view(np.int8) + _MID, reward, ~terminated, observation)
 
     def _joined(self, late: Indices, firsts: ValueTree, others: Indices) -> Any:
         """A step of some members and a reset of the rest, as one step of all."""
         whole = map_leaves(lambda _, x: np.zeros((self.size, *x.shape[1:]), x.dtype), firsts)
-        result = whole, np.zeros(self.size, np.float32), *np.zeros((2, self.size), bool)
+        result = whole, *(np.zeros(self.size, kind) for kind in (np.float32, bool, bool, np.int32))
         parts = [(whole, late, firsts)]
         if len(others):
             *stepped, info = self._pool.recv()
             self._infos = [self._infos[-1], (others, info)]
-            parts.append((result, others, tuple(stepped)))
+            parts.append((result, others, (*stepped, info["elapsed_step"])))
         for target, rows, values in parts:
             pairs = zip(leaves_with_paths(target), leaves_with_paths(values), strict=True)
             for (_, column), (_, part) in pairs:

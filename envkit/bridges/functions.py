@@ -15,7 +15,7 @@ from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.specs_only import SpecsOnly
 from envkit.core.wrapper import EnvironmentWrapper
-from envkit.errors import UnsupportedError, blaming
+from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.environment import FIELDS, EnvironmentSpec, with_default_rewards
 from envkit.specs.structure import Structure, copy_spec, is_namedtuple
 
@@ -67,6 +67,11 @@ def unpacked(owner: str, name: str, result: Any) -> tuple[Any, Any, Mapping[str,
     )
 
 
+def step_type_error(owner: str, found: str) -> SpecError:
+    problem = f"step must give StepType.MID or StepType.LAST, got {found}"
+    return SpecError(problem, "Choose between those two by `done`.").within(owner, "step_type")
+
+
 class _Functions(SpecsOnly):
     def __init__(self, reset: Any, step: Any, spec: EnvironmentSpec) -> None:
         super().__init__(spec)
@@ -77,7 +82,14 @@ class _Functions(SpecsOnly):
         return TimeStep(StepType.FIRST, None, None, timestep.observation)
 
     def step(self, action: ValueTree) -> TimeStep:
-        return self._kept("step", self.functions[1](self.state, action, self._random))
+        timestep = self._kept("step", self.functions[1](self.state, action, self._random))
+        step_type = timestep.step_type
+        if isinstance(step_type, (bool, np.bool_)) or step_type not in (
+            StepType.MID,
+            StepType.LAST,
+        ):
+            raise step_type_error(_OWNER, repr(step_type))
+        return timestep
 
     def _kept(self, name: str, result: Any) -> TimeStep:
         self.state, timestep, info = unpacked(_OWNER, name, result)
@@ -111,6 +123,9 @@ class FunctionsWrapper(DmEnvWrapper):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._source_name()})"
+
+    def _task(self) -> Any:
+        return self._environment.functions
 
     def _source_name(self) -> str:
         return getattr(self._environment.functions[1], "__name__", "step")

@@ -69,6 +69,8 @@ class GymWrapper(AcmeGym):
     Termination is LAST with discount 0, and truncation LAST with discount 1. If both happen on
     one step, termination wins. Rewards are vectors where the source's `reward_space` says so.
 
+    Specs: those of the source's spaces.
+
     >>> import gymnasium
     >>> env = GymWrapper(gymnasium.make("CartPole-v1"), seed=0)
     >>> env.reset().observation.dtype, env.action_spec().num_values

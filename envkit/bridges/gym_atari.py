@@ -34,6 +34,15 @@ class GymAtariAdapter(_GymAtari):
     """A Gymnasium Atari game as `AtariWrapper` takes it.
 
     The observation is `(rgb, lives)`, and the action a list of one index.
+
+    Needs the `atari` extra.
+
+    Specs: the screen and the lives, and a list of one action.
+
+    >>> import ale_py, gymnasium
+    >>> screen, lives = GymAtariAdapter(gymnasium.make("ALE/Breakout-v5")).reset().observation
+    >>> screen.shape, int(lives)
+    ((210, 160, 3), 5)
     """
 
     _observation_spec = SpecAttribute(0)
@@ -74,6 +83,15 @@ class AtariDopamineWrapper(_GymAtari):
     """Bridges a Gym-style game that is already preprocessed as Dopamine does.
 
     It drops a channel axis of size 1, and truncates after `max_episode_len` steps.
+
+    Needs the `atari` extra.
+
+    Specs: the game's spaces, less a channel axis of size 1.
+
+    >>> import ale_py, gymnasium
+    >>> game = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("ALE/Pong-v5", frameskip=1))
+    >>> AtariDopamineWrapper(game).reset().observation.shape
+    (84, 84)
     """
 
     def __init__(

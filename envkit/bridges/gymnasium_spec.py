@@ -5,21 +5,26 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import os
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import cloudpickle
+import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from envkit.bridges.gym import GymWrapper
 from envkit.core.attributes import changes_field
-from envkit.core.pace import Pace
+from envkit.core.pace import Pace, pace_of
 from envkit.core.seeding import origin_of
 from envkit.core.stack import layers
-from envkit.core.wrapper import copy_obstacle, reseeder
+from envkit.core.walking import walk
+from envkit.core.wrapper import reseeder
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError
+from envkit.specs.environment import FIELDS
 
 
 class _Spec(EnvSpec):
@@ -46,10 +51,12 @@ class _Another:
         for layer in reversed(layers(self._stack)):
             if isinstance(layer, WritingWrapper):
                 memo[id(layer)] = memo[id(layer.environment)]
-            elif _source_spec(layer) is not None:
-                # Its copy need not be exact, since it starts with a reset.
+            elif _is_registered(layer):
+                made = gymnasium.make(layer.environment.spec)
+                memo.update(zip(map(id, walk(layer.environment)), walk(made), strict=False))
+                # Not the bridge's own copy, which is exact or refused.
                 memo[id(layer)] = fresh = object.__new__(type(layer))
-                fresh.__setstate__(copy.deepcopy(layer.__getstate__(), memo))
+                vars(fresh).update(copy.deepcopy(vars(layer), memo))
             else:
                 memo[id(layer)] = copy.deepcopy(layer, memo)
         with contextlib.suppress(UnsupportedError):
@@ -68,18 +75,55 @@ def limit_spec(name: str, pace: Pace) -> EnvSpec:
     )
 
 
-def spec_of(environment: Any, pace: Pace, view: Callable[..., Any]) -> EnvSpec | None:
+def _is_registered(layer: Any) -> bool:
+    """Whether it is a bridge whose source Gymnasium can make again, wrappers and all."""
+    spec = _source_spec(layer)
+    if spec is None or spec.entry_point is None:
+        return False
+    return all(wrapper.kwargs is not None for wrapper in spec.additional_wrappers)
+
+
+def _can_make_another(stack: Sequence[Any]) -> bool:
+    """Pickles each layer to nowhere. A trial copy might start a second simulator."""
+    remade = list(walk(stack[-1])) if _is_registered(stack[-1]) else []
+    for layer in stack:
+        if isinstance(layer, WritingWrapper) or _is_registered(layer):
+            continue
+        others = {id(item) for item in (*stack, *remade) if item is not layer}
+        with open(os.devnull, "wb") as nowhere:
+            try:
+                _Trial(nowhere, others).dump(layer)
+            except Exception:  # A source may refuse in any way.
+                return False
+    return True
+
+
+class _Trial(cloudpickle.Pickler):
+    def __init__(self, file: Any, skipped: set[int]) -> None:
+        super().__init__(file)
+        self._skipped = skipped
+
+    def persistent_id(self, item: Any) -> int | None:
+        return 0 if id(item) in self._skipped else None
+
+
+def spec_of(environment: Any, view: Callable[..., Any]) -> EnvSpec | None:
     """None if there is nothing to tell, or no way to make another environment."""
-    stack = layers(environment)
+    stack, pace = layers(environment), pace_of(environment)
     source = _source_spec(stack[-1])
-    copied = [x for x in stack if not isinstance(x, WritingWrapper) and _source_spec(x) is None]
-    if (source is None and pace.max_episode_steps() is None) or any(map(copy_obstacle, copied)):
+    if (source is None and pace.max_episode_steps() is None) or not _can_make_another(stack):
         return None
     origin = origin_of(environment)
-    spec = limit_spec(origin.name if origin else type(stack[-1]).__name__, pace)
+    name = source.id if source else origin.name if origin else type(stack[-1]).__name__
+    spec = limit_spec(name, pace)
     if source is not None:
-        spec = dataclasses.replace(spec, id=source.id, nondeterministic=source.nondeterministic)
-        if not any(changes_field(layer, "reward") for layer in stack):
-            spec.reward_threshold = source.reward_threshold
+        changed = {field for field in FIELDS if any(changes_field(x, field) for x in stack)}
+        # Under the task's own id, a dataset would claim to be of the bare task.
+        spec = dataclasses.replace(
+            spec,
+            id=spec.id if changed else source.id,
+            reward_threshold=None if "reward" in changed else source.reward_threshold,
+            nondeterministic=source.nondeterministic,
+        )
     spec.entry_point = _Another(view, environment)
     return spec

@@ -13,10 +13,12 @@ from dm_env.specs import Array, BoundedArray
 from envkit._extras import require
 from envkit._types import Indices, Mask, SpecTree, TimeStep, ValueTree
 from envkit.bridges.engine import Engine
-from envkit.bridges.functions import require_functions, unpacked, whole_spec
+from envkit.bridges.functions import require_functions, step_type_error, unpacked, whole_spec
+from envkit.core.record import kept
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.rows import FieldRows
+from envkit.specs.step_types import LAST, MID
 from envkit.specs.structure import is_namedtuple
 
 
@@ -47,6 +49,7 @@ class JaxEngine(Engine):
         require_functions(name, reset, step, "key")
         self.name, self.size, self._functions = name, len(seeds), (reset, step)
         self.spec = whole_spec(name, spec, _with_float32_rewards)
+        self.settings = {"reset": kept(reset), "step": kept(step)}
         self._rows = FieldRows.of(self.spec, name)
         self._keys = self._keys_of(seeds)
         # For each member, the infos of all members that hold its own.
@@ -71,6 +74,8 @@ class JaxEngine(Engine):
         if shapes.step_type.shape != (self.size,):
             problem = f"expected one step type, got shape {shapes.step_type.shape[1:]}"
             raise SpecError(problem, "Write the functions for one member.").within(self.name)
+        if shapes.step_type.dtype.kind not in "iu":
+            raise step_type_error(self.name, str(shapes.step_type.dtype))
         observations, _, rewards, discounts = self._rows
         for rows, value in zip((rewards, discounts, observations), shapes[1:], strict=True):
             leaves = rows.flatten(value)
@@ -156,10 +161,13 @@ class JaxEngine(Engine):
     def send(self, actions: ValueTree, restart: Mask) -> None:
         result = self._compiled[1](self._keys, self._state, actions, restart)
         self._keys, self._state, self._sent, *infos = result
-        self._infos = [infos[is_first] for is_first in restart.tolist()]
+        self._restart, self._infos = restart, [infos[is_first] for is_first in restart.tolist()]
 
     def receive(self) -> TimeStep:
-        return self._on_host(self._sent)
+        timestep, restart = self._on_host(self._sent), self._restart
+        if (wrong := (timestep.step_type != MID) & (timestep.step_type != LAST) & ~restart).any():
+            raise step_type_error(self.name, str(timestep.step_type[wrong][0]))
+        return timestep
 
     def info(self, member: int) -> dict[str, Any]:
         infos = self._infos[member]

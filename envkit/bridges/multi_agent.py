@@ -107,6 +107,16 @@ class PettingZooWrapper(_Agents):
     ignored. Its discount is 0 from the step on which it terminates. The episode ends when no
     agent is left. `seed` goes to the first reset only.
 
+    Needs the `pettingzoo` extra.
+
+    Specs: a dict for each field, with an entry for each agent.
+
+    >>> from pettingzoo.classic.rps import rps
+    >>> env = PettingZooWrapper(rps.parallel_env())
+    >>> _ = env.reset()
+    >>> float(env.step({"player_0": 0, "player_1": 1}).reward["player_1"])  # Paper wins.
+    1.0
+
     Attributes:
         active_agents: The agents whose next action counts.
     """
@@ -147,6 +157,16 @@ class MultiAgentGymWrapper(_Agents):
     Its `step` takes a list, and returns four or five values; rewards, flags and infos may be
     lists, dicts keyed by number, or one for all. Agents that are done are treated as in
     `PettingZooWrapper`, except that their actions are still sent.
+
+    Specs: a dict for each field, with an entry for each agent.
+
+    >>> from gymnasium.spaces import Discrete
+    >>> class Pair:
+    ...     observation_space = action_space = [Discrete(2), Discrete(3)]
+    ...     def reset(self):
+    ...         return [0, 2]
+    >>> int(MultiAgentGymWrapper(Pair()).reset().observation["1"])
+    2
 
     Attributes:
         active_agents: The agents that are not done.

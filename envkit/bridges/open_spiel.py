@@ -168,6 +168,16 @@ class OpenSpielWrapper(AcmeSubclassing, GameBridge):
     The observation is a list with an `OLT` for each player, rewards and discounts have an entry
     for each, and the action is a list of one move. So, alone in envkit, this class's values do
     not match its specs. Those of `envkit.load("openspiel:GAME")` do.
+
+    Needs the `openspiel` extra.
+
+    Specs: one player's.
+
+    >>> from open_spiel.python import rl_environment
+    >>> env = OpenSpielWrapper(rl_environment.Environment("tic_tac_toe"))
+    >>> _ = env.reset()
+    >>> int(env.step([4]).observation[1].legal_actions.sum())
+    8
     """
 
     _acme_has_no_init = True

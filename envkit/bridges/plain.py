@@ -18,6 +18,15 @@ class DmEnvWrapper(Bridge):
 
     It casts what the source returns to the dtypes declared, copies it, reads loose actions
     such as lists, and starts episodes itself. A wrong shape or structure is an error.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> source = fakes.ContinuousEnvironment()
+    >>> env = DmEnvWrapper(source)
+    >>> _ = env.reset(), env.step([1])
+    >>> source.actions
+    [array([1.], dtype=float32)]
     """
 
     _unsaved = {"_readers"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -137,18 +138,20 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
                 f"to_gymnasium: {environment!r} gives no RGB frames. Leave render_mode out, or "
                 "make the source with render_mode='rgb_array'."
             )
-        pace = pace_of(environment)
         self.metadata = {
             "render_modes": ["rgb_array"] if renders else [],
-            "render_fps": pace.render_fps(),
+            "render_fps": pace_of(environment).render_fps(),
         }
-        self.spec = spec_of(environment, pace, GymnasiumAdapter)
         self._running = False
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        # The entry point of a copy's spec is the copy's.
-        self.spec = spec_of(self.environment, pace_of(self.environment), GymnasiumAdapter)
+    @functools.cached_property
+    def spec(self) -> Any:  # type: ignore[override]
+        """Worked out on first use, since that looks through the whole stack."""
+        return spec_of(self.environment, GymnasiumAdapter)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the spec, whose entry point belongs to this stack and not to its copy."""
+        return {key: value for key, value in vars(self).items() if key != "spec"}
 
     def has_wrapper_attr(self, name: str) -> bool:
         return any(hasattr(layer, name) for layer in walk(self))

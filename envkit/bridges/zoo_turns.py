@@ -30,6 +30,16 @@ class PettingZooAECWrapper(RendersByMode):
     have an entry for each, and the action is the move of `current_player`. The steps that
     PettingZoo asks of finished agents are taken for you.
 
+    Needs the `pettingzoo` extra.
+
+    Specs: an observation, a reward and a discount for each player, and one move.
+
+    >>> from pettingzoo.classic.tictactoe import tictactoe
+    >>> env = PettingZooAECWrapper(tictactoe.env())
+    >>> _ = env.reset()
+    >>> int(env.step(4).observation[1].legal_actions.sum()), env.current_player
+    (8, 1)
+
     Args:
         environment: The game. Its `action_mask` may be in the observations or in the infos.
         seed: Goes to the first reset only.

@@ -38,6 +38,8 @@ class EpisodeWrapper(EnvironmentWrapper):
     timestep. `_step_source` sees the action. A subclass that changes a spec calls `_set_specs`
     from its `__init__`.
 
+    Specs: unchanged, unless a subclass sets them.
+
     >>> from envkit.testing import fakes
     >>> class Countdown(EpisodeWrapper):
     ...     def _on_first(self, timestep):

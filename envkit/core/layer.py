@@ -42,6 +42,8 @@ class TransformWrapper(EpisodeWrapper):
 
     Each argument is a transform, or a function from the inner spec to one, such as its class.
 
+    Specs: whatever the transforms say.
+
     >>> from envkit import transforms
     >>> from envkit.testing import fakes
     >>> TransformWrapper(fakes.ContinuousEnvironment(), reward=transforms.Sign).reward_spec()

@@ -147,6 +147,22 @@ class StageWrapper(EpisodeWrapper):
 class StatefulWrapper(StageWrapper):
     """Applies a stateful transform of your own. `transforms.Stateful` has an example.
 
+    Specs: whatever the transform says.
+
+    >>> import numpy as np
+    >>> from envkit import transforms
+    >>> from envkit.testing import fakes
+    >>> class Total(transforms.Stateful):
+    ...     def init(self, batch_shape):
+    ...         return np.zeros(batch_shape)
+    ...     def observe(self, total, timestep):
+    ...         total = total + timestep.reward
+    ...         return total, timestep._replace(reward=total)
+    >>> env = StatefulWrapper(fakes.CountingEnvironment(), Total)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(3)]
+    [1.0, 3.0, 6.0]
+
     Args:
         environment: The environment to wrap.
         transform: A subclass of `Stateful`, or another function from the inner `EnvironmentSpec`

@@ -56,6 +56,16 @@ class EnvironmentWrapper(dm_env.Environment):
 
     It keeps no state, and a subclass may set `self._environment` in place of calling
     `__init__`. For a wrapper with per-episode state, `EpisodeWrapper` is the better base.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> class Loud(EnvironmentWrapper):
+    ...     def reset(self):
+    ...         print("A new episode")
+    ...         return self.environment.reset()
+    >>> _ = Loud(fakes.CountingEnvironment()).reset()
+    A new episode
     """
 
     _environment: Any
@@ -247,11 +257,6 @@ class EnvironmentWrapper(dm_env.Environment):
         inner = self._environment
         plain = type(inner).__repr__ is object.__repr__
         return f"{type(self).__name__}({type(inner).__name__ if plain else repr(inner)})"
-
-
-def copy_obstacle(layer: Any) -> str | None:
-    """Why one layer refuses to be copied, if it does."""
-    return layer._why_not_copied() if isinstance(layer, EnvironmentWrapper) else None
 
 
 def why_not_restored(environment: Any, snapshot: object) -> str | None:

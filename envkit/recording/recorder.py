@@ -68,6 +68,17 @@ class EpisodeRecorder(WritingWrapper):
     Several recorders, in any processes, may share a folder if their specs agree. If a write
     fails, the error is raised and the episode kept: `flush`, the next reset and `close` try again.
 
+    Specs: unchanged.
+
+    >>> import tempfile
+    >>> import envkit
+    >>> from envkit.testing import fakes
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with EpisodeRecorder(fakes.CountingEnvironment(3), folder) as env:
+    ...         _ = [env.step(0) for _ in range(4)]
+    ...     envkit.recording.load_episodes(folder)[0].reward.tolist()
+    [0.0, 1.0, 2.0, 3.0]
+
     Args:
         environment: The environment to wrap.
         directory: The folder, which is made if need be.

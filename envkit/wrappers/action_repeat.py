@@ -22,6 +22,14 @@ class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
     """Takes each action `num_repeats` times, or until the episode ends.
 
     The reward is the discounted sum, and the discount the product. Reward bounds widen to suit.
+
+    Specs: the bounds of rewards and discounts widen.
+
+    >>> from envkit.testing import fakes
+    >>> env = ActionRepeatWrapper(fakes.CountingEnvironment(), 2)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(2)]
+    [3.0, 7.0]
     """
 
     _unsaved = {"_sum"}

@@ -50,6 +50,17 @@ _DOPAMINE_WEIGHTS = np.array([0.2989, 0.587, 0.114])
 class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
     """Repeats actions and stacks frames. A subclass makes each frame, in `_preprocess_pixels`.
 
+    Needs the `atari` extra.
+
+    Specs: as `AtariWrapper`'s.
+
+    >>> import envkit
+    >>> class Corner(BaseAtariWrapper):
+    ...     def _preprocess_pixels(self, timestep_stack):
+    ...         return timestep_stack[-1].observation[0][:84, :84, 0]
+    >>> Corner(envkit.load("atari:pong")).reset().observation.shape
+    (84, 84, 4)
+
     Args:
         environment: `load("atari:GAME")`, or `GymAtariAdapter` over a game that skips no frames.
         max_abs_reward: Clips each step's summed reward.
@@ -287,6 +298,14 @@ class AtariWrapper(BaseAtariWrapper):
     """Repeats actions, then pools, greys, resizes and stacks frames, as Acme does.
 
     It has the arguments of `BaseAtariWrapper`.
+
+    Needs the `atari` extra.
+
+    Specs: a stack of small frames, and one int32 action.
+
+    >>> import envkit
+    >>> AtariWrapper(envkit.load("atari:pong")).reset().observation.shape
+    (84, 84, 4)
     """
 
     def _resizing(self, frame: Array) -> Resize:
@@ -300,7 +319,16 @@ class AtariWrapper(BaseAtariWrapper):
 
 
 class AtariWrapperDopamine(AtariWrapper):
-    """`AtariWrapper` in Dopamine's order: grey, then the maximum, rounded, and resized by area."""
+    """`AtariWrapper` in Dopamine's order: grey, then the maximum, rounded, and resized by area.
+
+    Needs the `atari` extra.
+
+    Specs: as `AtariWrapper`'s.
+
+    >>> import envkit
+    >>> AtariWrapperDopamine(envkit.load("atari:pong")).reset().observation.shape
+    (84, 84, 4)
+    """
 
     def _resizing(self, frame: Array) -> Resize:
         return Resize(frame, (self._height, self._width), "area")

@@ -17,6 +17,8 @@ class CanonicalSpecWrapper(AcmeSubclassing, TransformWrapper):
     Integer leaves and unbounded elements pass through. With `clip`, an action outside its
     bounds is clipped to them; without, it is rescaled like any other.
 
+    Specs: bounded float actions get the bounds -1 and 1.
+
     >>> import envkit
     >>> CanonicalSpecWrapper(envkit.load("gym:Pendulum-v1")).action_spec().maximum.item()
     1.0

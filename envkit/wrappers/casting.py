@@ -27,6 +27,12 @@ class CastWrapper(TransformWrapper):
     """Casts the numeric leaves of `fields` to `dtype`, or by a mapping from old dtypes to new.
 
     A value that an integer type or float16 cannot hold is an error. Actions are cast back.
+
+    Specs: the dtypes of those fields change.
+
+    >>> import envkit
+    >>> CastWrapper(envkit.load("gym:Pendulum-v1", seed=0), "float16").reset().observation.dtype
+    dtype('float16')
     """
 
     def __init__(

@@ -19,6 +19,8 @@ class ConcatObservationWrapper(AcmeSubclassing, TransformWrapper):
 
     `name_filter` chooses top-level keys, or paths such as `arm/angle`.
 
+    Specs: one leaf, with each element's own bounds, in the dtype that NumPy promotes to.
+
     >>> from envkit.testing import fakes
     >>> env = ConcatObservationWrapper(fakes.CountingEnvironment())
     >>> env.reset().observation.tolist(), sorted(env.split([3, 7]))

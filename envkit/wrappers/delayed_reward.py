@@ -14,6 +14,14 @@ class DelayedRewardWrapper(AcmeStageWrapper):
     """Pays the sum of rewards every `accumulation_period` steps and at LAST, and 0 otherwise.
 
     With None, it pays at LAST only.
+
+    Specs: the reward's bounds hold the sum, and 0. Integers become int64.
+
+    >>> from envkit.testing import fakes
+    >>> env = DelayedRewardWrapper(fakes.CountingEnvironment(), 2)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(4)]
+    [0.0, 3.0, 0.0, 7.0]
     """
 
     _acme_refusals = {

@@ -23,13 +23,25 @@ class _Delaying(StageWrapper):
 
 
 class ActionDelayWrapper(_Delaying):
-    """Takes each action `delay` steps late. Until then, the episode's first action is taken."""
+    """Takes each action `delay` steps late. Until then, the episode's first action is taken.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> source = fakes.DiscreteEnvironment(num_actions=9)
+    >>> env = ActionDelayWrapper(source, 2)
+    >>> _ = env.reset(), [env.step(action) for action in (5, 6, 7, 8)]
+    >>> [int(action) for action in source.actions]
+    [5, 5, 5, 6]
+    """
 
     _field = "action"
 
 
 class ObservationDelayWrapper(_Delaying):
     """Shows each observation `delay` steps late. Until then, the episode's first is shown.
+
+    Specs: unchanged.
 
     >>> from envkit.testing import fakes
     >>> env = ObservationDelayWrapper(fakes.CountingEnvironment(), 2)
@@ -45,6 +57,14 @@ class RewardDelayWrapper(_Delaying):
     """Pays each reward `delay` steps late, and 0 until the first arrives.
 
     An episode's last `delay` rewards are never paid. `DelayedRewardWrapper` pays sums instead.
+
+    Specs: the reward's bounds widen to hold 0.
+
+    >>> from envkit.testing import fakes
+    >>> env = RewardDelayWrapper(fakes.CountingEnvironment(), 2)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(4)]
+    [0.0, 0.0, 1.0, 2.0]
     """
 
     _field = "reward"

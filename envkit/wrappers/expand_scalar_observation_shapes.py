@@ -10,7 +10,15 @@ from envkit.core.layer import TransformWrapper
 
 
 class ExpandScalarObservationShapesWrapper(AcmeSubclassing, TransformWrapper):
-    """Gives each scalar leaf of the observation the shape `(1,)`."""
+    """Gives each scalar leaf of the observation the shape `(1,)`.
+
+    Specs: the shape `()` becomes `(1,)`.
+
+    >>> from envkit.testing import fakes
+    >>> env = ExpandScalarObservationShapesWrapper(fakes.CountingEnvironment())
+    >>> env.reset().observation["step"].shape
+    (1,)
+    """
 
     _acme_has_no_init = True
 

@@ -29,6 +29,13 @@ class RewardObservationWrapper(StageWrapper):
     """Adds the last reward to the observation as `key`; 0 at FIRST.
 
     An observation that is not a dict moves under `observation`.
+
+    Specs: adds the reward's spec, widened to hold 0.
+
+    >>> from envkit.testing import fakes
+    >>> env = RewardObservationWrapper(fakes.CountingEnvironment())
+    >>> [float(env.step(0).observation["reward"]) for _ in range(3)]
+    [0.0, 1.0, 2.0]
     """
 
     def __init__(self, environment: dm_env.Environment, key: str = "reward") -> None:
@@ -43,6 +50,13 @@ class InfoObservationWrapper(EpisodeWrapper):
     `keys` maps each key to its spec; a plain list of keys means float32 scalars. An entry that
     a reset does not give is its spec's default value, and one that a step does not is an error.
     An observation that is not a dict moves under `observation`.
+
+    Specs: adds the specs given, or float32 scalars.
+
+    >>> import envkit
+    >>> env = InfoObservationWrapper(envkit.load("gym:FrozenLake-v1"), ["prob"])
+    >>> float(env.reset().observation["info_prob"])
+    1.0
     """
 
     def __init__(
@@ -75,6 +89,13 @@ class TimeoutObservationWrapper(StageWrapper):
     By default the limit is that of the `StepLimitWrapper` inside, and so are the steps counted.
     Of several, it is the one that ends the episode first.
     An observation that is not a dict moves under `original`.
+
+    Specs: adds one float32 from 0 to 1.
+
+    >>> from envkit.testing import fakes
+    >>> env = TimeoutObservationWrapper(fakes.CountingEnvironment(), 4)
+    >>> [env.step(0).observation["value_estimation_timeout"].item() for _ in range(3)]
+    [1.0, 0.75, 0.5]
     """
 
     _first_is_a_step = True
@@ -115,6 +136,12 @@ class DummyObservationWrapper(StageWrapper):
     """Adds `size` standard normal numbers, which mean nothing, to the observation as `key`.
 
     An observation that is not a dict moves under `observation`.
+
+    Specs: adds one unbounded vector.
+
+    >>> from envkit.testing import fakes
+    >>> DummyObservationWrapper(fakes.CountingEnvironment(), 5).reset().observation["dummy"].shape
+    (5,)
     """
 
     _first_is_a_step = True

@@ -16,6 +16,8 @@ __all__ = ["FrameStacker", "FrameStackingWrapper"]
 class FrameStackingWrapper(AcmeFrameStacking):
     """Stacks the last `num_frames` observations on a new axis of every leaf, oldest first.
 
+    Specs: a new axis. Padding with zeros widens the bounds to hold 0.
+
     >>> from envkit.testing import fakes
     >>> env = FrameStackingWrapper(fakes.CountingEnvironment(), 3)
     >>> [env.step(0).observation["step"].tolist() for _ in range(3)]

@@ -18,6 +18,16 @@ class MaxPoolWrapper(StageWrapper):
 
     Beneath `ActionRepeatWrapper`, it pools the last of the skipped frames, which undoes a
     console's flicker. `keys` is as for `transforms.Resize`.
+
+    Specs: unchanged.
+
+    >>> import numpy as np
+    >>> from dm_env import restart, termination
+    >>> from envkit.testing import fakes
+    >>> bright, dark = np.full((8, 8), 9, np.uint8), np.zeros((8, 8), np.uint8)
+    >>> env = MaxPoolWrapper(fakes.ScriptedEnvironment([restart(bright), termination(0, dark)]))
+    >>> [int(env.step(0).observation.max()) for _ in range(2)]
+    [9, 9]
     """
 
     _first_is_a_step = True
@@ -39,6 +49,13 @@ class PartialFrameStackingWrapper(StageWrapper):
 
     An image of C channels gets C + num_frames - 1, oldest first, with zeros before the
     episode's start. `keys` is as for `transforms.Resize`.
+
+    Specs: an image gains `num_frames - 1` channels.
+
+    >>> from envkit.testing import fakes
+    >>> screen = fakes.DiscreteEnvironment(2, 256, obs_dtype="uint8", obs_shape=(60, 80, 3))
+    >>> PartialFrameStackingWrapper(screen, 4).reset().observation.shape
+    (60, 80, 6)
     """
 
     _first_is_a_step = True

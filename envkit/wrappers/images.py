@@ -10,7 +10,17 @@ from envkit.core.layer import TransformWrapper
 
 
 class ResizeWrapper(TransformWrapper):
-    """Resizes images to (height, width) by `"area"`, `"bilinear"`, `"nearest"` or `"pillow"`."""
+    """Resizes images to (height, width) by `"area"`, `"bilinear"`, `"nearest"` or `"pillow"`.
+
+    Needs the `images` extra.
+
+    Specs: height and width change.
+
+    >>> from envkit.testing import fakes
+    >>> screen = fakes.DiscreteEnvironment(2, 256, obs_dtype="uint8", obs_shape=(60, 80, 3))
+    >>> ResizeWrapper(screen, (32, 48)).reset().observation.shape
+    (32, 48, 3)
+    """
 
     def __init__(
         self,
@@ -25,7 +35,17 @@ class ResizeWrapper(TransformWrapper):
 
 
 class DownsampleWrapper(TransformWrapper):
-    """Shrinks images by area, to `side // ratio` on each side."""
+    """Shrinks images by area, to `side // ratio` on each side.
+
+    Needs the `images` extra.
+
+    Specs: height and width shrink.
+
+    >>> from envkit.testing import fakes
+    >>> screen = fakes.DiscreteEnvironment(2, 256, obs_dtype="uint8", obs_shape=(60, 80, 3))
+    >>> DownsampleWrapper(screen, 2).reset().observation.shape
+    (30, 40, 3)
+    """
 
     def __init__(self, environment: dm_env.Environment, ratio: float, keys: Keys = None) -> None:
         super().__init__(
@@ -34,7 +54,17 @@ class DownsampleWrapper(TransformWrapper):
 
 
 class GrayscaleWrapper(TransformWrapper):
-    """Turns RGB images grey: (height, width), or with `keep_channel`, (height, width, 1)."""
+    """Turns RGB images grey: (height, width), or with `keep_channel`, (height, width, 1).
+
+    Needs the `images` extra.
+
+    Specs: the channel axis goes, or has size 1.
+
+    >>> from envkit.testing import fakes
+    >>> screen = fakes.DiscreteEnvironment(2, 256, obs_dtype="uint8", obs_shape=(60, 80, 3))
+    >>> GrayscaleWrapper(screen).reset().observation.shape
+    (60, 80)
+    """
 
     def __init__(
         self, environment: dm_env.Environment, keep_channel: bool = False, keys: Keys = None
@@ -45,14 +75,31 @@ class GrayscaleWrapper(TransformWrapper):
 
 
 class ChannelsFirstWrapper(TransformWrapper):
-    """Makes images (channels, height, width), as PyTorch expects."""
+    """Makes images (channels, height, width), as PyTorch expects.
+
+    Specs: the channel axis moves to the front.
+
+    >>> from envkit.testing import fakes
+    >>> screen = fakes.DiscreteEnvironment(2, 256, obs_dtype="uint8", obs_shape=(60, 80, 3))
+    >>> ChannelsFirstWrapper(screen).reset().observation.shape
+    (3, 60, 80)
+    """
 
     def __init__(self, environment: dm_env.Environment, keys: Keys = None) -> None:
         super().__init__(environment, observation=lambda spec: transforms.ChannelsFirst(spec, keys))
 
 
 class ImageToFloatWrapper(TransformWrapper):
-    """Divides uint8 images by 255, into floats in [0, 1]."""
+    """Divides uint8 images by 255, into floats in [0, 1].
+
+    Specs: uint8 images become floats from 0 to 1.
+
+    >>> from envkit.testing import fakes
+    >>> screen = fakes.DiscreteEnvironment(2, 256, obs_dtype="uint8", obs_shape=(60, 80, 3))
+    >>> spec = ImageToFloatWrapper(screen).observation_spec()
+    >>> spec.dtype, float(spec.maximum)
+    (dtype('float32'), 1.0)
+    """
 
     def __init__(
         self, environment: dm_env.Environment, dtype: DType = "float32", keys: Keys = None

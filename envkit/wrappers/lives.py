@@ -19,6 +19,17 @@ from envkit.wrappers.starts import valid_action
 class LifeLossWrapper(EpisodeWrapper):
     """Gives discount 0 to each step on which the info entry `key` falls.
 
+    Specs: the discount's bounds hold 0.
+
+    >>> from dm_env import restart, termination, transition
+    >>> from envkit.testing import fakes
+    >>> steps = [restart(0.0), transition(0, 0.0), termination(0, 0.0)]
+    >>> game = fakes.ScriptedEnvironment(steps, infos=[{"lives": n} for n in (2, 1, 0)])
+    >>> env = LifeLossWrapper(game)
+    >>> _ = env.reset()
+    >>> env.step(0).last()
+    True
+
     Args:
         environment: Its info holds the lives left.
         mode: With `"end"`, the episode ends, and the next goes on with the same game after one

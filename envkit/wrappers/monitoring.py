@@ -32,6 +32,14 @@ class EpisodeStatisticsWrapper(KeepsValues, EpisodeWrapper):
 
     At LAST, `get_info()["episode"]` also has them, under Gymnasium's keys `r`, `l` and `t`.
 
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> env = EpisodeStatisticsWrapper(fakes.CountingEnvironment(3))
+    >>> _ = [env.step(0) for _ in range(4)]
+    >>> float(env.episode_return), env.episode_length
+    (6.0, 3)
+
     Attributes:
         finished_episodes: An `EpisodeStatistics` for each of the last `history` episodes.
         num_episodes: How many episodes have finished.
@@ -82,6 +90,15 @@ class ValidatingWrapper(KeepsValues, EpisodeWrapper):
     """Raises `SpecError` at the first action or timestep that does not fit its spec, or is NaN.
 
     Nothing is cast, but for Python numbers and lists in actions, which have no dtype.
+
+    Specs: unchanged.
+
+    >>> import envkit
+    >>> env = ValidatingWrapper(envkit.load("gym:Pendulum-v1", seed=0))
+    >>> _ = env.reset()
+    >>> env.step([3.0])
+    Traceback (most recent call last):
+    envkit.errors.SpecError: ValidatingWrapper: action: expected a value in [-2.0, 2.0]...
     """
 
     _unsaved = {"_structures"}

@@ -9,7 +9,17 @@ from envkit.wrappers.pixels import PixelObservationWrapper
 
 
 class MujocoPixelWrapper(AcmeSubclassing, PixelObservationWrapper):
-    """Makes one camera's uint8 frame the whole observation, which is then no dict."""
+    """Makes one camera's uint8 frame the whole observation, which is then no dict.
+
+    Needs the `control` extra.
+
+    Specs: the observation is one uint8 image.
+
+    >>> import envkit
+    >>> with MujocoPixelWrapper(envkit.load("control:cartpole:swingup")) as env:
+    ...     env.reset().observation.shape
+    (84, 84, 3)
+    """
 
     _acme_refusals = {
         "_convert_timestep": "Override _on_step(timestep), which sees FIRST too, and call super."

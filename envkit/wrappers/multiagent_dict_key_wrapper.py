@@ -14,6 +14,8 @@ class MultiagentDictKeyWrapper(AcmeTransformWrapper):
 
     Any other field passes through.
 
+    Specs: lists become dicts.
+
     >>> from envkit import specs
     >>> from envkit.testing import fakes
     >>> source = fakes.CountingEnvironment(action_spec=[specs.DiscreteArray(2)] * 2)

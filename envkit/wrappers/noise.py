@@ -32,6 +32,13 @@ class ObservationNoiseWrapper(_Noisy):
     """Adds Gaussian noise of deviation `std` to continuous observations, which lose their bounds.
 
     `keys` chooses the leaves.
+
+    Specs: those leaves lose their bounds.
+
+    >>> from envkit.testing import fakes
+    >>> env = ObservationNoiseWrapper(fakes.ContinuousEnvironment(), 0.1, seed=0)
+    >>> 0 < abs(env.reset().observation.item()) < 0.5
+    True
     """
 
     _field = "observation"
@@ -41,6 +48,15 @@ class ActionNoiseWrapper(_Noisy):
     """Adds Gaussian noise of deviation `std` to continuous actions, within their bounds.
 
     `keys` chooses the leaves.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> source = fakes.ContinuousEnvironment(bounded=True)
+    >>> env = ActionNoiseWrapper(source, 0.1, seed=0)
+    >>> _ = env.reset(), env.step([0.0])
+    >>> 0 < abs(source.actions[0].item()) < 0.5
+    True
     """
 
     _field = "action"
@@ -67,26 +83,65 @@ class _Failing(StageWrapper):
 
 
 class DroppedObservationWrapper(_Failing):
-    """With `probability`, an element of the observation reads 0 for `steps` steps."""
+    """With `probability`, an element of the observation reads 0 for `steps` steps.
+
+    Specs: the observation's bounds widen to hold 0.
+
+    >>> import envkit
+    >>> env = DroppedObservationWrapper(envkit.load("gym:Pendulum-v1", seed=0), probability=1)
+    >>> _ = env.reset()
+    >>> env.step([0]).observation.tolist()
+    [0.0, 0.0, 0.0]
+    """
 
     _field = "observation"
 
 
 class StuckObservationWrapper(_Failing):
-    """With `probability`, an element of the observation keeps its last value for `steps` steps."""
+    """With `probability`, an element of the observation keeps its last value for `steps` steps.
+
+    Specs: unchanged.
+
+    >>> from dm_env import restart, termination
+    >>> from envkit.testing import fakes
+    >>> source = fakes.ScriptedEnvironment([restart(1.0), termination(0, 3.0)])
+    >>> env = StuckObservationWrapper(source, probability=1)
+    >>> [float(env.step(0).observation) for _ in range(2)]
+    [1.0, 1.0]
+    """
 
     _field = "observation"
     _holds = True
 
 
 class DroppedActionWrapper(_Failing):
-    """With `probability`, an element of the action is the valid value nearest 0 for `steps`."""
+    """With `probability`, an element of the action is the valid value nearest 0 for `steps`.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> source = fakes.ContinuousEnvironment(0)
+    >>> env = DroppedActionWrapper(source, probability=1)
+    >>> _ = env.reset(), [env.step(action) for action in (1.0, 2.0)]
+    >>> [float(action) for action in source.actions]
+    [0.0, 0.0]
+    """
 
     _field = "action"
 
 
 class StuckActionWrapper(_Failing):
-    """With `probability`, an element of the action keeps its last value for `steps` steps."""
+    """With `probability`, an element of the action keeps its last value for `steps` steps.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> source = fakes.ContinuousEnvironment(0)
+    >>> env = StuckActionWrapper(source, probability=1)
+    >>> _ = env.reset(), [env.step(action) for action in (1.0, 2.0)]
+    >>> [float(action) for action in source.actions]
+    [1.0, 1.0]
+    """
 
     _field = "action"
     _holds = True

@@ -23,6 +23,13 @@ class NoopStartsWrapper(AcmeSubclassing, EpisodeWrapper):
     """Begins each episode with 0 to `noop_max` steps of `noop_action`.
 
     Their rewards are dropped. If the episode ends among them, it starts again, with a new count.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> env = NoopStartsWrapper(fakes.CountingEnvironment(), noop_max=5, seed=0)
+    >>> sorted({int(env.reset().observation["step"]) for _ in range(99)})
+    [0, 1, 2, 3, 4, 5]
     """
 
     def __init__(

@@ -78,6 +78,15 @@ class _Normalizing(StageWrapper):
 class NormalizeObservationWrapper(_Normalizing):
     """Replaces float observations by (x - mean) / sqrt(variance + epsilon), element by element.
 
+    Specs: float observations lose their bounds, or get those of `clip`.
+
+    >>> from dm_env import restart, termination
+    >>> from envkit.testing import fakes
+    >>> source = fakes.ScriptedEnvironment([restart(1.0), termination(0, 3.0)])
+    >>> env = NormalizeObservationWrapper(source)
+    >>> [round(float(env.step(0).observation), 2) for _ in range(2)]
+    [0.01, 1.0]
+
     Args:
         environment: The environment to wrap.
         keys: The leaves to normalise, integer ones too. By default, all float leaves.
@@ -114,6 +123,14 @@ class NormalizeRewardWrapper(_Normalizing):
 
     The mean is not taken away, so signs stay. Other arguments are as for
     `NormalizeObservationWrapper`.
+
+    Specs: the reward loses its bounds, or gets those of `clip`.
+
+    >>> from envkit.testing import fakes
+    >>> env = NormalizeRewardWrapper(fakes.CountingEnvironment(), discount_factor=0)
+    >>> _ = env.reset(), env.step(0)
+    >>> round(float(env.step(0).reward))  # 2, over the deviation of 1 and 2.
+    4
     """
 
     def __init__(

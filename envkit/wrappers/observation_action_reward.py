@@ -13,7 +13,17 @@ __all__ = ["OAR", "ObservationActionRewardWrapper"]
 
 
 class ObservationActionRewardWrapper(AcmeSubclassing, StageWrapper):
-    """Makes the observation an `OAR`. At FIRST, action and reward are `specs.default_value`."""
+    """Makes the observation an `OAR`. At FIRST, action and reward are `specs.default_value`.
+
+    Specs: the observation holds the three specs.
+
+    >>> from envkit.testing import fakes
+    >>> env = ObservationActionRewardWrapper(fakes.CountingEnvironment())
+    >>> _ = env.reset(), env.step(0)
+    >>> seen = env.step(1).observation
+    >>> int(seen.action), float(seen.reward)
+    (1, 2.0)
+    """
 
     _acme_hook = "_augment_observation"
     _acme_has_no_init = True

@@ -14,21 +14,44 @@ from envkit.transforms.functions import Map
 
 
 class FlattenObservationWrapper(TransformWrapper):
-    """Makes each leaf of the observation a vector, and keeps the structure."""
+    """Makes each leaf of the observation a vector, and keeps the structure.
+
+    Specs: each leaf of the observation gets one axis.
+
+    >>> from envkit.testing import fakes
+    >>> screen = fakes.DiscreteEnvironment(2, 256, obs_dtype="uint8", obs_shape=(60, 80, 3))
+    >>> FlattenObservationWrapper(screen).reset().observation.shape
+    (14400,)
+    """
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment, observation=transforms.Flatten)
 
 
 class FilterObservationWrapper(TransformWrapper):
-    """Keeps only `keys` of the observation: top-level keys, or paths such as `arm/angle`."""
+    """Keeps only `keys` of the observation: top-level keys, or paths such as `arm/angle`.
+
+    Specs: the other leaves go. A part of a tuple becomes a dict.
+
+    >>> from envkit.testing import fakes
+    >>> list(FilterObservationWrapper(fakes.CountingEnvironment(), ["step"]).reset().observation)
+    ['step']
+    """
 
     def __init__(self, environment: dm_env.Environment, keys: Iterable[Any]) -> None:
         super().__init__(environment, observation=lambda spec: transforms.Filter(spec, keys))
 
 
 class RenameObservationWrapper(TransformWrapper):
-    """Renames top-level keys of the observation, by a mapping from old to new."""
+    """Renames top-level keys of the observation, by a mapping from old to new.
+
+    Specs: the same keys are renamed.
+
+    >>> from envkit.testing import fakes
+    >>> env = RenameObservationWrapper(fakes.CountingEnvironment(), {"step": "t"})
+    >>> sorted(env.reset().observation)
+    ['episode', 't']
+    """
 
     def __init__(self, environment: dm_env.Environment, names: Mapping[Any, Any]) -> None:
         super().__init__(environment, observation=lambda spec: transforms.Rename(spec, names))
@@ -38,6 +61,13 @@ class ScaleObservationWrapper(TransformWrapper):
     """Maps bounded observations to [0, 1] by (x - low) / (high - low); integers to float32.
 
     Unbounded elements pass through. `keys` chooses the leaves.
+
+    Specs: bounded elements get the bounds 0 and 1. Integers become float32.
+
+    >>> import envkit
+    >>> spec = ScaleObservationWrapper(envkit.load("gym:Pendulum-v1", seed=0)).observation_spec()
+    >>> float(spec.minimum.min()), float(spec.maximum.max())
+    (0.0, 1.0)
     """
 
     def __init__(self, environment: dm_env.Environment, keys: Keys = None) -> None:
@@ -48,6 +78,8 @@ class MapObservationWrapper(TransformWrapper):
     """Replaces each observation by `function(observation)`, cast to `spec`.
 
     Without `spec`, the function is called on a few samples to learn one, which has no bounds.
+
+    Specs: the observation's is `spec`, or is inferred, with no bounds.
 
     >>> from envkit.testing import fakes
     >>> env = MapObservationWrapper(fakes.CountingEnvironment(), lambda o: o["step"] / 10)

@@ -63,6 +63,8 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
 
     The value is also in the info, as `parameters[name]`.
 
+    Specs: unchanged.
+
     >>> import envkit
     >>> env = PhysicsParameterWrapper(envkit.load("gym:Pendulum-v1"), "g", 5, 6, seed=0)
     >>> env.reset().first(), 5 <= env.unwrapped.g <= 6

@@ -24,6 +24,15 @@ class PixelObservationWrapper(EpisodeWrapper):
 
     dm_control draws at the size asked for; other frames are resized by area.
 
+    Needs the `render` and `images` extras.
+
+    Specs: adds a uint8 image, or has only that.
+
+    >>> import envkit
+    >>> env = PixelObservationWrapper(envkit.load("gym:CartPole-v1"), 64)
+    >>> env.reset().observation["pixels"].shape
+    (64, 64, 3)
+
     Args:
         environment: One that renders RGB frames, or has dm_control's `physics`.
         size: (height, width), or one number for both.

@@ -18,6 +18,18 @@ class RetroMovieWrapper(WritingWrapper):
     """Saves the buttons of every `record_every`-th episode, the first included, as a .bk2 movie.
 
     Movies go to `directory` as `GAME-STATE-NNNNNN.bk2`, and never replace a file.
+
+    Needs the `retro` extra.
+
+    Specs: unchanged.
+
+    >>> import os, tempfile
+    >>> import envkit
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with RetroMovieWrapper(envkit.load("retro:Airstriker-Genesis-v0"), folder) as env:
+    ...         _ = env.reset(), env.step([0] * 12)
+    ...     os.listdir(folder)
+    ['Airstriker-Genesis-v0-Level1-000000.bk2']
     """
 
     def __init__(

@@ -24,14 +24,32 @@ from envkit.transforms.progress import Backtracking, Threshold
 
 
 class ScaleRewardWrapper(TransformWrapper):
-    """Multiplies rewards, and their bounds, by `scale`."""
+    """Multiplies rewards, and their bounds, by `scale`.
+
+    Specs: the reward's bounds are multiplied. Integers become float64.
+
+    >>> from envkit.testing import fakes
+    >>> env = ScaleRewardWrapper(fakes.CountingEnvironment(), 0.5)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(2)]
+    [0.5, 1.0]
+    """
 
     def __init__(self, environment: dm_env.Environment, scale: float) -> None:
         super().__init__(environment, reward=lambda spec: transforms.Scale(spec, scale))
 
 
 class ClipRewardWrapper(TransformWrapper):
-    """Clips rewards to [minimum, maximum]."""
+    """Clips rewards to [minimum, maximum].
+
+    Specs: the reward's bounds are clipped. Integers become float64.
+
+    >>> from envkit.testing import fakes
+    >>> env = ClipRewardWrapper(fakes.CountingEnvironment(), 0, 2)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(3)]
+    [1.0, 2.0, 2.0]
+    """
 
     def __init__(
         self, environment: dm_env.Environment, minimum: float = -1.0, maximum: float = 1.0
@@ -40,7 +58,16 @@ class ClipRewardWrapper(TransformWrapper):
 
 
 class SignRewardWrapper(TransformWrapper):
-    """Keeps only the sign of rewards: -1, 0 or 1."""
+    """Keeps only the sign of rewards: -1, 0 or 1.
+
+    Specs: the reward's bounds are within -1 and 1.
+
+    >>> from envkit.testing import fakes
+    >>> env = SignRewardWrapper(fakes.CountingEnvironment())
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(2)]
+    [1.0, 1.0]
+    """
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment, reward=transforms.Sign)
@@ -56,7 +83,19 @@ def require_scalar_reward(wrapper: EpisodeWrapper) -> Any:
 
 
 class SparseRewardWrapper(EpisodeWrapper):
-    """Pays 1 on each step whose info entry `key` is true, and 0 on the others."""
+    """Pays 1 on each step whose info entry `key` is true, and 0 on the others.
+
+    Specs: the reward is from 0 to 1.
+
+    >>> from dm_env import restart, termination, transition
+    >>> from envkit.testing import fakes
+    >>> steps = [restart(0.0), transition(-5, 0.0), termination(-5, 0.0)]
+    >>> source = fakes.ScriptedEnvironment(steps, infos=[{"success": n > 1} for n in range(3)])
+    >>> env = SparseRewardWrapper(source)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(2)]
+    [0.0, 1.0]
+    """
 
     def __init__(self, environment: dm_env.Environment, key: str = "success") -> None:
         super().__init__(environment)
@@ -71,7 +110,16 @@ class SparseRewardWrapper(EpisodeWrapper):
 
 
 class ThresholdRewardWrapper(StageWrapper):
-    """Pays 1 the first time in an episode that the reward reaches `threshold`, and 0 otherwise."""
+    """Pays 1 the first time in an episode that the reward reaches `threshold`, and 0 otherwise.
+
+    Specs: the reward is from 0 to 1.
+
+    >>> from envkit.testing import fakes
+    >>> env = ThresholdRewardWrapper(fakes.CountingEnvironment(), 2)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(3)]
+    [0.0, 1.0, 0.0]
+    """
 
     def __init__(self, environment: dm_env.Environment, threshold: float) -> None:
         super().__init__(environment)
@@ -81,7 +129,16 @@ class ThresholdRewardWrapper(StageWrapper):
 
 
 class MapRewardWrapper(TransformWrapper):
-    """Replaces each reward by `function(reward)`. `spec` is as for `MapObservationWrapper`."""
+    """Replaces each reward by `function(reward)`. `spec` is as for `MapObservationWrapper`.
+
+    Specs: the reward's is `spec`, or is inferred, with no bounds.
+
+    >>> from envkit.testing import fakes
+    >>> env = MapRewardWrapper(fakes.CountingEnvironment(), lambda reward: reward**2)
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(3)]
+    [1.0, 4.0, 9.0]
+    """
 
     def __init__(
         self,
@@ -93,7 +150,18 @@ class MapRewardWrapper(TransformWrapper):
 
 
 class AllowBacktrackingWrapper(StageWrapper):
-    """Pays only for raising the episode's best total reward, so that going back costs nothing."""
+    """Pays only for raising the episode's best total reward, so that going back costs nothing.
+
+    Specs: rewards are at least 0.
+
+    >>> from dm_env import restart, termination, transition
+    >>> from envkit.testing import fakes
+    >>> steps = [restart(0.0), transition(2, 0.0), transition(-2, 0.0), termination(3, 0.0)]
+    >>> env = AllowBacktrackingWrapper(fakes.ScriptedEnvironment(steps))
+    >>> _ = env.reset()
+    >>> [float(env.step(0).reward) for _ in range(3)]
+    [2.0, 0.0, 1.0]
+    """
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)

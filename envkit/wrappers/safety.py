@@ -37,6 +37,14 @@ class SafetyConstraintsWrapper(EpisodeWrapper):
 
     An observation that is not a dict moves under `observation`.
 
+    Specs: adds a vector of bools.
+
+    >>> from envkit.testing import fakes
+    >>> early = {"early": lambda env, timestep: timestep.observation["step"] < 2}
+    >>> env = SafetyConstraintsWrapper(fakes.CountingEnvironment(), early)
+    >>> [env.step(0).observation["constraints"].item() for _ in range(3)]
+    [True, True, False]
+
     Args:
         environment: The environment to wrap.
         constraints: Maps names to functions of (inner environment, timestep). A list of names
@@ -103,6 +111,15 @@ class MultiObjectiveRewardWrapper(EpisodeWrapper):
 
     `objectives` maps names to functions of (inner environment, timestep). By default there is
     one, `safety`: the share of a `SafetyConstraintsWrapper`'s constraints that hold.
+
+    Specs: the reward becomes a float64 vector.
+
+    >>> from envkit.testing import fakes
+    >>> objectives = {"time": lambda env, timestep: -0.5}
+    >>> env = MultiObjectiveRewardWrapper(fakes.CountingEnvironment(), objectives)
+    >>> _ = env.reset()
+    >>> env.step(0).reward.tolist()
+    [1.0, -0.5]
 
     Attributes:
         objective_names: `task`, then the other names, in the vector's order.

@@ -14,6 +14,8 @@ class SinglePrecisionWrapper(AcmeTransformWrapper):
 
     Actions are cast back, inside the inner bounds. An integer that int32 cannot hold is an error.
 
+    Specs: every 64-bit leaf gets 32 bits.
+
     >>> from envkit.testing import fakes
     >>> env = SinglePrecisionWrapper(fakes.ContinuousEnvironment(dtype="float64"))
     >>> env.reset().observation.dtype

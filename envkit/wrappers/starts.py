@@ -44,6 +44,8 @@ class StartActionsWrapper(EpisodeWrapper):
 
     `[1, 2]` is what starts the Atari games that wait for FIRE.
 
+    Specs: unchanged.
+
     >>> from envkit.testing import fakes
     >>> int(StartActionsWrapper(fakes.CountingEnvironment(), [1, 0]).reset().observation["step"])
     2
@@ -64,6 +66,13 @@ class RandomStartsWrapper(EpisodeWrapper):
     """Begins with 0 to `max_random_steps - 1` random actions, and drops their rewards.
 
     It does so in a run's first episode if `on_startup`, and in all if `every_episode`.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> env = RandomStartsWrapper(fakes.CountingEnvironment(), 3, every_episode=True, seed=0)
+    >>> sorted({int(env.reset().observation["step"]) for _ in range(99)})
+    [0, 1, 2]
     """
 
     def __init__(
@@ -100,6 +109,13 @@ class FixedStartWrapper(KeepsValues, EpisodeWrapper):
     """Reseeds the environment inside before every episode, so that all start alike.
 
     Without `seed`, one is drawn once.
+
+    Specs: unchanged.
+
+    >>> import envkit
+    >>> env = FixedStartWrapper(envkit.load("gym:Pendulum-v1", seed=0), seed=1)
+    >>> env.reset().observation.tolist() == env.reset().observation.tolist()
+    True
     """
 
     def __init__(self, environment: dm_env.Environment, seed: int | None = None) -> None:

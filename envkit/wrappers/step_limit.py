@@ -22,6 +22,13 @@ class StepLimitWrapper(KeepsValues, AcmeStageWrapper):
     """Truncates an episode once it has taken `step_limit` steps, keeping reward and discount.
 
     The limit may be fractional, as `time_limit / action_repeat` is. None is no limit.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> env = StepLimitWrapper(fakes.CountingEnvironment(), 2)
+    >>> [env.step(0).step_type.name for _ in range(4)]
+    ['FIRST', 'MID', 'LAST', 'FIRST']
     """
 
     def __init__(self, environment: dm_env.Environment, step_limit: float | None = None) -> None:

@@ -14,6 +14,15 @@ class StickyActionWrapper(StageWrapper):
 
     Only every `period`-th step can stick. Beneath `ActionRepeatWrapper(period)`, that is the
     first frame of each step, which makes retro's stochastic frame skip.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> source = fakes.DiscreteEnvironment(num_actions=9)
+    >>> env = StickyActionWrapper(source, probability=1)
+    >>> _ = env.reset(), [env.step(action) for action in (5, 6, 7)]
+    >>> [int(action) for action in source.actions]
+    [5, 5, 5]
     """
 
     def __init__(
@@ -32,6 +41,15 @@ class ActionHoldWrapper(StageWrapper):
     """With `probability`, keeps an action for `steps` steps in all, whatever the agent sends.
 
     Unlike under `ActionRepeatWrapper`, the agent still sees every step.
+
+    Specs: unchanged.
+
+    >>> from envkit.testing import fakes
+    >>> source = fakes.DiscreteEnvironment(num_actions=9)
+    >>> env = ActionHoldWrapper(source, 2)
+    >>> _ = env.reset(), [env.step(action) for action in (5, 6, 7, 8)]
+    >>> [int(action) for action in source.actions]
+    [5, 5, 7, 7]
     """
 
     def __init__(

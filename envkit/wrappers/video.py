@@ -37,6 +37,17 @@ class VideoWrapper(WritingWrapper):
     A subclass may override `_render_frame(observation)`. One that overrides `_write_frames()` or
     `_append_frame(observation)` finds the episode in the list `_frames`; no other keeps frames.
 
+    Specs: unchanged.
+
+    >>> import tempfile
+    >>> import envkit
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with VideoWrapper(envkit.load("gym:CartPole-v1"), path=folder, record_every=1) as env:
+    ...         while not env.step(0).last():
+    ...             pass
+    >>> len(env.video_paths)
+    1
+
     Args:
         environment: The environment to wrap.
         path: The folder. Files are `{filename}_{episode:04d}.mp4`, counted from 1, with a
@@ -204,6 +215,19 @@ class MujocoVideoWrapper(VideoWrapper):
 
     With `camera_id=None`, every camera is shown in a grid. The default frame rate is real time,
     times `playback_speed`, for one control step a frame. Other keywords go to `VideoWrapper`.
+
+    Needs the `control` and `video` extras.
+
+    Specs: unchanged.
+
+    >>> import tempfile
+    >>> import envkit
+    >>> source = envkit.load("control:cartpole:swingup", time_limit=0.02)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with MujocoVideoWrapper(source, path=folder, record_every=1) as env:
+    ...         _ = [env.step([0]) for _ in range(3)]
+    >>> len(env.video_paths)
+    1
     """
 
     def __init__(

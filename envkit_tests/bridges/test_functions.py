@@ -87,3 +87,17 @@ def test_mistakes():
     env = envkit.from_functions(lambda rng: (threading.Lock(), dm_env.restart([0, 0])), step, SPEC)
     with pytest.raises(envkit.UnsupportedError, match="state cannot be copied"):
         env.reset(), env.snapshot()
+
+
+@pytest.mark.parametrize("step_type", [True, np.False_, dm_env.StepType.FIRST, 3])
+def test_a_step_is_mid_or_last(step_type):
+    env = envkit.from_functions(reset, lambda s, *_: (s, dm_env.TimeStep(step_type, 0, 1, s)), SPEC)
+    with pytest.raises(envkit.SpecError, match="step must give StepType.MID or StepType.LAST"):
+        env.reset(), env.step(0)
+
+
+def test_another_simulators_snapshot_is_refused():
+    one = envkit.from_functions(reset, lambda s, *_: (s + 1, dm_env.transition(0, s)), SPEC)
+    five = envkit.from_functions(reset, lambda s, *_: (s + 5, dm_env.transition(0, s)), SPEC)
+    with pytest.raises(ValueError, match="built differently"):
+        five.restore(one.snapshot())

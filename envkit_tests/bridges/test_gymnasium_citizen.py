@@ -3,11 +3,13 @@
 import copy
 import json
 import pickle
+import threading
 import warnings
 
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.utils.env_checker import check_env
 
 import envkit
@@ -68,7 +70,8 @@ def test_a_spec_tells_only_what_is_known():
     cartpole = envkit.load("gym:CartPole-v1")
     spec = to_gymnasium(w.SinglePrecisionWrapper(cartpole)).spec
     assert (spec.id, spec.reward_threshold) == ("CartPole-v1", 475)
-    assert to_gymnasium(w.DelayedRewardWrapper(cartpole, 2)).spec.reward_threshold is None
+    changed = to_gymnasium(w.DelayedRewardWrapper(cartpole, 2)).spec
+    assert (changed.id, changed.reward_threshold) == ("envkit/CartPole-v1", None)
     assert json.loads(spec.to_json())["entry_point"] is None
     assert pickle.loads(pickle.dumps(spec)).max_episode_steps == 500
 
@@ -89,10 +92,26 @@ def test_a_spec_makes_another_of_the_same_stack(task, tmp_path):
 
 
 def test_the_spec_of_a_copy_is_the_copys():
-    view = to_gymnasium(pendulum())
+    view = to_gymnasium(w.StepLimitWrapper(w.ScaleRewardWrapper(endless(), 1), 3))
+    assert view.spec.max_episode_steps == 3
     twin = copy.deepcopy(view)
-    view.set_wrapper_attr("g", 1.0)
-    assert [x.spec.make().get_wrapper_attr("g") for x in (view, twin)] == [1, 10]
+    view.environment.label = "first"
+    assert [x.spec.make().has_wrapper_attr("label") for x in (view, twin)] == [True, False]
+
+
+class Locked(CartPoleEnv):
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        self.lock = threading.Lock()
+
+
+def test_the_checker_passes_on_sources_that_cannot_be_copied():
+    made = gymnasium.make(gymnasium.envs.registration.EnvSpec("Locked-v0", Locked, None, False, 9))
+    by_hand = gymnasium.wrappers.TimeLimit(Locked(), 9)
+    for source, limit in ((made, 5), (by_hand, None)):
+        view = to_gymnasium(w.StepLimitWrapper(w.GymWrapper(source), 5))
+        check_env(view, skip_render_check=True)
+        assert getattr(view.spec, "max_episode_steps", None) == limit
 
 
 def test_attributes_are_found_and_set_where_they_live():

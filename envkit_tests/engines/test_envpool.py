@@ -2,6 +2,7 @@ import copy
 import os
 import warnings
 
+import gymnasium
 import numpy as np
 import pytest
 import tree
@@ -66,7 +67,20 @@ def test_the_time_limit_is_a_truncation():
     env = envkit.load(PENDULUM, seed=0)
     last = [env.step([0]) for _ in range(201)][-1]
     assert last.last() and last.discount == 1
-    assert envkit.to_gymnasium(env).spec.max_episode_steps == 200
+    assert envkit.to_gymnasium(env).spec is None  # It cannot be copied.
+    vector = batch.make("envpool:Pong-v5", 2).to_gymnasium()
+    assert vector.get_attr("spec")[0].max_episode_steps == 27_000
+    assert vector.metadata["render_fps"] == 15
+
+
+def test_a_limit_that_the_task_ignores_is_enforced():
+    env = batch.make("envpool:CliffWalking-v1", 2, max_episode_steps=2)
+    seen = [env.step([0, 0], [1] * (step == 1)) for step in range(6)]
+    assert np.array([t.step_type for t in seen]).T.tolist() == [
+        [0, 1, 2, 0, 1, 2],
+        [0, 0, 1, 2, 0, 1],
+    ]
+    assert all(t.discount.all() for t in seen)
 
 
 def test_bounds_that_mean_none_are_infinite():
@@ -135,6 +149,12 @@ def test_a_pool_of_the_users_own():
         envkit.make_environment_spec(env), envkit.make_environment_spec(envkit.load(CHEETAH))
     )
     assert_same(staggered(env, 10), staggered(batch.make(CHEETAH, 3, seed=0), 10))
+
+
+def test_a_pool_beneath_a_vector_wrapper():
+    with pytest.warns(UserWarning, match="Give the pool itself"):
+        env = batch.from_gymnasium(gymnasium.vector.VectorWrapper(pool(CHEETAH, 2)))
+    assert env.observation_spec()["velocity"].minimum == -np.inf
 
 
 def test_rendering_outlasts_a_reseed():

@@ -138,3 +138,21 @@ def test_a_typed_key_in_the_state():
 def test_mistakes_are_refused_before_any_step(arguments, error, message):
     with pytest.raises(error, match=message):
         batch.from_jax(*arguments, 2)
+
+
+def test_a_wrong_step_type_and_another_simulators_snapshot_are_refused():
+    def giving(step_type):
+        def own(total, action, key):
+            return total, TimeStep(step_type, 0, 1, observe(0.0, key))
+
+        return batch.from_jax(reset, own, SPEC, 2)
+
+    with pytest.raises(envkit.SpecError, match="MID or StepType.LAST, got bool"):
+        giving(False)
+    for wrong in (0, 3):
+        env = giving(wrong)
+        env.step([0, 0])
+        with pytest.raises(envkit.SpecError, match=f"MID or StepType.LAST, got {wrong}"):
+            env.step([0, 0])
+    with pytest.raises(ValueError, match="built differently: step is"):
+        giving(1).restore(batch.from_jax(reset, step, SPEC, 2).snapshot())
