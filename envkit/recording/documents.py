@@ -7,8 +7,9 @@ import math
 import pathlib
 from typing import Any
 
+from envkit.specs.serialization import MAX_ELEMENTS
+
 _MAX_BYTES = 2**25
-_MAX_ELEMENTS = 2**28
 
 
 def read_document(path: pathlib.Path) -> dict[str, Any]:
@@ -41,5 +42,5 @@ def require_small_row(document: dict[str, Any]) -> None:
             )
             if isinstance(shape, list):
                 total += math.prod(max(size, 1) for size in shape[:32] if isinstance(size, int))
-    if total > _MAX_ELEMENTS:
-        raise ValueError(f"one row is over the limit of {_MAX_ELEMENTS} elements")
+    if total > MAX_ELEMENTS:
+        raise ValueError(f"one row is over the limit of {MAX_ELEMENTS} elements")

@@ -20,7 +20,7 @@ from envkit.specs.structure import Path, Structure, is_namedtuple
 
 _VERSION = 1
 _MAX_DEPTH = 64
-_MAX_ELEMENTS = 2**28
+MAX_ELEMENTS = 2**28
 _MAPPINGS = {"dict": dict, "OrderedDict": collections.OrderedDict}
 _SEQUENCES = {"tuple": tuple, "list": list}
 _STRINGS = {"str": str, "bytes": bytes}
@@ -108,8 +108,8 @@ def _text(value: Any) -> str:
 
 def _read_shape(sizes: Any) -> tuple[int, ...]:
     shape = tuple(map(_integer, sizes))
-    if len(shape) > 32 or math.prod(max(size, 1) for size in shape) > _MAX_ELEMENTS:
-        raise ValueError(f"the shape is over the limit of {_MAX_ELEMENTS} elements or 32 axes")
+    if len(shape) > 32 or math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
+        raise ValueError(f"the shape is over the limit of {MAX_ELEMENTS} elements or 32 axes")
     return shape
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import dm_env
 import numpy as np
@@ -17,16 +17,7 @@ from envkit.core.stack import find_layer, layers
 from envkit.errors import UnsupportedError
 from envkit.specs.copying import OwnFunction
 
-_SCHEDULES = (
-    "constant",
-    "random_walk",
-    "drift_up",
-    "drift_down",
-    "cyclic_up",
-    "cyclic_down",
-    "uniform",
-    "saw_wave",
-)
+_SCHEDULES = get_args(Schedule)
 
 
 class _Schedule:
