@@ -78,6 +78,8 @@ def _target(link):
 
 
 def on_page_markdown(markdown, page, **_):
+    if page.file.src_uri == "wrappers.md":
+        page.meta["hide"] = ["toc"]  # Its table needs the room.
     if page.file.src_uri == "reference.md":
         markdown = re.sub(r"^\| (`(\S+)`)", r"| [\1](api/\2.md)", markdown, flags=re.MULTILINE)
     markdown = markdown.replace("\n<BLANKLINE>\n", "\n\n")

@@ -14,6 +14,7 @@ from envkit.core.layer import TransformWrapper
 class CanonicalSpecWrapper(AcmeSubclassing, TransformWrapper):
     """Makes bounded float actions [-1, 1], with -1 and 1 landing exactly on the inner bounds.
 
+    An action a is sent as low + (a + 1) / 2 * (high - low).
     Integer leaves and unbounded elements pass through. With `clip`, an action outside its
     bounds is clipped to them; without, it is rescaled like any other.
 
