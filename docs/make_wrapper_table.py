@@ -6,6 +6,7 @@ The words come from each wrapper's docstring. The marks come from trying its cas
 import inspect
 import pathlib
 import tempfile
+import warnings
 
 import jax
 from dm_env import TimeStep
@@ -87,4 +88,5 @@ def page():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*statistics are empty")
     PAGE.write_text(page())

@@ -10,7 +10,7 @@ from envkit.errors import MissingExtraError
 
 def install_hint(extra: str) -> str:
     """The sentence that says how to install an extra."""
-    return f'Run this in a clone of envkit: pip install ".[{extra}]"'
+    return f'Install envkit again with that extra. In a clone, run: pip install ".[{extra}]"'
 
 
 def require(module: str, extra: str, note: str = "") -> Any:

@@ -126,3 +126,12 @@ def test_an_episode_without_pictures_shows_its_return(tmp_path):
     (line,) = (found["points"] for tag, found in shown.tags if tag == "polyline")
     # The sums 0, 1, 3 and 6, on 76 pixels.
     assert line == "0.0,78.0 160.0,65.3 320.0,40.0 480.0,2.0"
+
+
+def test_inspect_takes_factories_and_batches():
+    found = envkit.inspect(lambda: wrappers.SinglePrecisionWrapper(source())).specs
+    assert [name for name, _ in found] == ["RandomEnvironment", "SinglePrecisionWrapper"]
+    batch = envkit.batch.make(source, 2).wrap(wrappers.SinglePrecisionWrapper)
+    assert envkit.inspect(batch).specs[1] == found[1]
+    with pytest.raises(envkit.UnsupportedError, match="Time one member"):
+        envkit.inspect(batch, time=True)

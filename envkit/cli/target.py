@@ -22,7 +22,8 @@ NAMES = """NAME is one of:
   SUITE:TASK      a task, such as gym:CartPole-v1; `envkit list` has the suites
   RECIPE:TASK     a published stack, such as atari-dopamine:pong
   FILE            a config, ending in .yaml, .yml or .json
-  MODULE:FACTORY  a function of your own that builds an environment, such as world.py:make
+  MODULE:FACTORY  a function of your own that builds an environment, such as world:make;
+                  MODULE is looked for in this folder first, and may be a path to a .py file
 Each KEY=VALUE goes to the suite or the factory. A value is JSON, True, False, None or text.
 A task gets the agent-ready wrappers: actions in [-1, 1], and single precision."""
 _CONSTANTS = {"True": True, "False": False, "None": None, "inf": float("inf")}

@@ -11,8 +11,10 @@ from typing import Any
 from envkit import specs
 from envkit._arguments import whole_number
 from envkit._types import FilePath
-from envkit.bridges.adopting import adopt
+from envkit.bridges.adopting import adopt, from_factory
+from envkit.core.batch import Batch, batch_layers, label_of
 from envkit.core.stack import layers
+from envkit.errors import UnsupportedError
 from envkit.names.resolver import is_name, resolve
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.notebook import html_table, layers_html
@@ -67,6 +69,13 @@ class Inspection:
         )
 
 
+def _of_batch(batch: Batch, time: bool) -> Inspection:
+    if time:
+        raise UnsupportedError("inspect: a batch cannot be timed by layer. Time one member.")
+    stack = (layer for layer, _ in batch_layers(batch))
+    return Inspection([(label_of(layer), specs.make_environment_spec(layer)) for layer in stack])
+
+
 def inspect(environment: FilePath | Any, *, time: bool = False, steps: int = 1000) -> Inspection:
     """Each layer's specs and, with `time`, its own cost a step.
 
@@ -74,7 +83,7 @@ def inspect(environment: FilePath | Any, *, time: bool = False, steps: int = 100
     ['GymWrapper', 'CanonicalSpecWrapper', 'SinglePrecisionWrapper']
 
     Args:
-        environment: A stack, or a name as `make_environment` takes it.
+        environment: A stack, a batch, a factory, or a name as `make_environment` takes it.
         time: Resets the stack, and steps it with random actions.
         steps: How many steps are timed.
     """
@@ -82,6 +91,13 @@ def inspect(environment: FilePath | Any, *, time: bool = False, steps: int = 100
     with contextlib.ExitStack() as stack:
         if is_name(environment):
             environment = stack.enter_context(resolve(environment).build_agent_ready(0, {}))
+        elif callable(environment) and not hasattr(environment, "step"):
+            environment = from_factory(
+                environment, "inspect", 0, insist=False, repair=False, keep_batch=True
+            )
+            stack.callback(environment.close)
+        if isinstance(environment, Batch) and environment.size > 1:
+            return _of_batch(environment, time)
         environment = adopt(environment, "inspect", repair=False)
         found = [(type(x).__name__, specs.make_environment_spec(x)) for x in layers(environment)]
         return Inspection(found[::-1], own_seconds(environment, steps) if time else ())

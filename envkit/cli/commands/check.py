@@ -1,8 +1,4 @@
-"""Checks an environment against the contract, and exits with 1 if it has a fault.
-
-NAME may also be MODULE:FACTORY, for an environment of your own. The module is looked for in the
-current folder first, and may be given as a path to a .py file.
-"""
+"""Checks an environment against the contract, and exits with 1 if it has a fault."""
 
 from __future__ import annotations
 
