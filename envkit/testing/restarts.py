@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,7 +26,9 @@ def _vector(value: Any) -> LeafValue:
     leaves = (np.asarray(leaf) for _, leaf in leaves_with_paths(value))
     parts = [leaf.ravel() for leaf in leaves if leaf.dtype.kind in "biuf"]
     with np.errstate(all="ignore"):
-        return np.nan_to_num(np.concatenate([*parts, []]).astype(np.float32), posinf=0, neginf=0)
+        vector = np.concatenate([*parts, []]).astype(np.float32)
+    vector[~np.isfinite(vector)] = 0
+    return vector
 
 
 class Restarts:
@@ -108,4 +111,6 @@ class Restarts:
 
 
 def _distance(first: LeafValue, second: LeafValue) -> float:
-    return float(np.linalg.norm(first.astype(float) - second))
+    # Not `linalg.norm`: on an image it wakes BLAS's threads, which then spin.
+    gaps = first.astype(float) - second
+    return math.sqrt(np.square(gaps, out=gaps).sum())
