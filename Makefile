@@ -20,11 +20,14 @@ demo: $(VENV)/has-control,bsuite
 	@echo
 	$(BIN)/envkit run bsuite:catch/0 --seed 0
 
+# Without kept bytecode, each of pytest's processes rewrites the tests and Hypothesis again.
+test test-core test-oldest test-newest: export PYTHONDONTWRITEBYTECODE =
+
 test: $(VENV)/has-dev system-packages
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 test-core: $(VENV)/has-test
-	$(BIN)/python $(CORE)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not extras and not slow"
 
 test-oldest:
 	$$(.ci/find-python 3.10) -m venv $(VENV)-oldest

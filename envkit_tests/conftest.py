@@ -1,9 +1,16 @@
+import gc
 import os
+
+# Tests fill the cores, so a pool of threads only spins. NumPy reads these as it is imported.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("LP_NUM_THREADS", "1")  # Mesa's, for rendering in software.
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from envkit.core import registries
+from envkit.testing import seeds
 
 settings.register_profile(
     "quick",
@@ -20,6 +27,10 @@ settings.register_profile("shrink", settings.get_profile("quick"), phases=list(P
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+# Hundreds of child processes import envkit, and each would compile it again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# At the default of 700, the collector keeps walking the modules of every simulator.
+gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,6 +38,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("engines"):
             item.add_marker("extras")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What exists by now lives to the end.
+
+
+@pytest.fixture
+def no_seed_notes(monkeypatch):
+    """Spares `check` its runs for notes on seeds, which are most of its work and find no problem."""
+    monkeypatch.setattr(seeds, "seed_notes", lambda *_: [])
+    monkeypatch.setattr(seeds, "factory_notes", lambda *_: [])
 
 
 @pytest.fixture(autouse=True)

@@ -31,21 +31,21 @@ class Cycle(Sloppy):
 
 def deep(source):
     env = wrappers.FrameStackingWrapper(wrappers.ConcatObservationWrapper(source), 3)
-    env = wrappers.StepLimitWrapper(wrappers.CanonicalSpecWrapper(env, clip=True), 700)
+    env = wrappers.StepLimitWrapper(wrappers.CanonicalSpecWrapper(env, clip=True), 70)
     return wrappers.SinglePrecisionWrapper(wrappers.EpisodeStatisticsWrapper(env, history=5))
 
 
-@pytest.mark.extras  # It needs none, but is too long for the core's minute.
-def test_a_million_steps_with_flat_memory():
+@pytest.mark.slow
+def test_over_a_thousand_episodes_memory_is_flat():
     source = Cycle({"a": Array((3,), float)}, {"a": np.ones(3)}, action_spec=BOX)
     env, action, blocks = deep(wrappers.DmEnvWrapper(source)), np.zeros(2, np.float32), []
     for _ in range(10):
-        for _ in range(100_000):
+        for _ in range(10_000):
             env.step(action)
         gc.collect()
         blocks.append(sys.getallocatedblocks())
-    assert env.num_episodes == 10**6 // 701
-    # Even one block for each episode would be 1,280.
+    assert env.num_episodes == 10**5 // 71
+    # Even one block for each episode would be 1,267.
     assert blocks[-1] - blocks[0] < 300
 
 

@@ -246,7 +246,7 @@ def test_members_may_have_further_fields(backend):
 
 
 def test_the_checker_and_pipelines_take_further_fields():
-    assert envkit.check(extended).ok
+    assert envkit.check(extended, steps=60).ok
     pipeline = envkit.Pipeline.of(extended(), above=Extending)
     first = Extending(fakes.CountingEnvironment(2)).reset()
     for found in (

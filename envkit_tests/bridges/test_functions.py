@@ -49,7 +49,7 @@ def test_values_by_hand():
 
 
 def test_seeds_snapshots_and_copies():
-    assert envkit.check(make).ok
+    assert envkit.check(make, steps=60).ok
     env, other = make(0), make(1)
     first = rollout(env, 10)
     env.reseed(0), env.reset()

@@ -102,6 +102,7 @@ def test_an_illegal_move_loses_a_loaded_game():
         "pettingzoo:multiwalker",
     ],
 )
+@pytest.mark.usefixtures("no_seed_notes")
 def test_games_pass_check_repeat_and_render(name):
     report = envkit.check(lambda seed: envkit.make_environment(name, seed=seed), steps=25)
     assert report.ok, report

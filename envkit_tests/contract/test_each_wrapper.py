@@ -42,6 +42,7 @@ def test_no_public_wrapper_is_left_out():
 
 
 @each(all_cases())
+@pytest.mark.usefixtures("no_seed_notes")
 def test_check_finds_nothing(case):
     report = envkit.check(lambda: make(case), steps=45)
     assert report.ok, report

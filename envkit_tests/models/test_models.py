@@ -40,7 +40,7 @@ def test_a_batch_of_one_conforms_and_restores_with_model_state():
     )
     env.add_to_initial_stack(2.0)
     assert [env.step([0]).reward.item() for _ in range(7)] == [0, 2, 3, 4, 5, 0, 2]
-    assert envkit.check(env).ok
+    assert envkit.check(env, steps=60).ok
     assert_restores(env.as_environment())
 
 

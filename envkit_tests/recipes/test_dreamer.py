@@ -26,6 +26,7 @@ extras = pytest.mark.extras
         ("gym_MiniGrid-Empty-5x5-v0", {}),
     ],
 )
+@pytest.mark.usefixtures("no_seed_notes")
 def test_real_tasks_pass_check(name, options):
     report = envkit.check(lambda seed: dreamer(name, seed=seed, time_limit=4, **options), steps=5)
     assert report.ok and report.episodes, report

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.extras
         ("humanoid", "stand", "hard"),
     ],
 )
+@pytest.mark.usefixtures("no_seed_notes")
 def test_each_domain_passes_check(domain, task, difficulty):
     def make(seed):
         return realworld(domain, task, difficulty, seed=seed, time_limit=0.05, multi_objective=True)

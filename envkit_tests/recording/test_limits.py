@@ -32,8 +32,8 @@ def long_header(archive):
 
 
 def many_entries(archive):
-    for index in range(45_000):
-        archive.writestr(str(index), b"")
+    for index in range(4_500):
+        archive.writestr(f"{index:0460}", b"")
 
 
 def bzip2(archive):

@@ -48,7 +48,7 @@ def assert_seeded_windows(batches, written, seed, size, count=3):
             arrays = written[rng.integers(len(written))]
             start = rng.integers(0, len(arrays["reward"]) - 3, endpoint=True)
             for name, array in arrays.items():
-                np.testing.assert_array_equal(batch[name][row], array[start : start + 3])
+                assert np.array_equal(batch[name][row], array[start : start + 3]), name
 
 
 def sample(episodes, written, seed=0, size=50):

@@ -125,6 +125,7 @@ def test_the_true_score_is_readable_beneath_clipping_and_lost_lives():
 
 
 @pytest.mark.parametrize("style", STYLES)
+@pytest.mark.usefixtures("no_seed_notes")
 def test_each_style_passes_check_and_is_rebuilt_from_its_config(style):
     def make(seed):
         return recipes.atari("breakout", style, seed=seed, max_num_frames_per_episode=90)

@@ -38,6 +38,7 @@ def test_every_experiment_that_needs_no_download():
         assert envkit.make_environment("bsuite", task).bsuite_num_episodes >= 1000
 
 
+@pytest.mark.usefixtures("no_seed_notes")
 def test_check_raises_no_false_alarm_and_reseeding_repeats():
     for task in experiments():
 

@@ -19,6 +19,7 @@ def test_the_list_is_not_empty():
 
 
 @pytest.mark.parametrize("name", IDS)
+@pytest.mark.usefixtures("no_seed_notes")
 def test_every_classic_and_toy_task(name):
     raw, seeds = gymnasium.make(name), iter([7])
     assert_agent_ready(

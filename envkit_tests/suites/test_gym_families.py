@@ -13,6 +13,7 @@ pytestmark = pytest.mark.extras
     "name",
     ["LunarLander-v3", "CarRacing-v3", "MiniGrid-DoorKey-5x5-v0", "AdroitHandDoorSparse-v1"],
 )
+@pytest.mark.usefixtures("no_seed_notes")
 def test_tasks_load_by_id_alone_and_pass_check(name):
     def make(seed):
         return envkit.make_environment("gym", name, seed=seed, max_episode_steps=3)

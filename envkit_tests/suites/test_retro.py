@@ -11,6 +11,7 @@ pytestmark = pytest.mark.extras
 NAME = "retro:Airstriker-Genesis-v0"
 
 
+@pytest.mark.usefixtures("no_seed_notes")
 def test_the_recipe_passes_check():
     report = envkit.check(lambda seed: recipes.retro(seed=seed, step_limit=15), steps=40)
     assert report.ok and report.episodes, report

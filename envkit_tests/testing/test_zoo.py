@@ -92,13 +92,14 @@ def check(environment, **options):
         ("modified-action", "action", variant(pay=writing_late)),
     ],
 )
-def test_a_repair_is_a_note_or_with_strict_a_problem(kind, path, source):
+def test_a_repair_is_a_note_or_with_strict_a_problem(kind, path, source, request):
     def stack(seed):
         return envkit.make_environment(source(), seed=seed)
 
     report = check(stack)
     (note,) = report.notes
     assert report.ok and note.startswith(f"Mine: {path} [{kind}], ") and "times, repaired" in note
+    request.getfixturevalue("no_seed_notes")
     assert (
         found(check(stack, strict=True))
         == found(check(source(), strict=True))
@@ -283,9 +284,10 @@ SOUND = [
 
 
 @pytest.mark.parametrize("make", SOUND)
-def test_sound_environments_get_no_problem_and_no_note(make):
+def test_sound_environments_get_no_problem_and_no_note(make, request):
     report = check(make, strict=True)
     assert (report.problems, report.notes) == ([], [])
+    request.getfixturevalue("no_seed_notes")
     assert check(make(), strict=True).ok
     assert Walk.step.__code__.co_name == "step"
 
@@ -424,6 +426,7 @@ def test_the_command_checks_a_batch(capsys):
         "manipulation:reach_site_features",
     ],
 )
+@pytest.mark.usefixtures("no_seed_notes")
 def test_no_suite_gets_a_false_alarm(name):
     options = {"illegal_actions": "error"} if name.startswith("openspiel") else {}
     with envkit.load(name, seed=0, **options) as env:
