@@ -77,8 +77,9 @@ def found(report):
     return [(problem.layer, problem.kind, problem.path) for problem in report.problems]
 
 
-def check(environment, **options):
-    return envkit.check(environment, steps=80, **options)
+def check(environment, steps=40, **options):
+    """Five episodes of a `Walk`, so that each way to begin one is tried."""
+    return envkit.check(environment, steps=steps, **options)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +185,7 @@ def ignoring_seeds(self, *, seed=None, options=None):
     ],
 )
 def test_what_a_task_may_mean_is_a_note(make, words):
-    report = check(make)
+    report = check(make, steps=80)
     assert report.ok and any(words in note for note in report.notes), report
 
 
