@@ -46,7 +46,7 @@ def pytest_collection_finish():
 
 @pytest.fixture
 def no_seed_notes(monkeypatch):
-    """Spares `check` its runs for notes on seeds, which are most of its work and find no problem."""
+    """Spares `check` its runs for notes on seeds, which are costly and can find no problem."""
     monkeypatch.setattr(seeds, "seed_notes", lambda *_: [])
     monkeypatch.setattr(seeds, "factory_notes", lambda *_: [])
 

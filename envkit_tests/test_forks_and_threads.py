@@ -45,7 +45,7 @@ def test_a_fork_cannot_drive_or_close_its_parents_workers(make):
         assert [batch.step([0, 0]).step_type.tolist() for _ in range(2)] == [[1, 1], [2, 2]]
 
 
-@pytest.mark.parametrize("backend", ["inline", "process"])
+@pytest.mark.parametrize("backend", ["inline", pytest.param("process", marks=pytest.mark.slow)])
 def test_threads_take_turns(backend):
     def work():
         for _ in range(100):

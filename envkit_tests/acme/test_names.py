@@ -238,7 +238,7 @@ def extended(seed=None):
     return wrappers.FrameStackingWrapper(Extending(fakes.CountingEnvironment(2)), 2)
 
 
-@pytest.mark.parametrize("backend", ["inline", "process"])
+@pytest.mark.parametrize("backend", ["inline", pytest.param("process", marks=pytest.mark.slow)])
 def test_members_may_have_further_fields(backend):
     with envkit.batch.make(extended, 2, backend) as batch:
         batch.reset()

@@ -38,7 +38,10 @@ def wrapped(env, layers):
     return functools.reduce(lambda inner, layer: inner.wrap(layer), layers, env)
 
 
-@pytest.mark.parametrize("backend, inside", [("inline", 0), ("inline", 1), ("process", 1)])
+@pytest.mark.parametrize(
+    "backend, inside",
+    [("inline", 0), ("inline", 1), pytest.param("process", 1, marks=pytest.mark.slow)],
+)
 def test_the_batchs_seed_gives_each_row_its_members_draws(backend, inside):
     expected = play(batch.make(PENDULUM, 3, seed=4, wrappers=LAYERS))
     with batch.make(PENDULUM, 3, backend, seed=4, wrappers=LAYERS[:inside]) as env:
@@ -145,6 +148,7 @@ def normalised(statistics, **options):
     ]
 
 
+@pytest.mark.slow
 def test_statistics_given_to_workers_are_refused_or_warned_of():
     statistics = wrappers.RunningStatistics()
     with pytest.raises(ValueError, match=r"stay empty.*batch.wrap\(NormalizeObservationWrapper"):
@@ -157,6 +161,7 @@ def test_statistics_given_to_workers_are_refused_or_warned_of():
         batch.make(PENDULUM, 1, "process", wrappers=normalised(statistics)).close()
 
 
+@pytest.mark.slow
 def test_freezing_reaches_the_layers_and_the_workers():
     with batch.make(PENDULUM, 2, "process", wrappers=normalised(None)) as inner:
         env = inner.wrap(wrappers.NormalizeRewardWrapper).wrap(wrappers.FrameStackingWrapper)

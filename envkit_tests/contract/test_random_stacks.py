@@ -52,6 +52,7 @@ def stacked(env, cases):
     return env
 
 
+@pytest.mark.slow
 @settings(max_examples=6 * settings.default.max_examples)
 @given(sources(), st.lists(st.sampled_from(GENERAL), min_size=1, max_size=5), st.data())
 def test_no_stack_breaks_the_contract(source, cases, data):
@@ -74,6 +75,7 @@ def test_no_stack_breaks_the_contract(source, cases, data):
 STATELESS = [case for case in GENERAL if issubclass(case.wrapper, wrappers.TransformWrapper)]
 
 
+@pytest.mark.slow
 @settings(max_examples=3 * settings.default.max_examples)
 @given(strategies.environment_specs(), st.lists(st.sampled_from(STATELESS), max_size=4))
 def test_transforms_on_stored_values_equal_stepping(spec, cases):

@@ -27,6 +27,7 @@ def assert_resumes(group, folder):
     assert verdicts == [f"{name} is exact" for name in resuming.GROUPS[group]()]
 
 
+@pytest.mark.slow
 def test_classic_tasks_wrappers_and_batches(tmp_path):
     assert_resumes("core", tmp_path)
 

@@ -18,6 +18,7 @@ def rows(path):
     return [{k: v for k, v in zip(header, row, strict=False) if v} for row in found]
 
 
+@pytest.mark.slow
 def test_processes_that_share_a_file_keep_their_columns(tmp_path):
     code = """if True:
         import sys

@@ -130,6 +130,7 @@ def test_no_name_makes_a_config_import_anything(name, tmp_path, monkeypatch):
     assert "my_tasks" not in sys.modules
 
 
+@pytest.mark.slow
 def test_what_a_config_names_reaches_workers_and_its_file_need_not(tmp_path, monkeypatch):
     class Toll(wrappers.EpisodeWrapper):
         def _on_step(self, timestep):
@@ -147,6 +148,7 @@ def test_what_a_config_names_reaches_workers_and_its_file_need_not(tmp_path, mon
             assert batch.step([0]).reward.tolist() == [0.75]
 
 
+@pytest.mark.slow
 def test_a_worker_never_uses_a_built_in_for_a_replacement_that_cannot_travel():
     lock = threading.Lock()
     envkit.config.register_wrapper(lambda env: lock and env, "sign_reward", replace=True)

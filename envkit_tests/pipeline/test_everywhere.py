@@ -94,6 +94,7 @@ def through(observe, act, state, tap, actions):
 stacks = given(strategies.environment_specs(), st.lists(st.sampled_from(CASES), max_size=5))
 
 
+@pytest.mark.slow
 @settings(max_examples=4 * settings.default.max_examples)
 @stacks
 def test_the_functions_the_file_and_the_layer_equal_the_stack(spec, cases):
@@ -113,6 +114,7 @@ def test_the_functions_the_file_and_the_layer_equal_the_stack(spec, cases):
         assert_same([layer.step(action) for action in actions], seen)
 
 
+@pytest.mark.slow
 @settings(max_examples=4 * settings.default.max_examples)
 @stacks
 def test_a_wrapped_batch_equals_wrapped_members(spec, cases):
@@ -141,6 +143,7 @@ def test_a_wrapped_batch_equals_wrapped_members(spec, cases):
         assert_same(script(batch), expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=2 * settings.default.max_examples)
 @stacks
 def test_a_replayed_episode_is_what_the_agent_saw(spec, cases):

@@ -22,7 +22,7 @@ def counting():
     return fakes.CountingEnvironment(episode_length=5)
 
 
-@pytest.mark.parametrize("backend", ["inline", "process"])
+@pytest.mark.parametrize("backend", ["inline", pytest.param("process", marks=pytest.mark.slow)])
 def test_a_batchs_members_give_their_layers(backend):
     with envkit.batch.make(PENDULUM, 2, backend, agent_ready=True) as batch:
         stack = batch.wrap(wrappers.ScaleRewardWrapper, 3)

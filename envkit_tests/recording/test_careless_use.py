@@ -81,6 +81,7 @@ def test_metrics_go_on_counting_in_a_new_file(tmp_path, rotate):
     assert [json.loads(line)["episodes"] for line in path.read_text().splitlines()] == [3, 4, 5]
 
 
+@pytest.mark.slow
 def test_a_long_episode_is_in_memory_once(tmp_path):
     spec = specs.make_environment_spec(random(specs.Array((200_000,), np.uint8)))
     env = recording.EpisodeRecorder(fakes.Environment(spec, 999), tmp_path)

@@ -6,6 +6,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 
 from envkit.recording import load_episodes
 
@@ -41,6 +42,7 @@ env.close()
 """
 
 
+@pytest.mark.slow
 def test_killed_processes_lose_no_finished_episode(tmp_path):
     command = [sys.executable, "-c", PRELUDE + FOR_EVER, str(tmp_path)]
     workers = [subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) for _ in range(4)]
@@ -62,6 +64,7 @@ def test_killed_processes_lose_no_finished_episode(tmp_path):
     assert [line["episodes"] for line in lines] == list(range(1, len(lines) + 1))
 
 
+@pytest.mark.slow
 def test_an_episode_that_found_no_room_is_written_later(tmp_path):
     command = [sys.executable, "-c", PRELUDE + NO_ROOM, str(tmp_path)]
     # One episode, envkit.json and runs/: no half file is left.

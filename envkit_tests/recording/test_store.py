@@ -121,6 +121,7 @@ def test_memory_stays_within_the_budget_and_one_episode(tmp_path):
     assert 4e6 < kept < 5e6 and peak < 7e6
 
 
+@pytest.mark.slow
 def test_many_episodes_need_few_file_descriptors(tmp_path):
     written = write(tmp_path, 300)
 
@@ -132,6 +133,7 @@ def test_many_episodes_need_few_file_descriptors(tmp_path):
     assert exit_code(in_child(work)) == 0
 
 
+@pytest.mark.slow
 def test_forked_workers_unpack_for_each_other(tmp_path, reads):
     written = write(tmp_path, 40, width=4096)
     episodes = load_episodes(tmp_path, memory_bytes=0)
@@ -183,6 +185,7 @@ def test_no_room_is_an_error_that_names_the_folder_and_loses_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("chosen_by", ["argument", "TMPDIR"])
+@pytest.mark.slow
 def test_the_file_is_where_the_user_chose_and_a_kill_leaves_nothing(tmp_path, chosen_by):
     write(tmp_path)
     (scratch := tmp_path / "scratch").mkdir()

@@ -66,6 +66,7 @@ def test_a_sound_learner_passes(continuous):
         ({"dtype": np.int64}, "actions", "wrong"),
     ],
 )
+@pytest.mark.slow
 def test_slow_is_told_from_wrong(options, part, verdict):
     report = examine(**options)
     assert {p: v for p, v in report.verdicts.items() if v not in ("ok", "skipped")} == {

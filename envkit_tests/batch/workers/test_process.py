@@ -63,6 +63,7 @@ def test_large_messages_and_those_that_do_not_pickle(env):
         batch.make(lambda: lock, 2, "process")
 
 
+@pytest.mark.slow
 def test_a_registered_suite_and_gymnasium_id_reach_the_workers(monkeypatch, tmp_path):
     registration = gymnasium.envs.registration.EnvSpec("Mine-v0", "gymnasium.envs.toy_text:TaxiEnv")
     monkeypatch.setitem(gymnasium.registry, "Mine-v0", registration)
@@ -71,6 +72,7 @@ def test_a_registered_suite_and_gymnasium_id_reach_the_workers(monkeypatch, tmp_
         assert_identical(play(env), play(batch.make("gym:Mine-v0", 2, seed=0)))
 
 
+@pytest.mark.slow
 def test_specs_that_differ_between_workers_are_refused(tmp_path):
     def build(index):
         env = wrappers.DmEnvWrapper(Walk(0, index, tmp_path))
@@ -127,6 +129,7 @@ def test_recorders_in_workers_flush_on_close(tmp_path):
     assert rows == [[0, 1, 1]] * 3
 
 
+@pytest.mark.slow
 def test_a_worker_may_register_once_more_what_it_was_sent():
     def register(limit):
         envkit.register_suite("again", lambda task, seed: gymnasium.make(task))

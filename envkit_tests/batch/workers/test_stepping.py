@@ -63,6 +63,7 @@ def test_the_short_cut_equals_whole_members(name, agent_ready, arguments, expect
     race(short, whole, 10)
 
 
+@pytest.mark.slow
 def test_workers_write_the_same_into_shared_memory():
     short, whole = both("gym:CartPole-v1", backend="process")
     with short:
