@@ -29,8 +29,8 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 # Hundreds of child processes import envkit, and each would compile it again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# At the default of 700, the collector keeps walking the modules of every simulator.
-gc.set_threshold(20_000)
+# A full collection walks every simulator's modules. Tests of peak memory need the young ones.
+gc.set_threshold(*gc.get_threshold()[:2], 100)
 
 
 @pytest.hookimpl(tryfirst=True)
