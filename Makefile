@@ -20,19 +20,17 @@ demo: $(VENV)/has-control,bsuite
 	@echo
 	$(BIN)/envkit run bsuite:catch/0 --seed 0
 
-# Without kept bytecode, each of pytest's processes rewrites the tests and Hypothesis again.
-test test-core test-oldest test-newest: export PYTHONDONTWRITEBYTECODE =
-
 test: $(VENV)/has-dev system-packages
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+	@# Without kept bytecode, each of pytest's processes rewrites the tests and Hypothesis again.
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 test-core: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not extras and not slow"
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not extras and not slow"
 
 test-oldest:
 	$$(.ci/find-python 3.10) -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/pip install -q -c .ci/oldest.txt -e ".[test]"
-	$(VENV)-oldest/bin/python $(CORE)
+	PYTHONDONTWRITEBYTECODE= $(VENV)-oldest/bin/python $(CORE)
 
 # Only what is imported gets compiled, and that must be kept.
 test-floors: export PYTHONDONTWRITEBYTECODE =
@@ -50,7 +48,7 @@ test-floors: system-packages
 test-newest:
 	$$(.ci/find-python 3.13) -m venv $(VENV)-newest
 	$(VENV)-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e ".[test]"
-	$(VENV)-newest/bin/python $(CORE)
+	PYTHONDONTWRITEBYTECODE= $(VENV)-newest/bin/python $(CORE)
 
 # EnvPool needs Python 3.11 or later.
 $(VENV)-engines/ready: setup.cfg
