@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 
 # Tests fill the cores, so a pool of threads only spins. NumPy reads these as it is imported.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -36,7 +37,8 @@ gc.set_threshold(*gc.get_threshold()[:2], 100)
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("engines"):
+        docstring = item.dtest.docstring if isinstance(item, pytest.DoctestItem) else ""
+        if item.get_closest_marker("engines") or re.search(r"Needs the `.*` extra", docstring):
             item.add_marker("extras")
 
 
