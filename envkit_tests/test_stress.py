@@ -49,6 +49,7 @@ def test_over_a_thousand_episodes_memory_is_flat():
     assert blocks[-1] - blocks[0] < 300
 
 
+@pytest.mark.slow
 def test_a_thousand_leaves(tmp_path):
     observations = {f"group{i}": {f"leaf{j}": BOX for j in range(40)} for i in range(25)}
     spec = with_default_rewards(observations, BOX)
@@ -63,6 +64,7 @@ def test_a_thousand_leaves(tmp_path):
 @pytest.mark.parametrize(
     "empty", [{}, (), {"a": Array((0,), float), "b": ()}, BOX.replace(shape=(0, 2))], ids=str
 )
+@pytest.mark.slow
 def test_every_wrapper_takes_or_refuses_empty_specs(empty):
     for case in GENERAL:
         env = stacked(fakes.RandomEnvironment(with_default_rewards(empty, empty), 2), [case])

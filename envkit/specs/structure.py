@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from dm_env.specs import Array
 
 from envkit._types import SpecTree, ValueTree
@@ -20,6 +21,7 @@ ValueFunction = Callable[[Any, Shape], Any]
 
 # dict first, since the abstract class is slow to ask.
 _MAPPINGS = (dict, Mapping)
+_COMMON_LEAVES = frozenset({np.ndarray, type(None), int, float, *np.sctypeDict.values()})
 _FIX = "Give the value the structure of its spec."
 
 
@@ -30,6 +32,8 @@ def path_name(path: Path) -> str:
 
 def key_name(key: object) -> str:
     """A key as text. A member of a `str` or `int` enum is its value, as it is in JSON."""
+    if type(key) is str:
+        return key
     return str(key.value if isinstance(key, enum.Enum) and isinstance(key, (str, int)) else key)
 
 
@@ -39,7 +43,9 @@ def is_namedtuple(node: object) -> bool:
 
 def children(node: Any) -> list[tuple[Hashable, Any]] | None:
     """A container's (key, child) pairs in dm-tree's order, or None for a leaf."""
-    if isinstance(node, Mapping):
+    if type(node) in _COMMON_LEAVES:
+        return None
+    if isinstance(node, _MAPPINGS):
         try:
             keys = sorted(node)
         except TypeError:

@@ -32,12 +32,12 @@ def value_faults(field: str, structure: Structure, value: ValueTree) -> Iterator
         yield Fault("structure", path_name((field, *error.path)), f"{error.problem}. {error.fix}")
         return
     for (path, leaf), item in zip(structure.items(), items, strict=True):
-        name = path_name((field, *path))
         if field == "action" and not hasattr(item, "dtype"):
             with contextlib.suppress(SpecError):
                 item = LeafReader(leaf).read(item)
         fault = leaf_fault(leaf, item)
         if fault is not None:
+            name = path_name((field, *path))
             yield Fault(fault[0], name, f"{fault[1]}. {fault[2]}")
             if fault[0] != "dtype":
                 continue
@@ -47,6 +47,7 @@ def value_faults(field: str, structure: Structure, value: ValueTree) -> Iterator
                 if fault is not None:
                     yield Fault(fault[0], name, f"{fault[1]}. {fault[2]}")
         if (array := np.asarray(item)).dtype.kind in "fc" and not np.isfinite(array).all():
+            name = path_name((field, *path))
             if np.isnan(array).any():
                 yield Fault(
                     "nan", name, "expected numbers, got NaN. Find the arithmetic that made it."

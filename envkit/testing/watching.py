@@ -206,7 +206,8 @@ class Watcher:
                 yield Fault("protocol", field, "expected None at FIRST. Use dm_env.restart.")
 
     def _blame(self, faults: Iterable[Fault]) -> None:
-        faults = list(faults)
+        if not (faults := list(faults)):
+            return
         self._seen.update((fault.kind, fault.path) for fault in faults)
         self._now.update(fault.kind for fault in faults)
         for fault in faults:

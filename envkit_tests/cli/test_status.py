@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow  # Each starts new interpreters.
+
 SOURCE = """
 from envkit.testing import fakes
 

@@ -77,6 +77,9 @@ def found(report):
     return [(problem.layer, problem.kind, problem.path) for problem in report.problems]
 
 
+pytestmark = pytest.mark.slow  # Whole checks, with all their runs on seeds.
+
+
 def check(environment, steps=40, **options):
     """Five episodes of a `Walk`, so that each way to begin one is tried."""
     return envkit.check(environment, steps=steps, **options)
