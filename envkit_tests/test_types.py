@@ -67,7 +67,8 @@ def pyright(folder, site):
 
     output = run(folder, site, "pyright", "--outputjson", "--pythonpath", sys.executable, ".")
     for item in json.loads(output)["generalDiagnostics"]:
-        if item["severity"] == "error":
+        # PyTorch, which one example uses, is only in the environment of `make test-engines`.
+        if item["severity"] == "error" and not item["message"].startswith('Import "torch'):
             yield item["file"], item["range"]["start"]["line"] + 1, item["message"]
 
 

@@ -1,7 +1,9 @@
 """What an error or Ctrl-C in a step does to a stack, a batch and a recording."""
 
 import functools
+import gc
 import signal
+import sys
 
 import gymnasium
 import numpy as np
@@ -172,8 +174,9 @@ def test_a_recorder_cuts_its_episode_unless_the_action_was_refused(tmp_path, err
     assert [episode.ending for episode in recording.load_episodes(tmp_path)] == endings
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_real_signals_at_random_times(tmp_path):
+def test_real_signals_at_random_times(tmp_path, monkeypatch):
+    # An interrupt may land in a finaliser, or in pytest's hook for those. A builtin takes none.
+    monkeypatch.setattr(sys, "unraisablehook", id)
     armed, rng, hits = False, np.random.default_rng(0), 0
 
     def interrupt(*_):
@@ -206,6 +209,7 @@ def test_real_signals_at_random_times(tmp_path):
     for _ in range(14):  # On a slow machine, no episode ends between two signals.
         env.step(0)
     env.close()
+    gc.collect()  # While what was cut off can still fail unheard.
     episodes = list(recording.load_episodes(tmp_path, strict=True))
     assert {episode.ending for episode in episodes} == {"interrupted", "truncation"}
     numbers = [episode.observation["episode"][0, 1] for episode in episodes]
