@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import math
 import numbers
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from envkit.errors import name_of_owner
@@ -87,3 +89,10 @@ def leading_shape(owner: object, value: Any) -> tuple[int, ...]:
     """Reads `batch_shape`: sizes, or one size for one axis."""
     sizes = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return tuple(whole_number(owner, "batch_shape", size, 0) for size in sizes)
+
+
+def signature_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    """A function's parameters by name."""
+    with contextlib.suppress(TypeError, ValueError):  # Some compiled functions have no signature.
+        return inspect.signature(function).parameters
+    return {}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import secrets
+
 import numpy as np
 
 from envkit._arguments import whole_number
@@ -25,3 +27,7 @@ def member_seeds(seed: int, size: int) -> list[int]:
     """`member_seed` for each member, without a hash for each."""
     first = member_seed(seed, 0)
     return [(first + index * _STRIDE) % 2**32 for index in range(size)]
+
+
+def seed_or_random(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None else seed

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
-from envkit._seeds import member_seeds
+from envkit._seeds import member_seeds, seed_or_random
 from envkit._types import Indices, Mask, SpecTree, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.protocol import MAX_SIZE, SplitBatch
@@ -108,6 +107,5 @@ def from_jax(
         seed: Fixes the whole run.
     """
     size = whole_number("from_jax", "size", size, 1, MAX_SIZE)
-    seed = optional_seed("from_jax", seed)
-    seed = secrets.randbits(32) if seed is None else seed
+    seed = seed_or_random(optional_seed("from_jax", seed))
     return EngineBatch(JaxEngine(reset, step, spec, member_seeds(seed, size), "from_jax"), seed)

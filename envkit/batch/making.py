@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import secrets
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from envkit._arguments import one_of, optional_seed, real_number, whole_number
-from envkit._seeds import member_seeds
+from envkit._seeds import member_seeds, seed_or_random
 from envkit._types import FilePath
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.from_engine import EngineBatch
@@ -109,7 +108,7 @@ def make(
         raise TypeError(f"{_OWNER}: wrappers must be a list of functions, got {wrappers!r:.60}.")
     if backend != "ray" and (address is not None or ray_options is not None):
         raise ValueError(f"{_OWNER}: address and ray_options need backend='ray'.")
-    reseeds, seed = seed is not None, secrets.randbits(32) if seed is None else seed
+    reseeds, seed = seed is not None, seed_or_random(seed)
     if isinstance(source, Name) and (task := source.task()) and has_engine(task):
         if source.is_task() and backend == "inline" and not layers:
             engine = load_engine(task, member_seeds(seed, size), workers, arguments)

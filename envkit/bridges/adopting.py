@@ -9,6 +9,7 @@ from typing import Any
 
 import dm_env
 
+from envkit._arguments import signature_of
 from envkit.bridges import gym_seeds, zoo_forms
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.multi_agent import PettingZooWrapper
@@ -73,10 +74,7 @@ def closed_on_failure(source: Any) -> Iterator[None]:
 
 def takes(function: Callable[..., Any], name: str) -> inspect.Parameter | None:
     """The function's parameter of that name, if it has one."""
-    try:
-        return inspect.signature(function).parameters.get(name)
-    except (TypeError, ValueError):  # Some compiled functions have no signature.
-        return None
+    return signature_of(function).get(name)
 
 
 def _refuse(error: UnsupportedError) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,11 +66,6 @@ class Engine(abc.ABC):
 
     def close(self) -> None:  # noqa: B027
         """Frees what it holds."""
-
-
-def one_seed(seed: int | None) -> list[int]:
-    """The seeds of an engine of one."""
-    return [secrets.randbits(32) if seed is None else seed]
 
 
 _ONLY = np.zeros(1, np.intp)

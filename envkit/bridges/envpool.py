@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,10 +50,8 @@ def with_true_bounds(spec: SpecTree) -> SpecTree:
     return map_leaves(mended, spec)
 
 
-def _row(values: Any, place: int) -> Any:
-    if isinstance(values, Mapping):
-        return {key: _row(value, place) for key, value in values.items()}
-    return copy.copy(values[place])
+def _row(values: ValueTree, place: int) -> ValueTree:
+    return map_leaves(lambda _, column: copy.copy(column[place]), values)
 
 
 class EnvPoolEngine(Engine):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import functools
 import inspect
@@ -10,6 +9,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from envkit._arguments import signature_of
 from envkit.core.record import Origin
 from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
@@ -19,18 +19,12 @@ def _core(source: Any) -> Any:
     return getattr(source, "unwrapped", source)
 
 
-def _parameters(function: Any) -> Mapping[str, inspect.Parameter]:
-    with contextlib.suppress(TypeError, ValueError):  # Some compiled functions have no signature.
-        return inspect.signature(function).parameters
-    return {}
-
-
 def _takes_any(parameters: Mapping[str, inspect.Parameter]) -> bool:
     return any(item.kind is item.VAR_KEYWORD for item in parameters.values())
 
 
 def accepts(function: Any, name: str) -> bool:
-    return name in (parameters := _parameters(function)) or _takes_any(parameters)
+    return name in (parameters := signature_of(function)) or _takes_any(parameters)
 
 
 def reset_takes(source: Any, name: str) -> bool:
@@ -38,7 +32,7 @@ def reset_takes(source: Any, name: str) -> bool:
     if not accepts(source.reset, name):
         return False
     core = _core(source)
-    inner = _parameters(core.reset)
+    inner = signature_of(core.reset)
     return name in inner or (_takes_any(inner) and not (name == "seed" and hasattr(core, "seed")))
 
 
@@ -57,7 +51,7 @@ def require_seedable(source: Any) -> None:
 
 def awaits_seed(creator: Any, registered: Mapping[str, Any]) -> bool:
     """Whether a constructor has a `seed` that neither its default nor its registration fixes."""
-    parameter = _parameters(creator).get("seed")
+    parameter = signature_of(creator).get("seed")
     if parameter is None or parameter.kind is parameter.POSITIONAL_ONLY:
         return False
     value = registered.get("seed", parameter.default)
@@ -74,7 +68,7 @@ def is_built_with_seed(source: Any) -> bool:
     """Whether the source's constructor has a parameter `seed`."""
     entry = getattr(getattr(_core(source), "spec", None), "entry_point", None)
     makers = [entry, *map(type, walk(source, ["env"]))]
-    return "seed" in (made_with(source) or ()) or any("seed" in _parameters(m) for m in makers)
+    return "seed" in (made_with(source) or ()) or any("seed" in signature_of(m) for m in makers)
 
 
 @functools.lru_cache(maxsize=256)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from envkit._arguments import suggestion
-from envkit.bridges.engine import Engine, EngineWrapper, one_seed
+from envkit._seeds import seed_or_random
+from envkit.bridges.engine import Engine, EngineWrapper
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ def engine_suite(
     """A suite whose single environments are engines of one."""
 
     def load(task: str, seed: int | None, **arguments: Any) -> EngineWrapper:
-        return EngineWrapper(engine(task, one_seed(seed), None, arguments))
+        return EngineWrapper(engine(task, [seed_or_random(seed)], None, arguments))
 
     return Suite(load, tasks, examples=examples, engine=engine)
 
