@@ -1,8 +1,7 @@
 """Any reinforcement-learning environment as a dm_env whose specs tell the truth."""
 
+import importlib
 from typing import TYPE_CHECKING
-
-from envkit._lazy import lazy_names
 
 if TYPE_CHECKING:
     from envkit import (
@@ -22,13 +21,13 @@ if TYPE_CHECKING:
     )
     from envkit.bridges.functions import from_functions
     from envkit.bridges.to_gymnasium import to_gymnasium
-    from envkit.config import from_config, to_config
+    from envkit.config import to_config
     from envkit.errors import MissingExtraError, SpecError, UnsupportedError
     from envkit.loops import EnvironmentLoop, RandomActor
+    from envkit.names.loading import from_config, load, make_environment
     from envkit.pipeline import Pipeline
-    from envkit.recipes import make_environment
     from envkit.specs import EnvironmentSpec, make_environment_spec
-    from envkit.suites import load, register_suite
+    from envkit.suites import register_suite
     from envkit.testing import check
     from envkit.testing.inspection import inspect
 
@@ -94,4 +93,10 @@ def __dir__() -> list[str]:
 
 
 if not TYPE_CHECKING:  # Type checkers should still catch a misspelt name.
-    __getattr__ = lazy_names(globals(), _HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'envkit' has no attribute {name!r}")
+        module = importlib.import_module(_HOMES[name])
+        globals()[name] = module if module.__name__ == f"envkit.{name}" else getattr(module, name)
+        return globals()[name]

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import math
 import numbers
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from envkit.errors import name_of_owner
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_SWITCH_WORDS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
 
 
 def _refuse(owner: object, name: str, expected: str, value: object) -> ValueError:
@@ -55,6 +64,34 @@ def real_number(
         kind = "a finite number" if finite else "a number"
         raise _refuse(owner, name, kind + _span(minimum, maximum), value)
     return float(value)
+
+
+def switch(owner: object, name: str, value: Any) -> bool:
+    """Returns `value` as a bool. Text means what it says: Python would take "false" for true."""
+    if isinstance(value, (str, int, np.integer, np.bool_)):
+        meaning = _SWITCH_WORDS.get(str(value).strip().lower())
+        if meaning is not None:
+            return meaning
+    raise _refuse(owner, name, "True or False", value)
+
+
+def reads_switches(function: _Function) -> _Function:
+    """Has each argument that is annotated `bool` or `bool | None` go through `switch`."""
+    parameters = inspect.signature(function).parameters
+    switches = {name for name, p in parameters.items() if p.annotation in ("bool", "bool | None")}
+    positional = [name for name, p in parameters.items() if p.kind < p.VAR_POSITIONAL]
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        def read(name: str, value: Any) -> Any:
+            if name not in switches or value is parameters[name].default:
+                return value
+            return switch(args[0] if "self" in parameters else function.__name__, name, value)
+
+        given = (*map(read, positional, args), *args[len(positional) :])
+        return function(*given, **{name: read(name, value) for name, value in kwargs.items()})
+
+    return cast(_Function, call)
 
 
 def optional_seed(owner: object, value: Any) -> int | None:

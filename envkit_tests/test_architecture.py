@@ -16,12 +16,6 @@ ORDER = [
     *("suites", "config", "recipes", "names"),
     *("recording", "batch", "pipeline", "loops", "testing", "models", "cli"),
 ]
-# 0.1.0 made these three public below the resolver, so their packages fetch them on first use.
-LAZY = {
-    ("envkit.suites", "envkit.names.loading"),
-    ("envkit.config", "envkit.names.loading"),
-    ("envkit.recipes", "envkit.names.loading"),
-}
 TREES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
         ast.parse(path.read_text())
@@ -67,7 +61,7 @@ def test_imports_point_down():
         and module not in ("envkit", "envkit.__main__", "envkit.environment_loop")
         and package(module) not in ORDER[ORDER.index(package(name)) :]
     }
-    assert upward == LAZY
+    assert upward == set()
 
 
 def test_no_files_import_each_other_in_a_circle():

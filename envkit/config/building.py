@@ -9,9 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from envkit._arguments import optional_seed, suggestion
+from envkit._arguments import optional_seed, suggestion, switch
 from envkit._types import FilePath
 from envkit.bridges.adopting import closed_on_failure
 from envkit.config.document import Document
@@ -29,6 +27,7 @@ class _Layer(NamedTuple):
     factory: Callable[..., Any]
     entry: Mapping[str, Any]
     takes_seed: bool
+    switches: Collection[str]
 
 
 class Config:
@@ -99,13 +98,13 @@ class Config:
 
     def _wrapped(self, environment: Any, override: int | None) -> Any:
         seed = self.seed(override)
-        for path, factory, entry, takes_seed in self._layers:
-            # Read again, so that no two stacks share an argument.
-            kwargs = _kwargs(self.document, path, entry)
-            if takes_seed and seed is not None and (override is not None or "seed" not in kwargs):
+        for layer in self._layers:
+            kwargs = _arguments(self.document, layer)
+            is_due = override is not None or "seed" not in kwargs
+            if layer.takes_seed and seed is not None and is_due:
                 kwargs["seed"] = seed
-            with _located(self.document, path, kwargs):
-                environment = factory(environment, **kwargs)
+            with _located(self.document, layer.path, kwargs):
+                environment = layer.factory(environment, **kwargs)
         return environment
 
 
@@ -169,17 +168,24 @@ def _layer(document: Document, path: Path, entry: Any) -> _Layer:
         if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)
     }
     takes_any = any(item.kind is item.VAR_KEYWORD for item in everything)
-    for key, value in kwargs.items():
-        place = (*path, "kwargs", key)
+    for key in kwargs:
         if key not in parameters and not takes_any:
             fix = suggestion(key, parameters)
-            raise document.error(place, f"{name} takes no argument {key!r}. {fix}")
-        # The text "false" would count as true, and a value left empty as false.
-        is_switch = key in parameters and isinstance(parameters[key].default, bool)
-        if is_switch and not isinstance(value, (int, np.bool_)):
-            raise document.error(place, f"{key} must be true or false, got {value!r:.60}.")
+            raise document.error((*path, "kwargs", key), f"{name} takes no argument {key!r}. {fix}")
     for key, item in parameters.items():
         # The seed may yet come from the config, or from the caller.
         if item.default is item.empty and key not in kwargs and key != "seed":
             raise document.error(path, f"{name} needs {key!r} under 'kwargs'.")
-    return _Layer(path, as_wrapper(factory), entry, "seed" in parameters)
+    switches = [key for key, item in parameters.items() if isinstance(item.default, bool)]
+    layer = _Layer(path, as_wrapper(factory), entry, "seed" in parameters, switches)
+    _arguments(document, layer)  # Refuses now, before anything is built.
+    return layer
+
+
+def _arguments(document: Document, layer: _Layer) -> dict[str, Any]:
+    """New each time, so that no two stacks share one."""
+    kwargs = _kwargs(document, layer.path, layer.entry)
+    for key in kwargs.keys() & layer.switches:
+        with _located(document, (*layer.path, "kwargs", key)):
+            kwargs[key] = switch(layer.entry["name"], key, kwargs[key])
+    return kwargs

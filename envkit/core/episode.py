@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Collection, Iterable
 from typing import Any, ClassVar, Literal
 
@@ -190,11 +189,8 @@ class EpisodeWrapper(EnvironmentWrapper):
             raise ValueError(f"{type(self).__name__}: reseed needs a whole number, got None.")
         optional_seed(self, seed)
         self._reseed_inside(seed)
-        record = self._layer_record
-        if record.stream is not None:  # Now all have one seed, so those beneath a bridge count.
-            record.stream = sum(record_of(layer).streams for layer in walk(self))
         self._on_reseed(int(seed))
-        record.reseeded, record.used = int(seed), False
+        self._layer_record.reseeded, self._layer_record.used = int(seed), False
 
     def _reseed_inside(self, seed: int) -> None:
         super().reseed(seed)
@@ -245,18 +241,12 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     def _generator(self, seed: int | None) -> np.random.Generator:
         """A generator for this layer. Layers given the same seed draw different numbers."""
-        seed = optional_seed(self, seed)
-        return generator(seed, self._stream_for(seed))
+        return generator(optional_seed(self, seed), self._stream())
 
-    def _stream_for(self, seed: int | None) -> int:
-        record = self._layer_record
-        if record.stream is None:
-            record.stream, record.streams = 1 + self._random_layers(), 1
-        # Places count from the nearest bridge, so a layer beneath that may have this one already.
-        taken = {record_of(layer).draws for layer in walk(self._environment)}
-        stream = next(n for n in itertools.count(record.stream) if (seed, n) not in taken)
-        record.draws = seed, stream
-        return stream
+    def _stream(self) -> int:
+        """This layer's place among the stack's random layers, from 1."""
+        self._layer_record.streams = 1
+        return streams_in(self)
 
 
 # So that a notebook's or an editor's help on any wrapper states the contract.
@@ -271,6 +261,11 @@ class KeepsValues:
 def _always_resets_source(kind: type[EpisodeWrapper]) -> bool:
     """A class with a reset of its own may go on with the episode inside, as after a lost life."""
     return kind._reset_source is EpisodeWrapper._reset_source and kind.reset is EpisodeWrapper.reset
+
+
+def streams_in(environment: Any) -> int:
+    """How many of a stack's layers are random."""
+    return sum(record_of(layer).streams for layer in walk(environment))
 
 
 def notify(environment: dm_env.Environment, notice: Notice) -> None:

@@ -110,10 +110,7 @@ class Record:
         origin: Set on the layer that a suite's task was loaded as.
         value_specs: The specs that its timesteps fit, where it declares others, as Acme's
             OpenSpielWrapper does.
-        stream: Its place among the random layers above the nearest bridge, from 1, once it has
-            made a generator. After a `reseed`, its place among all of them.
         streams: How many generators it has made.
-        draws: The seed and the stream of its generator.
         reseeded: The seed of its last `reseed`.
         used: Whether an episode has begun since it was built or reseeded.
         episodes: How many times `EpisodeWrapper.reset` has begun an episode.
@@ -122,9 +119,7 @@ class Record:
 
     origin: Origin | None = None
     value_specs: EnvironmentSpec | None = None
-    stream: int | None = None
     streams: int = 0
-    draws: tuple[int | None, int] | None = None
     reseeded: int | None = None
     used: bool = False
     episodes: int = 0

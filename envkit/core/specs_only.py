@@ -7,6 +7,7 @@ from typing import Any
 import dm_env
 
 from envkit._types import SpecTree, TimeStep, ValueTree
+from envkit.core.record import Record
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
 
@@ -18,7 +19,8 @@ class SpecsOnly(dm_env.Environment):
     """
 
     def __init__(self, spec: EnvironmentSpec, streams: int = 0) -> None:
-        self._spec, self._streams = spec, streams
+        self._spec, self._layer_record = spec, Record((), {})
+        self._layer_record.streams = streams
 
     def observation_spec(self) -> SpecTree:
         return self._spec.observations
@@ -42,6 +44,3 @@ class SpecsOnly(dm_env.Environment):
         raise UnsupportedError(
             "A wrapper of a batch has no one member's info. Put it on the members."
         )
-
-    def _random_layers(self) -> int:
-        return self._streams

@@ -48,14 +48,12 @@ class StageWrapper(EpisodeWrapper):
     """Runs a stage on one environment. A subclass calls `_use` once, from its `__init__`."""
 
     _unsaved: ClassVar[Collection[str]] = {"_stage", "_stage_readers"}
-    # True where a subclass's `_on_step` sees FIRST too, as in 0.1.0.
-    _first_is_a_step = False
 
     def _use(self, transform: Stateful, seed: int | None = None) -> None:
         seed = optional_seed(self, seed)
         stage = Remembering(self._stage_name(transform), transform, seed)
         if stage.streams:
-            stage.stream = self._stream_for(seed)
+            stage.stream = self._stream()
         self._run(stage)
 
     def _stage_name(self, transform: Stateful) -> str:
@@ -107,8 +105,6 @@ class StageWrapper(EpisodeWrapper):
                 self._stage_state, _ = stage.act(self._stage_state, action, _ALONE)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        if self._first_is_a_step:
-            return self._on_step(timestep)
         if type(timestep) is not TimeStep:
             return like(timestep, *StageWrapper._on_first(self, plain(timestep)))
         if self._stage_readers[2] is not None:
@@ -132,8 +128,6 @@ class StageWrapper(EpisodeWrapper):
         return timestep
 
     def _on_reseed(self, seed: int) -> None:
-        if isinstance(self._stage, Remembering) and self._stage.streams:
-            self._stage.stream = self._stream_for(seed)
         self._stage.reseed(self._stage_state, seed)
 
     def _get_state(self) -> Any:

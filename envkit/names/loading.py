@@ -14,9 +14,6 @@ from envkit.config.building import Config
 from envkit.core.wrapper import EnvironmentWrapper
 from envkit.names.resolver import is_name, resolve, resolve_config
 from envkit.recipes.agent_ready import agent_ready
-from envkit.suites.arguments import require_switches
-
-_CONCAT = "concat_observations"
 
 
 def load(name: FilePath, /, seed: int | None = None, **arguments: Any) -> EnvironmentWrapper:
@@ -55,14 +52,10 @@ def make_environment(
         task: The task's name within the suite.
         seed: Fixes the whole run.
         concat_observations: Whether to join the observation into one vector. By default, only the
-            control suite's is, and those of suites that were registered so. A registered loader
-            that has a parameter of this name is given it instead.
+            control suite's is, and those of suites that were registered so.
         **arguments: Go to the suite or the recipe.
     """
     name = resolve(suite if task is None else f"{suite}:{task}") if is_name(suite) else None
-    if name is not None and concat_observations is not None and name.declares(_CONCAT):
-        arguments[_CONCAT], concat_observations = concat_observations, None
-    require_switches("make_environment", concat_observations=concat_observations)
     if name is not None:
         return name.build_agent_ready(seed, arguments, concat_observations)
     if task is not None or arguments:

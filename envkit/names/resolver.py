@@ -11,7 +11,7 @@ from typing import Any
 
 from envkit._arguments import suggestion
 from envkit._types import FilePath
-from envkit.bridges.adopting import closed_on_failure, takes
+from envkit.bridges.adopting import closed_on_failure
 from envkit.config.building import Config
 from envkit.config.files import SUFFIXES
 from envkit.core.registries import SUITES
@@ -43,10 +43,6 @@ class Name(abc.ABC):
         """Whether it is a bare `SUITE:TASK`, with no wrappers."""
         return False
 
-    def declares(self, parameter: str) -> bool:
-        """Whether it is a task of a registered suite whose loader has this parameter."""
-        return False
-
     def build_agent_ready(
         self, seed: int | None, arguments: Mapping[str, Any], concat: bool | None = None
     ) -> Any:
@@ -68,10 +64,6 @@ class _Task(Name):
 
     def is_task(self) -> bool:
         return True
-
-    def declares(self, parameter: str) -> bool:
-        suite = SUITES.get(self.name.partition(":")[0])
-        return suite is not None and takes(suite.loader, parameter) is not None
 
     def build_agent_ready(
         self, seed: int | None, arguments: Mapping[str, Any], concat: bool | None = None

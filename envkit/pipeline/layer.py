@@ -8,6 +8,7 @@ from typing import Any
 from envkit.bridges.adopting import adopt
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
+from envkit.core.episode import streams_in
 from envkit.core.fields import FieldFunctions
 from envkit.core.pace import Pace
 from envkit.core.stateful import Part, StageWrapper, require_specs
@@ -29,7 +30,7 @@ class PipelineWrapper(StageWrapper):
         require_specs("Pipeline.wrap", source_spec, self._specs)
         streams = [part.stage.stream for part in parts if part.stage.streams]
         # Past the source's own generators, so that one seed for all gives each other numbers.
-        shift = max(self._random_layers() + 1 - min(streams), 0) if streams else 0
+        shift = max(streams_in(self._environment) + 1 - min(streams), 0) if streams else 0
         self._taken = [p._replace(stage=p.stage.frozen_copy().seeded(None, shift)) for p in parts]
         self._layer_record.streams = len(streams)
         self._run(Series("Pipeline", source_spec, [p.stage for p in self._taken]), as_bridge=True)

@@ -29,8 +29,6 @@ _BUILT_IN = {
     "pettingzoo": "envkit.suites.pettingzoo",
     "retro": "envkit.suites.retro",
 }
-# These names were free in 0.1.0, so a suite of the user's own may still take them.
-_YIELDING = ("envpool", "gymnax")
 
 
 def register_suite(
@@ -56,7 +54,7 @@ def register_suite(
         raise ValueError(
             f"register_suite: expected a name without ':' and a function, got {name!r}, {loader!r}."
         )
-    is_taken = name in SUITES or (name in _BUILT_IN and name not in _YIELDING)
+    is_taken = name in SUITES or name in _BUILT_IN
     if not claim_inherited("suite", name) and is_taken and not replace:
         raise ValueError(f"register_suite: {name!r} is taken. Pass replace=True to replace it.")
     listing = tasks if tasks is None or callable(tasks) else list(tasks).copy

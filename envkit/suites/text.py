@@ -6,31 +6,17 @@ import decimal
 import inspect
 import math
 import re
-import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-_SWITCHES = {
-    **dict.fromkeys(("true", "yes", "on", "1"), True),
-    **dict.fromkeys(("false", "no", "off", "0"), False),
-}
+from envkit._arguments import switch
+
 # A value of each type that an annotation may name, widest first.
 _EXAMPLES = {"float": 0.0, "int": 0, "bool": False}
 _UNIONS = {"None", "NoneType", "Optional", "Union", "typing", "class"}
 _TAKES_TEXT = {"str", "Any", "object", "Literal", "Path", "PathLike", "FilePath"}
-# The packages in which a number for a default is known to mean that only numbers are taken.
-_KNOWN = {
-    *("ale_py", "bsuite", "dm_control", "envkit", "gym", "gymnasium", "gymnasium_robotics"),
-    *("gymnax", "minigrid", "mpe2", "pettingzoo", "stable_retro"),
-}
-
-
-class _Guess(NamedTuple):
-    """The default of a user's own parameter, such as `level=0`, which may take `"hard"` too."""
-
-    number: float
 
 
 def examples_of(*functions: Callable[..., Any]) -> dict[str, Any]:
@@ -43,11 +29,7 @@ def examples_of(*functions: Callable[..., Any]) -> dict[str, Any]:
             except (TypeError, ValueError):  # Some compiled functions have no signature.
                 break
             for name, parameter in signature.parameters.items():
-                example = _example(parameter)
-                is_guess = type(example) in (int, float) and parameter.annotation is parameter.empty
-                if is_guess and str(getattr(step, "__module__", "")).split(".")[0] not in _KNOWN:
-                    example = _Guess(example)
-                examples.setdefault(name, example)
+                examples.setdefault(name, _example(parameter))
             # Only a class that takes any argument passes some on to its bases.
             if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
                 break
@@ -69,15 +51,6 @@ def _example(parameter: inspect.Parameter) -> Any:
 
 def read_text(owner: str, value: Any, example: Any, path: str = "") -> Any:
     """`value`, with its text converted or refused wherever `example` has a number or a switch."""
-    if isinstance(example, _Guess):
-        example = example.number
-        if isinstance(value, str) and value[:1].isalpha() and _number(value, False) is None:
-            warnings.warn(
-                f"{owner}: {path} has a number for its default, and gets the text {value!r:.60} "
-                "as it is. If that is meant, annotate the parameter `int | str`.",
-                stacklevel=2,
-            )
-            return value
     if isinstance(value, str):
         return _converted(owner, value, example, path)
     if isinstance(value, Mapping) and isinstance(example, Mapping):
@@ -113,8 +86,8 @@ def _number(text: str, whole: bool) -> float | None:
 def _converted(owner: str, text: str, example: Any, path: str) -> Any:
     value: float | None
     if isinstance(example, (bool, np.bool_)):
-        expected, value = "True or False", _SWITCHES.get(text.strip().lower())
-    elif _is_number(example):
+        return switch(owner, path, text)
+    if _is_number(example):
         expected, value = "a number, such as 2 or 3.7", _number(text, isinstance(example, int))
     elif _are_numbers(example):
         expected, value = f"a list, such as {list(example)}", None
@@ -125,8 +98,4 @@ def _converted(owner: str, text: str, example: Any, path: str) -> Any:
             f"{owner}: {path} must be {expected}, got the text {text!r:.60}. "
             "A parameter of your own takes text if its annotation includes `str`."
         )
-    warnings.warn(
-        f"{owner}: {path} is the text {text!r}, which is read as {value}. Write that, unquoted.",
-        stacklevel=2,
-    )
     return value

@@ -32,8 +32,6 @@ class FrameStackingWrapper(AcmeFrameStacking):
         axis: -1 for a new last axis, or 0 for a new first one.
     """
 
-    _first_is_a_step = True
-
     def __init__(
         self,
         environment: dm_env.Environment,

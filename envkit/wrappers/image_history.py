@@ -30,8 +30,6 @@ class MaxPoolWrapper(StageWrapper):
     [9, 9]
     """
 
-    _first_is_a_step = True
-
     def __init__(
         self,
         environment: dm_env.Environment,
@@ -57,8 +55,6 @@ class PartialFrameStackingWrapper(StageWrapper):
     >>> PartialFrameStackingWrapper(screen, 4).reset().observation.shape
     (60, 80, 6)
     """
-
-    _first_is_a_step = True
 
     def __init__(
         self,

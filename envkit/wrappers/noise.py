@@ -12,7 +12,6 @@ from envkit.transforms.noise import Gaussian, Outage
 
 
 class _Noisy(StageWrapper):
-    _first_is_a_step = True
     _field: str
 
     def __init__(
@@ -63,7 +62,6 @@ class ActionNoiseWrapper(_Noisy):
 
 
 class _Failing(StageWrapper):
-    _first_is_a_step = True
     _field: str
     _holds = False
 

@@ -96,8 +96,6 @@ class NormalizeObservationWrapper(_Normalizing):
         epsilon: Keeps a constant element from dividing by 0.
     """
 
-    _first_is_a_step = True
-
     def __init__(
         self,
         environment: dm_env.Environment,

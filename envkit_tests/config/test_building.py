@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import envkit
-from envkit import specs, wrappers
-from envkit.config import from_config, register_wrapper, to_config
+from envkit import from_config, specs, wrappers
+from envkit.config import register_wrapper, to_config
 from envkit.config.wrapper_names import name_of
 from envkit.core.record import arguments_of
 from envkit.testing import fakes
@@ -125,7 +125,7 @@ def test_a_config_imports_nothing(tmp_path, monkeypatch):
         (config(None), "at wrappers/0: Expected the keys name, kwargs"),
         (config("scale_reward"), "needs 'scale'"),
         (config({"name": "step_limit", "step_limit": 3}), "under 'kwargs'"),
-        (config({"name": "canonical_spec", "kwargs": {"clip": "false"}}), "true or false"),
+        (config({"name": "canonical_spec", "kwargs": {"clip": "nein"}}), "True or False"),
         (config({"name": "frame_stacking", "kwargs": {"num_frames": 1e9}}), "num_frames must"),
         (config(kwargs={"g": [0] * 30_000}), "over 20000 values"),
     ],

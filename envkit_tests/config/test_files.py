@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from envkit.config import from_config, to_config
+from envkit import from_config, to_config
 from envkit.config.files import read_file
 
 YAML = """\
@@ -62,7 +62,7 @@ def test_files_as_editors_save_them(write, suffix, newline, encoding):
         ("1e-3", "!!python/name:math.pi ''", "line 8: .*not allowed"),
         ("kwargs:\nw", "kwargs:\xa0\n  g: 1\nw", "line 3: .*non-breaking"),
         ("num_frames: 2", "num_frames: '2'", "line 6: .*without quotes"),
-        ("num_frames: 2", "flatten:", "line 6: .*true or false"),
+        ("num_frames: 2", "flatten:", "line 6: .*True or False"),
         ("1e-3", "!!int x", "line 8: Cannot read"),
     ],
 )

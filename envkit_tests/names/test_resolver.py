@@ -39,7 +39,6 @@ def test_every_function_takes_every_kind_of_name(named):
     expected = by_hand(3).reset().observation
     for env in (
         envkit.load(name, 3, **arguments),
-        envkit.suites.load(name, seed=3, **arguments),
         envkit.make_environment(name, seed=3, **arguments),
         envkit.from_config({"environment": name, "kwargs": arguments, "seed": 3}),
     ):

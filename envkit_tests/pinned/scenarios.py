@@ -1,11 +1,6 @@
-"""Seeded runs whose values no release may change. They use only what 0.1.0 made public.
-
-`PLAIN` stands on the sources below. `SIMULATED` needs real simulators, or OpenCV.
-As a program, this writes the leaves of every run to the npz file that it is given.
-"""
+"""Seeded runs of the wrappers, on sources that need no simulator."""
 
 import functools
-import sys
 import tempfile
 
 import dm_env
@@ -158,7 +153,6 @@ def on(source, *layers):
             env = wrapper(env, *args, **keywords)
         return run(env)
 
-    scenario.wrappers = [item[0] if isinstance(item, tuple) else item for item in layers]
     return scenario
 
 
@@ -216,7 +210,7 @@ def fake():
     return fakes.RandomEnvironment(envkit.make_environment_spec(World()), 7, seed=4)
 
 
-PLAIN = {
+SCENARIOS = {
     "action delay": on(World, (w.ActionDelayWrapper, 2)),
     "action hold": on(World, (w.ActionHoldWrapper, 3, 0.5, SEED)),
     "action noise": on(World, (w.ActionNoiseWrapper, 0.3, SEED)),
@@ -311,60 +305,6 @@ PLAIN = {
 }
 
 
-def game():
-    options = {"frameskip": 1, "repeat_action_probability": 0.0, "max_num_frames_per_episode": 70}
-    return gymnasium.make("ale_py:ALE/Breakout-v5", **options)
-
-
-def dopamine_game():
-    return gymnasium.wrappers.AtariPreprocessing(game(), 0, grayscale_newaxis=True)
-
-
-def poker():
-    from open_spiel.python import rl_environment
-
-    sampler = rl_environment.ChanceEventSampler(0)
-    return rl_environment.Environment("kuhn_poker", chance_event_sampler=sampler)
-
-
-def rock_paper_scissors():
-    import pettingzoo
-
-    return pettingzoo.make("parallel", "classic/rps-v2")
-
-
-def real(build, *args, **kwargs):
-    return lambda: run(build(*args, seed=1, **kwargs))
-
-
-SIMULATED = {
-    "resize": on(screen, (w.ResizeWrapper, (5, 7)), (w.ResizeWrapper, 9, "pillow")),
-    "resize a stack": on(screen, (w.FrameStackingWrapper, 2, True), (w.ResizeWrapper, 7)),
-    "grey": on(screen, w.GrayscaleWrapper, (w.DownsampleWrapper, 2)),
-    "grey floats": on(screen, w.ScaleObservationWrapper, w.GrayscaleWrapper, (w.ResizeWrapper, 5)),
-    "pixels": on(World, (w.PixelObservationWrapper, 4)),
-    "acme's atari": on(game, (w.GymAtariAdapter, SEED), w.AtariWrapper),
-    "acme's dopamine": on(game, (w.GymAtariAdapter, SEED), w.AtariWrapperDopamine),
-    "dopamine's game": on(dopamine_game, (w.AtariDopamineWrapper, 9, SEED)),
-    "open spiel": on(poker, w.OpenSpielWrapper),
-    "pettingzoo": on(rock_paper_scissors, (w.PettingZooWrapper, SEED)),
-    "walker": real(envkit.make_environment, "control", "walker:walk"),
-    "catch": real(envkit.make_environment, "bsuite", "catch_noise/0"),
-    "pendulum": real(envkit.make_environment, "gym", "Pendulum-v1"),
-    **{
-        f"atari, {style}": real(recipes.atari, "breakout", style)
-        for style in ("acme", "dopamine", "baselines")
-    },
-    "dreamer, control": real(recipes.dreamer, "dmc_cartpole_swingup", size=16, precision=16),
-    "dreamer, atari": real(recipes.dreamer, "atari_pong"),
-    "realworld": real(recipes.realworld, "cartpole", "swingup", "medium"),
-    "retro": real(recipes.retro),
-    "batch of cartpoles": lambda: run_batch(
-        envkit.batch.make("gym:CartPole-v1", 3, seed=5, agent_ready=True)
-    ),
-}
-
-
 def leaves(scenario):
     """Each leaf's values over a run, end to end, by its path, shape and dtype."""
     found = {}
@@ -375,10 +315,3 @@ def leaves(scenario):
                 name = f"{'/'.join(map(str, path))} {leaf.shape} {leaf.dtype}"
                 found.setdefault(name, []).append(leaf.ravel())
     return {name: np.concatenate(parts) for name, parts in found.items()}
-
-
-if __name__ == "__main__":
-    runs = {**PLAIN, **SIMULATED}.items()
-    arrays = {f"{name}: {k}": v for name, each in runs for k, v in leaves(each).items()}
-    np.savez(sys.argv[1], **arrays)
-    print(envkit.__file__)

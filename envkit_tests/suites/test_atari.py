@@ -133,7 +133,7 @@ def test_each_style_passes_check_and_is_rebuilt_from_its_config(style):
     report = envkit.check(make, steps=60)
     assert report.ok and report.episodes, report
     env = make(1)
-    twin = envkit.config.from_config(envkit.config.to_config(env))
+    twin = envkit.from_config(envkit.config.to_config(env))
     expected = rollout(env, 40)
     assert_same(rollout(twin, 40), expected)
     env.reseed(1)

@@ -42,22 +42,3 @@ def test_a_gymnasium_environment_from_a_loader_is_bridged_and_seeded():
 def test_a_misspelt_name_gets_suggestions(name, message):
     with pytest.raises(ValueError, match=message):
         envkit.make_environment(name)
-
-
-def test_a_loader_that_declares_concat_observations_is_given_it():
-    def loader(task, seed, concat_observations: bool | str = False):
-        given.append(concat_observations)
-        return fakes.NestedDiscreteEnvironment({"a": 2, "b": 3})
-
-    given = []
-    envkit.register_suite("own", loader)
-    for arguments in ({"concat_observations": True}, {"concat_observations": "some"}, {}):
-        assert list(envkit.make_environment("own:t", **arguments).observation_spec()) == ["a", "b"]
-    assert given == [True, "some", False]
-
-
-def test_a_suite_of_the_users_own_may_have_the_name_of_an_engine():
-    envkit.register_suite("envpool", lambda task, seed: fakes.CountingEnvironment())
-    assert envkit.batch.make("envpool:mine", 2).reset().observation["step"].tolist() == [0, 0]
-    with pytest.raises(ValueError, match="is taken"):
-        envkit.register_suite("envpool", print)

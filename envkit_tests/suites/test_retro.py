@@ -39,7 +39,7 @@ def test_a_reseed_and_a_config_repeat_the_run():
         expected = rollout(env, 41)
         env.reseed(2)
         assert_same(rollout(env, 41), expected)
-    with envkit.config.from_config(config) as twin:
+    with envkit.from_config(config) as twin:
         assert_same(rollout(twin, 41), expected)
 
 

@@ -18,8 +18,8 @@ from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
 from envkit.batch.workers.stepping import stepper
 from envkit.core.attributes import attribute
+from envkit.core.episode import streams_in
 from envkit.core.pace import Pace, pace_of, shared
-from envkit.core.record import record_of
 from envkit.core.stack import can_render
 from envkit.core.stateful import transform_of
 from envkit.core.walking import reachable, walk
@@ -97,7 +97,7 @@ class Group:
             require_same((indices.start, specs[0]), (index, spec))
         owned = isinstance(blueprint.source, Name) and not blueprint.wrappers
         self._stepper = stepper(self._members, self._start, owned)
-        streams = sum(record_of(layer).streams for layer in walk(self._members[0]))
+        streams = streams_in(self._members[0])
         warning = _check_statistics(self._members) if isinstance(plan, bytes) else None
         renders, pace = all(map(can_render, self._members)), shared(map(pace_of, self._members))
         return Built(specs[0], renders, pace, streams, warning)
