@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from envkit._types import SpecTree
 from envkit.errors import SpecError
-from envkit.specs.bounds import with_zero
 from envkit.specs.casting import Caster
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.libraries import Library
 from envkit.specs.step_types import FIRST, LAST
-from envkit.specs.structure import Shape, Structure, map_leaves
+from envkit.specs.structure import Shape, Structure
 from envkit.transforms.stateful import MAX_BYTES, OnField, blank, size_of
 from envkit.transforms.sums import RewardSum
 
@@ -21,13 +22,12 @@ class Delay(OnField):
     """Hands one field on `delay` values late. Until then, the episode's first stands in."""
 
     # The slots that an episode reads are those that it has written.
-    keeps = ("ring",)
+    keeps: Collection[str] = ("ring",)
 
-    def __init__(self, spec: EnvironmentSpec, field: str, delay: int) -> None:
-        pads = field == "reward" and delay > 0
-        super().__init__(
-            spec, field, map_leaves(lambda _, r: with_zero(r), spec.rewards) if pads else None
-        )
+    def __init__(
+        self, spec: EnvironmentSpec, field: str, delay: int, changed: SpecTree = None
+    ) -> None:
+        super().__init__(spec, field, changed)
         self._delay = delay
         self.history_bytes = size_of(self.structure.leaves) * (delay + 1)
         if self.history_bytes > MAX_BYTES:
@@ -47,6 +47,36 @@ class Delay(OnField):
         state["count"] = count + 1
 
 
+class RewardDelay(Delay):
+    """Pays each reward `delay` steps late, and at LAST all that are still queued."""
+
+    # LAST pays every slot, so an episode begins with empty ones.
+    keeps = ()
+
+    def __init__(self, spec: EnvironmentSpec, delay: int) -> None:
+        sums = RewardSum("", spec.rewards, delay + 1, empty=True).spec
+        super().__init__(spec, "reward", delay, sums if delay else None)
+        self._casts = _reward_casters(sums)
+
+    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
+        if not self._delay:
+            return
+        super().change(state, leaves, step_type, xp)
+        ends, rows = step_type == LAST, (slice(None),) * state["count"].ndim
+        for index, ring in enumerate(state["ring"]):
+            paid = xp.astype(leaves[index], np.float64)
+            if xp.may_hold(ends):
+                # One by one, as the spec's bounds are added, so that the sum rounds within them.
+                queued = xp.astype(ring, np.float64)
+                total = sum(queued[(*rows, slot)] for slot in range(self._delay + 1))
+                paid = xp.select(ends, total, paid)
+            leaves[index] = self._casts[index].cast(paid, xp)
+
+
+def _reward_casters(spec: SpecTree) -> list[Caster]:
+    return [Caster(leaf.dtype, path, "", "reward") for path, leaf in Structure(spec).items()]
+
+
 class LumpSum(OnField):
     """Pays the sum of rewards every `period` steps and at LAST. With None, at LAST only."""
 
@@ -54,9 +84,7 @@ class LumpSum(OnField):
         sums = RewardSum("", spec.rewards, period, empty=True).spec
         super().__init__(spec, "reward", None if period == 1 else sums)
         self._period = period
-        self._casts = [
-            Caster(leaf.dtype, path, "", "reward") for path, leaf in Structure(sums).items()
-        ]
+        self._casts = _reward_casters(sums)
 
     def init(self, batch_shape: Shape) -> dict[str, Any]:
         totals = [np.zeros(batch_shape + leaf.shape) for leaf in self.structure.leaves]

@@ -7,7 +7,7 @@ import dm_env
 from envkit._arguments import whole_number
 from envkit.core.stateful import StageWrapper
 from envkit.errors import blaming
-from envkit.transforms.delays import Delay
+from envkit.transforms.delays import Delay, RewardDelay
 
 _MAX_DELAY = 100_000
 
@@ -19,7 +19,10 @@ class _Delaying(StageWrapper):
         super().__init__(environment)
         steps = whole_number(self, "delay", delay, 0, _MAX_DELAY)
         with blaming(self, self._field):
-            self._use(Delay(self._specs, self._field, steps))
+            self._use(self._delay_by(steps))
+
+    def _delay_by(self, steps: int) -> Delay:
+        return Delay(self._specs, self._field, steps)
 
 
 class ActionDelayWrapper(_Delaying):
@@ -56,15 +59,19 @@ class ObservationDelayWrapper(_Delaying):
 class RewardDelayWrapper(_Delaying):
     """Pays each reward `delay` steps late, and 0 until the first arrives.
 
-    An episode's last `delay` rewards are never paid. `DelayedRewardWrapper` pays sums instead.
+    LAST pays all that are still queued, so the return is unchanged. Put it outside any step
+    limit, whose LAST it would not see. `DelayedRewardWrapper` pays sums at intervals instead.
 
-    Specs: the reward's bounds widen to hold 0.
+    Specs: the reward's bounds hold that sum, and 0. Integers become int64.
 
     >>> from envkit.testing import fakes
-    >>> env = RewardDelayWrapper(fakes.CountingEnvironment(), 2)
+    >>> env = RewardDelayWrapper(fakes.CountingEnvironment(5), 2)
     >>> _ = env.reset()
-    >>> [float(env.step(0).reward) for _ in range(4)]
-    [0.0, 0.0, 1.0, 2.0]
+    >>> [float(env.step(0).reward) for _ in range(5)]
+    [0.0, 0.0, 1.0, 2.0, 12.0]
     """
 
     _field = "reward"
+
+    def _delay_by(self, steps: int) -> Delay:
+        return RewardDelay(self._specs, steps)

@@ -33,7 +33,26 @@ def test_delays_by_hand_over_two_episodes():
     timesteps = play(env, 8)
     assert np.ravel(source.actions).tolist() == [11, 11, 11, 12, 16, 16]
     assert [t.observation[0] for t in timesteps] == [1, 1, 2, 3, 4, 1, 1, 2]
-    assert [t.reward for t in timesteps] == [None, 0, 0, 2, 3, None, 0, 0]
+    assert [t.reward for t in timesteps] == [None, 0, 0, 2, 3 + 4 + 5, None, 0, 0]
+
+
+@pytest.mark.parametrize("delay", [0, 1, 14, 40])
+@pytest.mark.parametrize("reward", [np.float64(0.1), np.float32(0.1), np.int8(100)])
+def test_a_reward_delay_keeps_the_return_within_its_spec(reward, delay):
+    spec = specs.make_environment_spec(fakes.DiscreteEnvironment())
+    spec = spec._replace(rewards=specs.BoundedArray((), reward.dtype, reward, reward))
+    env = w.RewardDelayWrapper(fakes.Environment(spec, 30), delay)
+    for _ in range(2):
+        rewards = [env.step(0).reward for _ in range(31)][1:]
+        specs.validate(env.reward_spec(), rewards[-1])
+        assert sum(map(float, rewards)) == pytest.approx(30 * float(reward))
+
+
+def test_each_member_of_a_batch_is_paid_its_own_queue():
+    batch = envkit.batch.make(lambda index: fakes.CountingEnvironment(1 + 3 * index), 2)
+    batch = batch.wrap(w.RewardDelayWrapper, 2)
+    rewards = np.array([batch.step([0, 0]).reward for _ in range(5)])
+    assert rewards.T.tolist() == [[0, 1, 0, 1, 0], [0, 0, 0, 1, 2 + 3 + 4]]
 
 
 def test_a_held_action_lasts_its_steps_and_not_past_the_episode():
