@@ -20,12 +20,13 @@ class _Style(NamedTuple):
     fire_on_reset: bool
     clip_rewards: bool
     num_frames: int
+    to_float: bool
 
 
 _STYLES: dict[_StyleName, _Style] = {
-    "acme": _Style(True, 0, "ignore", False, False, 4),
-    "dopamine": _Style(True, 0, "ignore", False, False, 1),
-    "baselines": _Style(False, 30, "end", True, True, 4),
+    "acme": _Style(True, 0, "ignore", False, False, 4, True),
+    "dopamine": _Style(True, 0, "ignore", False, False, 1, False),
+    "baselines": _Style(False, 30, "end", True, True, 4, False),
 }
 STYLE_NAMES = tuple(_STYLES)
 
@@ -43,7 +44,7 @@ def atari(
     num_frames: int | None = None,
     size: ImageSize = (84, 84),
     action_repeat: int = 4,
-    to_float: bool = False,
+    to_float: bool | None = None,
     **arguments: Any,
 ) -> wrappers.EnvironmentWrapper:
     """An Atari game with a paper's preprocessing. An argument left as None follows the style.
@@ -64,7 +65,7 @@ def atari(
         size: (height, width), or one number for both.
         action_repeat: The frames in a step.
         to_float: Divides pixels by 255, into float32.
-        **arguments: Go to the suite, such as `full_action_space`.
+        **arguments: Go to the suite, such as `full_action_space`, which `"acme"` turns on.
     """
     defaults = _STYLES[one_of("atari", "style", style, _STYLES)]
     refuse_misspelt("recipes.atari", arguments, parameter_names(atari))
@@ -76,13 +77,15 @@ def atari(
         clip_rewards=clip_rewards,
         to_float=to_float,
     )
-    given = (sticky_actions, noop_max, life_loss, fire_on_reset, clip_rewards, num_frames)
+    given = (sticky_actions, noop_max, life_loss, fire_on_reset, clip_rewards, num_frames, to_float)
     chosen = _Style(*(d if g is None else g for g, d in zip(given, defaults, strict=True)))  # type: ignore[arg-type]
     one_of("atari", "life_loss", chosen.life_loss, ("ignore", "end", "restart", "discount"))
     pooled = min(2, whole_number("atari", "action_repeat", action_repeat))
     arguments.setdefault("repeat_action_probability", 0.25 if chosen.sticky_actions else 0.0)
     arguments["noop_max"] = chosen.noop_max
-    if style != "acme":
+    if style == "acme":
+        arguments.setdefault("full_action_space", True)
+    else:
         arguments = {"frameskip": action_repeat, "max_pool": True, **arguments}
     if style == "dopamine":
         arguments.setdefault("obs_type", "grayscale")
@@ -114,6 +117,8 @@ def atari(
             padding = "repeat" if style == "baselines" else "zero"
             flatten = style != "dopamine"
             stack.add(wrappers.FrameStackingWrapper, chosen.num_frames, flatten, padding=padding)
-        if to_float:
+        if chosen.to_float:
             stack.add(wrappers.ImageToFloatWrapper)
+        if style == "acme":
+            stack.add(wrappers.SinglePrecisionWrapper)
     return stack.environment

@@ -27,12 +27,12 @@ _PRESETS = {
     "medium": _Challenges(6, 6, 20, 0.3, 0.05, 5, 2, 20),
     "hard": _Challenges(9, 9, 40, 1.0, 0.1, 10, 3, 50),
 }
-# Each domain's parameter, and its range under each preset.
+# Each domain's parameter. Under each preset: its range, and the deviation of a schedule's changes.
 _PARAMETERS = {
-    "cartpole": ("pole_length", [(0.9, 1.1), (0.7, 1.7), (0.5, 2.3)]),
-    "humanoid": ("contact_friction", [(0.6, 0.8), (0.5, 0.9), (0.4, 1.0)]),
-    "quadruped": ("shin_length", [(0.25, 0.3), (0.25, 0.8), (0.25, 1.4)]),
-    "walker": ("thigh_length", [(0.225, 0.25), (0.225, 0.4), (0.225, 0.55)]),
+    "cartpole": ("pole_length", [(0.9, 1.1, 0.02), (0.7, 1.7, 0.1), (0.5, 2.3, 0.15)]),
+    "humanoid": ("contact_friction", [(0.6, 0.8, 0.02), (0.5, 0.9, 0.04), (0.4, 1.0, 0.06)]),
+    "quadruped": ("shin_length", [(0.25, 0.3, 0.005), (0.25, 0.8, 0.05), (0.25, 1.4, 0.1)]),
+    "walker": ("thigh_length", [(0.225, 0.25, 0.002), (0.225, 0.4, 0.015), (0.225, 0.55, 0.04)]),
 }
 
 
@@ -43,7 +43,7 @@ def realworld(
     *,
     seed: int | None = None,
     schedule: Schedule | None = "uniform",
-    safety_coeff: float | None = 1.0,
+    safety_coeff: float | None = None,
     multi_objective: bool = False,
     **arguments: Any,
 ) -> wrappers.EnvironmentWrapper:
@@ -55,7 +55,8 @@ def realworld(
         difficulty: `"easy"`, `"medium"` or `"hard"`.
         seed: Fixes the whole run.
         schedule: How the parameter changes, as in `PhysicsParameterWrapper`; None for not at all.
-        safety_coeff: Scales the limits of the safety constraints; None leaves them out.
+        safety_coeff: Shows the agent the safety constraints, with their limits scaled by this.
+            With None they are only in the info, at their full limits.
         multi_objective: Makes the reward a vector: the task's, and the share of constraints held.
         **arguments: `action_delay`, `observation_delay`, `reward_delay`, `noise`,
             `outage_probability`, `outage_steps`, `action_repetition` and `dummy_dimensions`
@@ -63,22 +64,19 @@ def realworld(
     """
     parameter, ranges = _PARAMETERS[one_of("realworld", "domain", domain, _PARAMETERS)]
     preset = _PRESETS[one_of("realworld", "difficulty", difficulty, _PRESETS)]
-    low, high = ranges[list(_PRESETS).index(difficulty)]
+    low, high, std = ranges[list(_PRESETS).index(difficulty)]
     level = preset._replace(**{k: arguments.pop(k) for k in preset._fields if k in arguments})
     refuse_misspelt("recipes.realworld", arguments, [*parameter_names(realworld), *preset._fields])
     require_switches("realworld", multi_objective=multi_objective)
-    if multi_objective and safety_coeff is None:
-        raise ValueError(
-            "realworld: the second objective is the share of constraints held, and "
-            "safety_coeff=None leaves them out. Give a safety_coeff, or drop multi_objective."
-        )
     outage = level.outage_probability, level.outage_steps
     if domain == "quadruped":
         arguments.setdefault("upright_start", True)
 
     with stack_on(f"control:{domain}:{task.removeprefix('realworld_')}", seed, arguments) as stack:
         if schedule is not None:
-            stack.add(wrappers.PhysicsParameterWrapper, parameter, low, high, schedule, seed=seed)
+            stack.add(
+                wrappers.PhysicsParameterWrapper, parameter, low, high, schedule, std=std, seed=seed
+            )
         # An action meets these from the last to the first.
         stack.add(wrappers.ActionHoldWrapper, level.action_repetition, seed=seed)
         stack.add(wrappers.ActionNoiseWrapper, level.noise, seed=seed)
@@ -87,8 +85,11 @@ def realworld(
         stack.add(wrappers.ObservationNoiseWrapper, level.noise, seed=seed)
         stack.add(wrappers.DroppedObservationWrapper, *outage, seed=seed)
         stack.add(wrappers.StuckObservationWrapper, *outage, seed=seed)
-        if safety_coeff is not None:
-            stack.add(wrappers.SafetyConstraintsWrapper, safety_coeff=safety_coeff)
+        sensors = list(stack.environment.observation_spec())
+        coefficient = 1.0 if safety_coeff is None else safety_coeff
+        stack.add(wrappers.SafetyConstraintsWrapper, safety_coeff=coefficient)
+        if safety_coeff is None:
+            stack.add(wrappers.FilterObservationWrapper, sensors)
         stack.add(wrappers.ObservationDelayWrapper, level.observation_delay)
         if level.dummy_dimensions:
             stack.add(wrappers.DummyObservationWrapper, level.dummy_dimensions, seed=seed)

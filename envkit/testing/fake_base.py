@@ -128,7 +128,7 @@ class Fake(dm_env.Environment):
 class FakeOptions(TypedDict, total=False):
     """The keywords of `Environment`, for a subclass that has its own `episode_length`."""
 
-    ending: _Ending
+    ending: _Ending | None
     remember_actions: bool
 
 
@@ -140,12 +140,12 @@ class Environment(Fake):
     """A fake for any spec, whose values are the specs' default values.
 
     Subclasses override `_generate_fake_observation`, `_generate_fake_reward` and
-    `_generate_fake_discount`. As in Acme, the default discount before LAST is its spec's minimum.
+    `_generate_fake_discount`. As in Acme, the default discount is its spec's minimum, at LAST too.
 
     Args:
         spec: The four specs.
         episode_length: The steps in an episode. With 0 or None, it never ends.
-        ending: `"truncation"`, with discount 1 or a subclass's own, or `"termination"`, with 0.
+        ending: `"truncation"` makes the last discount 1, and `"termination"` makes it 0.
         remember_actions: Whether to keep `actions`.
     """
 
@@ -154,14 +154,14 @@ class Environment(Fake):
         spec: EnvironmentSpec,
         episode_length: int | None = 25,
         *,
-        ending: _Ending = "truncation",
+        ending: _Ending | None = None,
         remember_actions: bool = True,
     ) -> None:
         super().__init__(spec, remember_actions)
         self._episode_length = whole_number(self, "episode_length", episode_length or 0, 0)
-        self._terminates = one_of(self, "ending", ending, _ENDINGS) == "termination"
+        self._ending = one_of(self, "ending", ending, (None, "truncation", "termination"))
         self._episode, self._step = -1, 0
-        if self._terminates:
+        if ending == "termination":
             for path, leaf in Structure(spec.discounts).items():
                 if np.any(nearest(leaf, 0)):
                     error = SpecError(
@@ -170,7 +170,7 @@ class Environment(Fake):
                     raise error.within(self, "discount")
 
     def _build_settings(self) -> dict[str, Any]:
-        return {"episode_length": self._episode_length, "ending": _ENDINGS[self._terminates]}
+        return {"episode_length": self._episode_length, "ending": self._ending}
 
     def _generate_fake_observation(self) -> ValueTree:
         return default_value(self._spec.observations)
@@ -189,15 +189,9 @@ class Environment(Fake):
         self._step += 1
         observation = self._generate_fake_observation()
         reward = self._generate_fake_reward()
-        generate = self._generate_fake_discount
+        discount = self._generate_fake_discount()
         if self._step != self._episode_length:
-            return TimeStep(StepType.MID, reward, generate(), observation)
-        if self._terminates or getattr(generate, "__func__", None) is _STOCK_DISCOUNT:
-            discount = nearest(self._spec.discounts, 0 if self._terminates else 1)
-        else:
-            discount = generate()
+            return TimeStep(StepType.MID, reward, discount, observation)
+        if self._ending is not None:
+            discount = nearest(self._spec.discounts, 1 if self._ending == "truncation" else 0)
         return TimeStep(StepType.LAST, reward, discount, observation)
-
-
-_STOCK_DISCOUNT = Environment._generate_fake_discount
-_ENDINGS = ("truncation", "termination")

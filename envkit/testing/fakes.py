@@ -143,7 +143,7 @@ class ContinuousEnvironment(Environment):
 
 
 class RandomEnvironment(Environment):
-    """Draws valid observations and rewards for any spec. The discount before LAST is 1."""
+    """Draws valid observations and rewards for any spec. The discount is 1."""
 
     def __init__(
         self,
@@ -243,14 +243,14 @@ class ScriptedEnvironment(Fake):
                 f"ScriptedEnvironment: {len(entries)} infos for {len(timesteps)} timesteps."
             )
         self._script = list(zip(map(self._read, timesteps), entries, strict=True))
-        self._position = -1
+        self._position, self._rewinds = -1, False
 
     def get_info(self) -> dict[str, Any]:
         return {} if self._position < 0 else copy.deepcopy(self._script[self._position][1])
 
     def reseed(self, seed: int | None) -> None:
-        """Goes back to the start of the script."""
-        self._position, self._running = -1, False
+        """Has the next episode be the script's first."""
+        self._rewinds = True
 
     def _build_settings(self) -> dict[str, Any]:
         return {"the script": [timestep.step_type.name for timestep, _ in self._script]}
@@ -279,6 +279,8 @@ class ScriptedEnvironment(Fake):
         return TimeStep(StepType(timestep.step_type), **values)
 
     def _first(self) -> TimeStep:
+        if self._rewinds:
+            self._position, self._rewinds = -1, False
         while not (timestep := self._next(None)).first():
             pass
         return timestep

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import dm_env
 import numpy as np
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._types import TimeStep, ValueTree
-from envkit.core.acme import AcmeSubclassing, is_ours
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.episode import EpisodeWrapper
 from envkit.specs.reading import Reader
 from envkit.specs.timesteps import as_first
 from envkit.wrappers.starts import valid_action
 
 _MAX_NOOPS = 1_000_000
-_MAX_RESTARTS = 100
 
 
 class NoopStartsWrapper(AcmeSubclassing, EpisodeWrapper):
     """Begins each episode with 0 to `noop_max` steps of `noop_action`.
 
-    Their rewards are dropped. If the episode ends among them, it starts again, with a new count.
+    Their rewards are dropped. If the episode ends among them, the rest are taken in the next.
 
     Specs: unchanged.
 
@@ -43,28 +40,14 @@ class NoopStartsWrapper(AcmeSubclassing, EpisodeWrapper):
         self._noop_max = whole_number(self, "noop_max", noop_max, 0, _MAX_NOOPS)
         self._copy_action = Reader(self._specs.actions, self, "action", copy=True).read
         self._noop_action = valid_action(self, noop_action)
-        self._random = np.random.RandomState(optional_seed(self, seed))
-
-    @property
-    def np_random(self) -> Any:
-        """For a subclass, this layer's generator, as in Acme. Otherwise the source's."""
-        return self._environment.np_random if is_ours(type(self)) else self._random
-
-    @np_random.setter
-    def np_random(self, random: Any) -> None:
-        self._random = random
+        self.np_random = np.random.RandomState(optional_seed(self, seed))
 
     def _on_reseed(self, seed: int) -> None:
-        self._random = np.random.RandomState(seed)
+        self.np_random = np.random.RandomState(seed)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        for _ in range(_MAX_RESTARTS):
-            for _ in range(self._random.randint(self._noop_max + 1)):
-                timestep = self._environment.step(self._copy_action(self._noop_action, ()))
-                if timestep.last():
-                    break
-            if not timestep.last():
-                return as_first(timestep, timestep.observation)
-            timestep = self._environment.reset()
-        # Episodes this short have no room for no-ops.
-        return timestep
+        for _ in range(self.np_random.randint(self._noop_max + 1)):
+            timestep = self._environment.step(self._copy_action(self._noop_action, ()))
+            if timestep.last():
+                timestep = self._environment.reset()
+        return as_first(timestep, timestep.observation)

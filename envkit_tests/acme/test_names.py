@@ -139,7 +139,7 @@ def test_the_loops_durations(monkeypatch):
     assert [rows[0][key] for key in (*keys, "episode_duration")] == [5, 2, 3, 29]
 
 
-@pytest.mark.parametrize(("ending", "last"), [("truncation", 0.5), ("termination", 0)])
+@pytest.mark.parametrize(("ending", "last"), [(None, 0.5), ("truncation", 1), ("termination", 0)])
 def test_a_fakes_own_values_hold_at_last(ending, last):
     class Own(fakes.ContinuousEnvironment):
         def _generate_fake_observation(self):

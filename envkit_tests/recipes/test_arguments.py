@@ -51,8 +51,3 @@ def test_randomize_takes_arrays_and_refuses_a_list_of_names():
     assert env.unwrapped.g == 2.0
     with pytest.raises(ValueError, match="randomize must map parameters"):
         recipes.dreamer("gym_Pendulum-v1", state_only=True, randomize=["g"])
-
-
-def test_two_objectives_need_the_constraints():
-    with pytest.raises(ValueError, match="Give a safety_coeff, or drop multi_objective"):
-        recipes.realworld("cartpole", "swingup", safety_coeff=None, multi_objective=True)

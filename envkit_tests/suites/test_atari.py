@@ -250,3 +250,12 @@ def test_an_error_after_a_frame_ends_the_episode(monkeypatch):
         patch.setattr(env, "_observe", lambda: 1 / 0)
         env.step(0)
     assert env.step(0).first()
+
+
+def test_the_acme_style_is_the_stack_of_acmes_baselines():
+    ours = recipes.atari("pong", seed=0)
+    game = envkit.load("atari:pong", seed=0, full_action_space=True)
+    theirs = wrappers.SinglePrecisionWrapper(wrappers.AtariWrapper(game, to_float=True))
+    assert ours.action_spec().num_values == 18
+    assert_same(rollout(ours, 20), rollout(theirs, 20))
+    assert recipes.atari("pong", full_action_space=False).action_spec().num_values == 6

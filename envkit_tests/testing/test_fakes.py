@@ -44,12 +44,23 @@ globals().update({f"Test{name}": _suite(make) for name, make in {**MAKERS, **OTH
 
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
-@pytest.mark.parametrize(("arguments", "discount"), [({}, 1), ({"ending": "termination"}, 0)])
+@pytest.mark.parametrize(
+    ("arguments", "discount"), [({"ending": "truncation"}, 1), ({"ending": "termination"}, 0)]
+)
 def test_episodes_are_25_steps_and_end_as_asked(make, arguments, discount):
     env = make(**arguments)
     run = rollout(env, 27)
     assert [timestep.step_type for timestep in run] == [0, *[1] * 24, 2, 0]
     assert (run[25].discount, len(env.actions)) == (discount, 25)
+
+
+@pytest.mark.parametrize("name", ["Environment", "Discrete", "Nested", "Continuous"])
+def test_the_last_discount_is_acmes(name):
+    assert [timestep.discount for timestep in rollout(MAKERS[name](episode_length=2), 3)] == [
+        None,
+        0,
+        0,
+    ]
 
 
 def test_actions_are_validated_and_remembered_as_copies():

@@ -16,9 +16,10 @@ def test_noop_starts_draws_as_acme_does():
     assert source.actions == [1] * sum(expected)
 
 
-def test_noop_starts_restarts_and_always_ends():
+def test_noop_starts_takes_the_rest_in_the_next_episode_as_acme_does():
     env = wrappers.NoopStartsWrapper(fakes.CountingEnvironment(3), noop_max=9, seed=0)
-    assert {int(env.reset().observation["step"]) for _ in range(30)} == {0, 1, 2}
-    assert wrappers.NoopStartsWrapper(fakes.CountingEnvironment(1), noop_max=10**6).reset().first()
+    random = np.random.RandomState(0)
+    assert all(env.reset().observation["step"] == random.randint(10) % 3 for _ in range(30))
+    assert env.np_random.rand() == random.rand()
     with pytest.raises(ValueError, match="NoopStartsWrapper: action: expected a value in"):
         wrappers.NoopStartsWrapper(fakes.CountingEnvironment(), noop_action=2)
