@@ -66,41 +66,25 @@ def publish_new(partial: pathlib.Path, path: pathlib.Path) -> bool:
     return True
 
 
-@contextlib.contextmanager
-def appending(path: pathlib.Path) -> Iterator[BinaryIO]:
-    """Yields the file to read and to add to, while other writers wait. An error adds nothing."""
-    if sys.platform == "win32":  # It has no such locks, and replaces no file that is open.
-        with path.open("ab+") as file:
-            yield file
-        return
-    while True:
-        with path.open("ab+", buffering=0) as raw, _locked(raw):
-            status = os.fstat(raw.fileno())
-            if not (path.exists() and os.path.samestat(status, path.stat())):
-                continue  # The writer before has replaced it.
-            try:
-                with open(raw.fileno(), "ab+", closefd=False) as file:
-                    yield file
-            except BaseException:
-                raw.truncate(status.st_size)
-                raise
-            return
+def locked(path: pathlib.Path) -> contextlib.AbstractContextManager[Any]:
+    """Keeps other writers of `path` waiting, in any process, by a hidden file beside it."""
+    import filelock  # It takes 30 ms to import, which only a log's writer pays.
+
+    return filelock.FileLock(path.with_name(f".{path.name}.lock")).acquire(poll_interval=0.002)
 
 
-@contextlib.contextmanager
-def _locked(file: Any) -> Iterator[None]:
-    _flock(file, "LOCK_EX")
-    try:
-        yield
-    finally:
-        _flock(file, "LOCK_UN")  # Closing would not do, if a fork holds the file.
-
-
-def _flock(file: Any, operation: str) -> None:
-    with contextlib.suppress(OSError):  # A file system without locks.
-        import fcntl
-
-        fcntl.flock(file, getattr(fcntl, operation))
+def append_line(path: pathlib.Path, line: bytes) -> None:
+    """Adds all of `line`, or nothing. A last line that was left open is ended first."""
+    with path.open("ab+", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 1, 0))
+        left = line if file.read(1) in (b"", b"\n") else b"\n" + line
+        try:
+            while left:
+                left = left[file.write(left) :]
+        except BaseException:
+            file.truncate(size)
+            raise
 
 
 def require_format(found: object, known: int) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
-from dm_env.specs import Array
 
 from envkit._types import SpecTree, ValueTree
+from envkit.specs.bounds import default_value
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.reading import Reader
-from envkit.specs.structure import leaves_with_paths
+from envkit.specs.structure import leaves_with_paths, path_name
 
 
 def total(episode_return: ValueTree) -> float:
@@ -18,32 +18,31 @@ def total(episode_return: ValueTree) -> float:
     return sum(float(np.sum(leaf)) for _, leaf in leaves_with_paths(episode_return))
 
 
-def by_agent(spec: EnvironmentSpec, reward: ValueTree) -> dict[str, float]:
-    """Each agent's part of a reward or a return, by name. It is empty for a single agent.
+def by_part(value: ValueTree) -> dict[str, float]:
+    """Each number of a reward or a return, by its path: one for each agent or objective."""
+    return {
+        path_name((*path, *index)): float(number)
+        for path, leaf in leaves_with_paths(value)
+        for index, number in np.ndenumerate(leaf)
+    }
 
-    The parts of a reward are agents' if each has a discount, or a named action, of its own.
-    """
-    rewards, discounts = spec.rewards, spec.discounts
-    if isinstance(rewards, Mapping):
-        others = (discounts, spec.actions)
-        several = any(isinstance(o, Mapping) and o.keys() == rewards.keys() for o in others)
-        keys = list(rewards) if several else []
-    elif isinstance(rewards, Array):
-        several = len(rewards.shape) == 1 and getattr(discounts, "shape", None) == rewards.shape
-        keys = list(range(rewards.shape[0] if several else 0))
-    else:
-        several = isinstance(discounts, (list, tuple)) and len(discounts) == len(rewards)
-        keys = list(range(len(rewards) if several else 0))
-    return {str(key): total(reward[key]) for key in keys} if len(keys) > 1 else {}
+
+def by_agent(spec: EnvironmentSpec, reward: ValueTree) -> dict[str, float]:
+    """`by_part`, if the parts are agents': each has a discount, or a named action, of its own."""
+    parts, discounts = by_part(reward), by_part(default_value(spec.discounts))
+    actions = (
+        {path_name((key,)) for key in spec.actions} if isinstance(spec.actions, Mapping) else None
+    )
+    return parts if len(parts) > 1 and parts.keys() in (discounts.keys(), actions) else {}
 
 
 def return_text(spec: EnvironmentSpec, *returns: ValueTree, digits: int = 6) -> str:
-    """The mean of `returns`: one number, or for several agents, each one's name and number."""
-    rows = [by_agent(spec, each) for each in returns]
-    if not rows[0]:
-        return f"{sum(map(total, returns)) / len(rows):.{digits}g}"
-    means = {agent: sum(row[agent] for row in rows) / len(rows) for agent in rows[0]}
-    return "{" + ", ".join(f"{agent}: {mean:.{digits}g}" for agent, mean in means.items()) + "}"
+    """The mean of `returns`: one number, or the name and the number of each part."""
+    rows = [by_part(each) for each in returns]
+    means = {name: f"{np.mean([row[name] for row in rows]):.{digits}g}" for name in rows[0]}
+    if len(means) == 1:
+        return means.popitem()[1]
+    return "{" + ", ".join(f"{name}: {mean}" for name, mean in means.items()) + "}"
 
 
 class ReturnCounter:

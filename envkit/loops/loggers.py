@@ -75,8 +75,9 @@ class TerminalLogger(NoOpLogger):
 class CSVLogger(NoOpLogger):
     """Adds a row to the file at `path` for each write, at once.
 
-    An existing file is continued, never overwritten. A new key adds a column. Several loggers, in
-    any processes, may share a file. Text that a spreadsheet would run gets a `'` in front.
+    An existing file is continued, never overwritten. One that is not UTF-8 CSV with a header is
+    refused. A new key adds a column. Several loggers, in any processes, may share a file. Text that
+    a spreadsheet would run gets a `'` in front.
     """
 
     def __init__(self, path: FilePath) -> None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import pathlib
 
 from envkit._arguments import whole_number
-from envkit._files import appending
+from envkit._files import append_line, locked
 from envkit._types import FilePath
-from envkit.core.returns import by_agent, total
+from envkit.core.returns import by_agent, by_part
 from envkit.recording.episode import Episode, layout_of
 
 
@@ -19,8 +18,8 @@ class MetricsWriter:
 
     A line has `step`, `{prefix}/return`, `{prefix}/length` and `episodes`. `step` and `episodes`
     are totals for the prefix over the whole file, so they carry on after a restart, and across
-    processes. `step` counts `action_repeat` for each recorded step. With several agents, the
-    return is their sum, and `{prefix}/return/{agent}` is each one's own.
+    processes. `step` counts `action_repeat` for each recorded step. A reward with several parts
+    has `{prefix}/return/{part}` for each. Only agents' parts are added up, as `{prefix}/return`.
     """
 
     def __init__(self, path: FilePath, prefix: str = "train", action_repeat: int = 1) -> None:
@@ -35,33 +34,37 @@ class MetricsWriter:
         self._read = b"", 0
 
     def __call__(self, episode: Episode) -> None:
-        with appending(self.path) as file:
-            file.seek(0)
-            # A file that has been moved away or emptied begins with another line.
-            head, offset = self._read
-            file.seek(offset if file.readline() == head else 0)
-            line = b"\n"
-            for line in file:
-                self._catch_up(line)
+        with locked(self.path):
+            self._read_on()
             entry = {
                 "step": self._step + episode.length * self._action_repeat,
-                f"{self._prefix}/return": total(episode.episode_return),
+                **self._returns(episode),
                 f"{self._prefix}/length": episode.length,
                 "episodes": self._episodes + 1,
             }
-            for agent, part in by_agent(layout_of(episode).spec, episode.episode_return).items():
-                entry[f"{self._prefix}/return/{agent}"] = part
-            # A killed writer may have left half a line.
-            text = json.dumps(entry).encode()
-            file.write(b"\n" * (not line.endswith(b"\n")) + text + b"\n")
-            file.flush()
-            self._catch_up(text)
-            end = file.seek(0, os.SEEK_END)
+            append_line(self.path, json.dumps(entry).encode() + b"\n")
+            self._read_on()
+
+    def _returns(self, episode: Episode) -> dict[str, float]:
+        key, parts = f"{self._prefix}/return", by_part(episode.episode_return)
+        returns = {f"{key}/{name}": part for name, part in parts.items() if len(parts) > 1}
+        if len(parts) == 1 or by_agent(layout_of(episode).spec, episode.episode_return):
+            returns[key] = sum(parts.values())
+        return returns
+
+    def _read_on(self) -> None:
+        """Takes the totals from the lines that any writer has added."""
+        with self.path.open("ab+") as file:
             file.seek(0)
-            self._read = file.readline(), end
+            # A file that has been moved away or emptied begins with another line.
+            (head, offset), first = self._read, file.readline()
+            file.seek(offset if first == head else 0)
+            for line in file:
+                self._catch_up(line)
+            self._read = first, file.tell()
 
     def _catch_up(self, line: bytes) -> None:
         with contextlib.suppress(ValueError, KeyError, TypeError):
             entry = json.loads(line)
-            if f"{self._prefix}/return" in entry:
+            if f"{self._prefix}/length" in entry:
                 self._step, self._episodes = int(entry["step"]), int(entry["episodes"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import pathlib
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from envkit.specs.libraries import NUMPY, Library
 from envkit.specs.structure import Path, Shape, leaves_with_paths, map_leaves, path_name
 
 _VERSION = 1
+_MAX_BYTES = 2**28
 # The weight of the starting guess, mean 0 and variance 1, as in Gymnasium.
 _PRIOR = 1e-4
 
@@ -173,23 +175,35 @@ class RunningStatistics:
 
     def save(self, path: FilePath) -> None:
         """Writes the statistics as JSON. An earlier file is replaced whole, or not at all."""
-        import json
-
+        data = json.dumps(statistics_to_data(self)).encode()
+        if len(data) > _MAX_BYTES:
+            raise ValueError(
+                "RunningStatistics: a file holds at most 256 MiB. Pickle these instead."
+            )
         with atomic_write(pathlib.Path(path).expanduser()) as file:
-            file.write(json.dumps(statistics_to_data(self)).encode())
+            file.write(data)
 
     @classmethod
     def load(cls, path: FilePath) -> RunningStatistics:
         """Reads what `save` wrote."""
-        import json
-
+        with pathlib.Path(path).expanduser().open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
         statistics = cls()
         try:
-            document = json.loads(pathlib.Path(path).expanduser().read_bytes())
-            statistics.moments = statistics_from_data(document).moments
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            if len(data) > _MAX_BYTES:
+                raise ValueError("it is over 256 MiB")
+            statistics.moments = statistics_from_data(json.loads(data)).moments
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
             raise ValueError(
-                f"{path} is not a file that RunningStatistics.save wrote: {error!r}."
+                f"{path} is not a file that RunningStatistics.save wrote: {cause!s:.200}."
             ) from None
         return statistics
 

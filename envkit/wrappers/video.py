@@ -52,7 +52,7 @@ class VideoWrapper(WritingWrapper):
         environment: The environment to wrap.
         path: The folder. Files are `{filename}_{episode:04d}.mp4`, counted from 1, with a
             further number where that name is taken.
-        filename: Begins each file's name.
+        filename: Begins each file's name. It names no folder.
         record_every: With 100, episodes 100, 200 and so on are filmed.
         frame_rate: Frames a second.
         observation_key: The leaf to film. By default, what `render` gives or, where there is no
@@ -86,6 +86,11 @@ class VideoWrapper(WritingWrapper):
         self._record_every = whole_number(self, "record_every", record_every)
         self._frame_rate = real_number(self, "frame_rate", frame_rate, 0.01, 1000)
         self._format = one_of(self, "format", format, ("mp4", "gif"))
+        if pathlib.PureWindowsPath(f"{filename}_").name != f"{filename}_":  # Either kind of slash.
+            raise ValueError(
+                f"{type(self).__name__}: filename must be a name with no folder in it, got "
+                f"{filename!r}. Give the folder as path."
+            )
         self._structure = Structure(self._specs.observations)
         self._picture = None
         is_plain = type(self)._render_frame is VideoWrapper._render_frame

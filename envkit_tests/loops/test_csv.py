@@ -1,4 +1,5 @@
 import csv
+import pathlib
 import resource
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def test_a_row_that_a_full_disk_cut_is_taken_back(tmp_path):
 
 
 @pytest.mark.parametrize("key", ["b", "c"])
-@pytest.mark.parametrize("tail", ["1,x", '1,"x', '1,"x\n', '1,"x,""y""', '1,5" pipe\n', '"1","x"'])
+@pytest.mark.parametrize("tail", ["1", "1,x", '1,5" pipe\n', '"1","x"'])
 def test_a_row_that_a_kill_cut_does_not_swallow_the_next(tmp_path, tail, key):
     (path := tmp_path / "log.csv").write_text(f"\ufeffa,b\n{tail}", encoding="utf-8")
     logger = loops.CSVLogger(path)
@@ -83,11 +84,17 @@ def test_text_is_no_formula(tmp_path):
     [
         (b"a;b\r\n1;2\r\n", "not separated by commas"),
         (b"a\tb\n1\t2\n", "not separated by commas"),
-        (b"sep=,\r\na,b\r\n1,2\r\n", "begins with `sep=`"),
-        (b"a,b\r1,2\r", "carriage return alone"),
+        (b"sep=,\r\na,b\r\n1,2\r\n", "a name is blank or repeated"),
+        (b"a,b,a\n1,2,3\n", "a name is blank or repeated"),
+        (b"Run 7\na,b\n1,2\n", "longer than the first"),
+        (b"Run 7,seed 3\na,b\n1,2\n", "not in the first row"),
+        (b"a,b\n1,2,looks odd\n", "'looks odd'] is longer than the first"),
+        (b'a,b\n1,"x', "not valid CSV"),
+        ("a,b\nRené,1\n".encode("cp1252"), "not UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
     ],
 )
-def test_a_file_that_a_spreadsheet_saved_in_another_form_is_refused(tmp_path, saved, cause):
+def test_a_file_that_does_not_fit_is_refused_and_left_as_it_was(tmp_path, saved, cause):
     path = tmp_path / "log.csv"
     path.write_bytes(saved)
     with pytest.raises(ValueError, match=cause):
@@ -100,3 +107,24 @@ def test_spaces_typed_around_a_name_make_no_new_column(tmp_path):
     path.write_bytes(b"a, b\r\n1,2\r\n")
     loops.CSVLogger(path).write({"b": 4, "a": 3})
     assert path.read_bytes() == b"a, b\r\n1,2\r\n3,4\r\n"
+
+
+def test_a_note_typed_during_a_run_is_noticed(tmp_path):
+    logger = loops.CSVLogger(path := tmp_path / "log.csv")
+    logger.write({"a": 1})
+    path.write_bytes(path.read_bytes() + b"2,looks odd\r\n")
+    with pytest.raises(ValueError, match="looks odd"):
+        logger.write({"a": 3})
+
+
+def test_a_new_column_keeps_the_names_and_the_byte_order_mark(tmp_path):
+    (path := tmp_path / "log.csv").write_bytes("\ufeffloss \nZoë\n".encode())
+    for row in ({"steps": 2}, {"loss ": 3}):
+        loops.CSVLogger(path).write(row)
+    assert path.read_bytes().decode() == "\ufeffloss ,steps\r\nZoë,\r\n,2\r\n3,\r\n"
+
+
+def test_no_object_prints_as_a_formula(tmp_path):
+    row = {"a": ValueError("=1+1"), "b": pathlib.PurePath("@x"), "c": float("-inf")}
+    loops.CSVLogger(path := tmp_path / "log.csv").write(row)
+    assert rows(path) == [{"a": "'=1+1", "b": "'@x", "c": "-inf"}]

@@ -94,3 +94,10 @@ def test_a_stored_stack_of_unclear_axes_is_refused_with_a_fix_that_works(tmp_pat
     frames = frames_of(tmp_path / "a.gif")
     assert frames.shape == (3, 16, 96, 3)
     assert frames.mean(axis=(1, 2, 3)) == pytest.approx([0, 100, 200], abs=4)
+
+
+@pytest.mark.parametrize("filename", ["../out", "/out", "..\\out", "C:out", "inner/"])
+def test_a_filename_cannot_leave_its_folder(tmp_path, filename):
+    with pytest.raises(ValueError, match="filename must be a name with no folder"):
+        VideoWrapper(envkit.load("gym:CartPole-v1"), path=tmp_path / "videos", filename=filename)
+    assert not list(tmp_path.iterdir())

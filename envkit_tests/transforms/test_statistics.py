@@ -93,3 +93,22 @@ def test_freezing_passes_a_wrapper_that_reads_it_and_gymnasiums_interface():
         for frozen in (True, False):
             outer.frozen = frozen
             assert stack.frozen is frozen
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{}", "it lacks the key 'version'"),
+        ('{"version": 1, "leaves": {"": {"shape": [], "mean": 1%s}}}' % ("0" * 400), "too large"),
+        (" " * 1001, "it is over"),
+    ],
+    ids=["no version", "overflow", "size"],
+)
+def test_a_bad_file_is_refused_by_name(tmp_path, monkeypatch, text, cause):
+    monkeypatch.setattr("envkit.transforms.statistics._MAX_BYTES", 1000)
+    (path := tmp_path / "bad.json").write_text(text)
+    with pytest.raises(ValueError, match=f"bad.json is not a file that .*{cause}"):
+        RunningStatistics.load(path)
+    with pytest.raises(ValueError, match="a file holds at most"):
+        of(np.zeros((2, 999))).save(path)
+    assert path.read_text() == text
