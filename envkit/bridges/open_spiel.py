@@ -17,6 +17,7 @@ from envkit.core.bridge import Bridge
 from envkit.core.record import record_of
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.masks import LEGAL_MOVE
 from envkit.specs.moves import one_move
 from envkit.specs.serialization import register_namedtuple
 
@@ -91,7 +92,7 @@ class GameBridge(Bridge):
     def _source_specs(self) -> EnvironmentSpec:
         source, players = self._environment, self.num_players
         self._num_actions = count = source.game.num_distinct_actions()
-        self._move_spec = DiscreteArray(count, np.int32)
+        self._move_spec = DiscreteArray(count, np.int32, LEGAL_MOVE)
         view = OLT(
             Array(tuple(source.observation_spec()["info_state"]), np.float32),
             Array((count,), np.float32),

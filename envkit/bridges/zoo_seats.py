@@ -14,6 +14,7 @@ from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import is_integer, nearest
 from envkit.specs.comparison import diff
 from envkit.specs.from_spaces import codec
+from envkit.specs.masks import LEGAL_MOVE
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant
 
@@ -77,14 +78,14 @@ class Seat(Constant):
         return rest.get("observation", rest) if self._is_pair else rest
 
 
-def shared_action(seats: Mapping[Any, Seat], name: str | None) -> tuple[SpecTree, range]:
+def shared_action(seats: Mapping[Any, Seat]) -> tuple[SpecTree, range]:
     """The one action spec of all players, and its moves if they are numbered."""
     if all(seat.moves for seat in seats.values()):
         low = min(seat.moves.start for seat in seats.values())
         moves = range(low, max(seat.moves.stop for seat in seats.values()))
         if low == 0:
-            return DiscreteArray(len(moves), np.int32, name), moves
-        return BoundedArray((), np.int32, low, moves[-1], name), moves
+            return DiscreteArray(len(moves), np.int32, LEGAL_MOVE), moves
+        return BoundedArray((), np.int32, low, moves[-1], LEGAL_MOVE), moves
     (first, seat), *others = seats.items()
     for agent, other in others:
         if differences := diff(seat.mover.spec, other.mover.spec):

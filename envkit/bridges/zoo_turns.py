@@ -19,7 +19,6 @@ from envkit.core.infos import copied_info
 from envkit.core.old_render import RendersByMode
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.masks import LEGAL_MOVE
 from envkit.specs.moves import one_move
 
 
@@ -95,7 +94,7 @@ class PettingZooAECWrapper(RendersByMode):
         seen, taken = (zoo_forms.spaces_of(self._environment, f) for f in ("observation", "action"))
         self._seats = {a: Seat(self, i, seen[a], taken[a]) for i, a in enumerate(seen)}
         with blaming(self, "action"):
-            action, self._moves = shared_action(self._seats, LEGAL_MOVE if self._refuses else None)
+            action, self._moves = shared_action(self._seats)
         return EnvironmentSpec(
             [seat.view_spec(self._moves) for seat in self._seats.values()],
             action,

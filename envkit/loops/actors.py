@@ -28,7 +28,7 @@ class Actor(Protocol):
 class RandomActor:
     """Draws each action as `specs.sample` does, from an `EnvironmentSpec` or an action spec.
 
-    In a game that refuses illegal moves, it draws among those that `legal_actions` marks.
+    In a turn-based game, it draws among the moves that `legal_actions` marks.
     """
 
     def __init__(self, spec: EnvironmentSpec | SpecTree, seed: int | None = None) -> None:

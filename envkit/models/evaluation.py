@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,12 @@ from dm_env import StepType
 
 from envkit._arguments import optional_seed, whole_number
 from envkit._extras import require
-from envkit._types import FilePath, TimeStep
+from envkit._types import FilePath, SpecTree, TimeStep
 from envkit.core.batch import one_dm_env
-from envkit.core.returns import by_agent, total
+from envkit.core.returns import ReturnCounter, by_part, total
 from envkit.models.planner import Planner
 from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.starts import padded
-from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.printing import columns
 from envkit.wrappers.step_limit import limits_in
 
@@ -30,8 +28,9 @@ class Evaluation:
     """What `evaluate` returns. It prints as a table. Index h of an error is h + 1 steps ahead.
 
     Attributes:
-        real_returns: Each real episode's return. Several agents have a column each.
-        simulated_returns: The return from the same start in the model.
+        real_returns: Each real episode's return. Agents or objectives have a column each.
+        simulated_returns: The return from the same start in the model. It is NaN if the episode
+            ended within the real frames that the model starts from.
         observation_error: The root mean square error, over all numbers of the observation.
         reward_error: The same for the reward.
         termination_error: The share of steps at which the model is wrong about termination.
@@ -49,7 +48,9 @@ class Evaluation:
         """Both returns, and a row of errors for each horizon."""
         returns = [("return", "mean", "deviation", "episodes")]
         for name, values in self._returns():
-            returns.append((name, f"{values.mean():.4g}", f"{values.std():.4g}", str(len(values))))
+            known = values[~np.isnan(values)]
+            figures = (known.mean(), known.std()) if len(known) else (np.nan, np.nan)
+            returns.append((name, f"{figures[0]:.4g}", f"{figures[1]:.4g}", str(len(known))))
         errors = [["horizon", "observation", "reward", "termination", "predictions"]]
         for index, count in enumerate(self.counts):
             cells = [f"{values[index]:.4g}" for _, values in self._errors()]
@@ -80,8 +81,8 @@ class Evaluation:
         both = [("real", self.real_returns), ("simulated", self.simulated_returns)]
         if self.real_returns.ndim == 1:
             return both
-        agents = range(self.real_returns.shape[1])
-        return [(f"{name} {i}", values[:, i]) for i in agents for name, values in both]
+        parts = range(self.real_returns.shape[1])
+        return [(f"{name} {i}", values[:, i]) for i in parts for name, values in both]
 
     def _errors(self) -> list[tuple[str, Any]]:
         return [
@@ -100,10 +101,12 @@ class _Run(NamedTuple):
     timesteps: list[TimeStep]
     actions: list[Any]
 
-    def total(self, spec: EnvironmentSpec) -> Any:
-        """The return, or each agent's."""
-        rewards = [timestep.reward for timestep in self.timesteps[1:]]
-        return sum(np.array([*by_agent(spec, each).values()] or total(each)) for each in rewards)
+    def total(self, reward_spec: SpecTree) -> Any:
+        """The return, or each agent's or objective's."""
+        counter = ReturnCounter(reward_spec, _OWNER)
+        for timestep in self.timesteps[1:]:
+            counter.add(timestep.reward)
+        return np.squeeze([*by_part(counter.total).values()])
 
 
 def _terminates(timestep: TimeStep) -> bool:
@@ -231,9 +234,9 @@ def evaluate(
     simulated._require_specs_of(real, _OWNER)
     model = simulated._sibling(1, optional_seed(_OWNER, seed))
     view = model.as_environment()
-    spec = make_environment_spec(real)
+    spec = real.reward_spec()
     most = min(limit, simulated._step_limit or math.inf, *(n for _, n in limits_in(real)))
-    runs, dreams, untried = [], [], 0
+    runs, dreams = [], []
     for _ in range(num_episodes):
         run = _finish(agent, real, _Run([_kept(real.reset(), model)], []), limit, model)
         end = min(model.num_frames - 1, len(run.actions))
@@ -244,16 +247,7 @@ def evaluate(
         # A truncation also shows a limit that no layer declares.
         steps = most if _terminates(run.timesteps[-1]) else min(most, len(run.actions))
         dream = _finish(agent, view, opening, steps, model)
-        dreams.append(dream.total(spec))
-        untried += len(dream.actions) == end
-    if untried:
-        warnings.warn(
-            f"{_OWNER}: {untried} of {num_episodes} episodes ended within the {model.num_frames} "
-            "real frames that the model starts from, so their simulated returns hold no "
-            "prediction. Lower num_frames.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+        dreams.append(np.where(len(dream.actions) > end, dream.total(spec), np.nan))
     returns = np.array([run.total(spec) for run in runs])
     return Evaluation(
         returns, np.array(dreams), *_errors(runs, simulated, horizon, max_windows, seed)

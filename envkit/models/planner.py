@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from envkit.core.batch import one_dm_env
 from envkit.core.episode import KeepsValues, has_ended
 from envkit.core.walking import walk
 from envkit.errors import SpecError, UnsupportedError
+from envkit.models.chance import redraw
 from envkit.models.choices import Choices
 from envkit.models.simulated import SimulatedEnvironment
 from envkit.models.simulator import Simulator, has_snapshots
@@ -40,6 +42,7 @@ class Planner:
 
     A rollout takes a first action, then `planning_horizon` more. Its value is the discounted sum
     of their rewards and of `value` at its end. An episode's termination ends it early.
+    Each rollout has its own random draws, which are not those of the real episode.
 
     >>> import envkit
     >>> env = envkit.load("gym:FrozenLake-v1", desc=["HSG"], is_slippery=False)
@@ -59,7 +62,7 @@ class Planner:
         value: From a batch of observations to their values. By default, 0.
         prior: From one observation to each action's probability. By default, all equal.
         batch_size: Rollouts that a model runs at once. By default, all.
-        seed: Fixes the random actions, and the model's `rng`.
+        seed: Fixes the random actions, and the rollouts' draws.
 
     Attributes:
         action_values: Each first action's mean value in the last plan; NaN if it was not tried.
@@ -114,7 +117,8 @@ class Planner:
                     f"Planner: {type(environment).__name__} cannot snapshot. "
                     "Pass a Simulator of it, or a SimulatedEnvironment."
                 )
-            self._env.snapshot()  # Refuses now, and not at the first decision.
+            with self._rollout(self._env.snapshot()):
+                pass  # Refuses now, and not at the first decision.
         self._choices = Choices("Planner", self._env.action_spec())
         for field, spec in (
             ("reward", environment.reward_spec()),
@@ -233,11 +237,18 @@ class Planner:
         self._require_at(observation)
         snapshot, values = self._env.snapshot(), []
         for first in firsts:
-            try:
+            with self._rollout(snapshot):
                 values.append(self._single(first))
-            finally:
-                self._env.restore(snapshot)
         return np.array(values)
+
+    @contextlib.contextmanager
+    def _rollout(self, snapshot: Any) -> Iterator[None]:
+        """Gives the environment new random draws, and then puts it back at `snapshot`."""
+        try:
+            redraw(self._env, self._rng)
+            yield
+        finally:
+            self._env.restore(snapshot)
 
     def _single(self, index: Any) -> float:
         total, weight = 0.0, 1.0

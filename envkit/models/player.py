@@ -12,8 +12,10 @@ import numpy as np
 from envkit._arguments import optional_seed, real_number, whole_number
 from envkit._types import FilePath, ValueTree
 from envkit.core.batch import one_dm_env
-from envkit.core.returns import ReturnCounter, by_agent, return_text, total
+from envkit.core.episode import is_refusal
+from envkit.core.returns import ReturnCounter, by_part, return_text, total
 from envkit.core.stack import can_render, value_specs
+from envkit.errors import SpecError
 from envkit.media.panels import Panels
 from envkit.models.choices import Choices
 from envkit.models.keys import COMMANDS, PICKERS, KeyBindings
@@ -22,6 +24,7 @@ from envkit.models.starts import padded
 from envkit.models.window import Window
 from envkit.recording.recorder import EpisodeRecorder, write_unfinished
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.masks import LegalMoves
 
 _DRY_EPISODES, _DRY_STEPS = 5, 50
 
@@ -39,7 +42,7 @@ class _Score:
 
     def result(self) -> Any:
         gained = self.counter.total
-        return gained if by_agent(self._spec, gained) else total(gained)
+        return gained if len(by_part(gained)) > 1 else total(gained)
 
     def text(self, over: bool) -> str:
         reward = return_text(self._spec, self._reward, digits=4)
@@ -96,6 +99,12 @@ class Game:
             self._dream = self.model._rows.observations.take(prediction.observation, 0)
             self._dream_score.add(self.model._rows.rewards.take(prediction.reward, 0))
             self._dream_over = bool(prediction.terminated[0])
+
+    def random_move(self, rng: np.random.Generator) -> int:
+        choices, rows = self._choices, self._choices.rows
+        action = choices.action(int(rng.integers(choices.count)))
+        action = LegalMoves(self._env.action_spec()).keep(action, self._real.observation, rng)
+        return int(choices.indices(rows.unflatten(rows.stack([action])), 1)[0])
 
     def _remember(self) -> None:
         if self.model is not None:
@@ -162,9 +171,14 @@ class Controls:
     def _step(self, index: int) -> None:
         if self._game.over:
             self._game.reset()
-        else:
+            return
+        self._last = self._keys.name(index)
+        try:
             self._game.step(index)
-            self._last = self._keys.name(index)
+        except SpecError as error:
+            if not is_refusal(error):
+                raise
+            self._last += " (illegal)"
 
     def header(self) -> list[str]:
         first, *rest = self._game.header()
@@ -178,12 +192,12 @@ class Controls:
         return [actions, [f"{key}: {COMMANDS[key]}" for key in shown]]
 
 
-def _dry_run(game: Game, count: int, episodes: int, draws: bool, seed: int | None) -> None:
+def _dry_run(game: Game, episodes: int, draws: bool, seed: int | None) -> None:
     rng = np.random.default_rng(seed)
     for _ in range(episodes):
         game.reset()
         for _ in range(_DRY_STEPS):
-            game.step(int(rng.integers(count)))
+            game.step(game.random_move(rng))
             if game.over:
                 break
         if draws:
@@ -207,7 +221,7 @@ def play(
 ) -> list[Any]:
     """Plays in a window until Escape, and returns each episode's return. See docs/play.md.
 
-    A return is a float, or for several agents, each one's own in the reward's structure.
+    A return is a float, or for several agents or objectives, in the reward's structure.
 
     Args:
         environment: An environment with discrete actions. It is left open.
@@ -247,7 +261,7 @@ def play(
         game = Game(environment, choices, model, renders)
         if dry_run:
             # Rendering may need an extra, which a dry run does without.
-            _dry_run(game, choices.count, num_episodes or _DRY_EPISODES, not renders, seed)
+            _dry_run(game, num_episodes or _DRY_EPISODES, not renders, seed)
             return game.returns
         controls = Controls(game, bindings, bool(wait))
         game.reset()

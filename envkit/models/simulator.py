@@ -6,6 +6,7 @@ import copy
 from typing import TYPE_CHECKING, Any
 
 import dm_env
+import numpy as np
 
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym import GymWrapper
@@ -17,7 +18,9 @@ from envkit.core.episode import has_ended
 from envkit.core.infos import copied
 from envkit.core.snapshots import Snapshot, require_snapshot_of
 from envkit.core.stack import layers
+from envkit.core.wrapper import reseeder
 from envkit.errors import cannot_copy
+from envkit.models.chance import restart_generators
 from envkit.specs.environment import make_environment_spec
 from envkit.suites.bsuite import BsuiteWrapper
 
@@ -34,8 +37,8 @@ def has_snapshots(environment: Any) -> bool:
     return hasattr(_source(environment), "snapshot")
 
 
-def _copied(environment: Any) -> Any:
-    source, memo = _source(environment), {}
+def _copied(environment: Any, memo: dict[int, Any]) -> Any:
+    source = _source(environment)
     try:
         if type(source).__module__.startswith("bsuite."):
             # Acme's users pass these with no bridge, and a plain deep copy of many is wrong.
@@ -71,7 +74,7 @@ class Simulator(dm_env.Environment):
             env.snapshot()  # Refuses before a copy is tried.
         if isinstance(bottom := layers(env)[-1], GymWrapper):
             refuse_inexact(bottom, bottom.environment, "be simulated")
-        self._env = _copied(env)
+        self._env = _copied(env, {})
         self._snapshots = has_snapshots(self._env)
         self._build = Build.of("Simulator", make_environment_spec(env), snapshots=self._snapshots)
         self._needs_reset = True
@@ -120,9 +123,18 @@ class Simulator(dm_env.Environment):
         self._needs_reset = timestep.last()
         return timestep
 
+    def reseed(self, seed: int) -> None:
+        """Restarts the generators. For a source with no `reseed`, all those that a copy holds."""
+        if self._snapshots or hasattr(_source(self._env), "reseed"):
+            reseeder(self._env)(seed)
+        else:
+            copies: dict[int, Any] = {}
+            self._env = _copied(self._env, copies)
+            restart_generators(copies.values(), np.random.default_rng(seed))
+
     def snapshot(self) -> Snapshot:
         """Saves the state, apart from the checkpoint, for any number of calls of `restore`."""
-        inner = self._env.snapshot() if self._snapshots else _copied(self._env)
+        inner = self._env.snapshot() if self._snapshots else _copied(self._env, {})
         return Snapshot(self._build, (self._needs_reset, self._observation), inner)
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -131,7 +143,7 @@ class Simulator(dm_env.Environment):
         if self._snapshots:
             self._env.restore(snapshot.inner)
         else:
-            self._env = _copied(snapshot.inner)
+            self._env = _copied(snapshot.inner, {})
         self._needs_reset, self._observation = snapshot.state
 
     def observation_spec(self) -> SpecTree:

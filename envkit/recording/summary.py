@@ -10,16 +10,15 @@ import numpy as np
 from envkit import specs
 from envkit._extras import require
 from envkit._types import FilePath
-from envkit.core.returns import by_agent, total
-from envkit.recording.episode import Episode, layout_of
+from envkit.core.returns import by_part
+from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes
 from envkit.specs.printing import columns
 
 
 def _returns(episode: Episode) -> dict[str, float]:
-    agents = by_agent(layout_of(episode).spec, episode.episode_return)
-    named = {f"return {agent}": part for agent, part in agents.items()}
-    return named or {"return": total(episode.episode_return)}
+    parts = by_part(episode.episode_return)
+    return {f"return {name}" if len(parts) > 1 else "return": x for name, x in parts.items()}
 
 
 class Summary:

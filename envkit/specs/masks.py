@@ -14,7 +14,7 @@ from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.kinds import OneHotArray
 from envkit.specs.structure import Constant, Path, Structure, children
 
-# The name of an action that is refused unless `legal_actions` marks it.
+# The name of an action that is illegal unless `legal_actions` marks it.
 LEGAL_MOVE = "legal_move"
 _NAMES = ("action_mask", "action_masks", "legal_actions", "legal_actions_mask")
 
@@ -33,7 +33,7 @@ def masks_in(value: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path
 
 
 def needs_masks(spec: SpecTree) -> bool:
-    """Whether a random action of this spec may be refused as an illegal move."""
+    """Whether a random action of this spec may be an illegal move."""
     return any(leaf.name == LEGAL_MOVE for leaf in Structure(spec).leaves)
 
 
@@ -81,7 +81,7 @@ def keep_to_masks(
 
 
 class LegalMoves(Constant):
-    """Keeps random actions to an observation's masks, in a game that would refuse any other."""
+    """Keeps random actions to an observation's masks, in a game that has illegal moves."""
 
     def __init__(self, spec: SpecTree) -> None:
         self._spec = spec if needs_masks(spec) else None

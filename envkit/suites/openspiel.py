@@ -12,21 +12,18 @@ from envkit._extras import require
 from envkit._types import TimeStep
 from envkit.bridges.open_spiel import NOBODY, GameBridge
 from envkit.errors import UnsupportedError
-from envkit.specs.masks import LEGAL_MOVE
 from envkit.suites.arguments import refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
 
 
 class GameWrapper(GameBridge):
-    """A game in which every action of the spec can be taken: an illegal one loses."""
+    """A game that refuses an illegal move, or with `"lose"`, ends at one."""
 
     def __init__(
-        self, environment: Any, illegal_actions: Literal["lose", "error"] = "lose"
+        self, environment: Any, illegal_actions: Literal["error", "lose"] = "error"
     ) -> None:
         super().__init__(environment)
         self._refuses = illegal_actions == "error"
-        if self._refuses:
-            self._set_specs(actions=self._specs.actions.replace(name=LEGAL_MOVE))
         self._forfeited = False
 
     @property
@@ -69,11 +66,11 @@ def _tasks() -> list[str]:
 def _load(
     task: str,
     seed: int | None,
-    illegal_actions: Literal["lose", "error"] = "lose",
+    illegal_actions: Literal["error", "lose"] = "error",
     **arguments: Any,
 ) -> GameWrapper:
     pyspiel, name = require("pyspiel", "openspiel"), f"openspiel:{task}"
-    one_of(name, "illegal_actions", illegal_actions, ("lose", "error"))
+    one_of(name, "illegal_actions", illegal_actions, ("error", "lose"))
     kind = _types().get(task.partition("(")[0])
     if kind is None:
         raise unknown_task("openspiel", task, _tasks())

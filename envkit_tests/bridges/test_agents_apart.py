@@ -11,7 +11,11 @@ import envkit
 from envkit import models, recording, specs, wrappers
 from envkit.cli.main import main
 from envkit.core.returns import by_agent
+from envkit.models.choices import Choices
+from envkit.models.keys import KeyBindings
+from envkit.models.player import Controls, Game
 from envkit.recording.summary import Summary
+from envkit.testing import fakes
 
 extras = pytest.mark.extras
 OUT = "TimeLimit.truncated"
@@ -117,6 +121,35 @@ def test_metrics_and_summaries_have_each_agents_return(tmp_path):
     assert re.findall(r"return (\d) +(\S+)", text) == [("0", "1"), ("1", "-1")]
 
 
+def test_objectives_are_never_added_together(tmp_path):
+    def model(history, actions):
+        return {key: frames[:, -1] for key, frames in history.items()}, [[1, 50]] * len(actions)
+
+    real = wrappers.MultiObjectiveRewardWrapper(
+        fakes.CountingEnvironment(3), {"safety": lambda env, timestep: 100}
+    )
+    for _ in range(2):
+        metrics = recording.MetricsWriter(tmp_path)
+        with recording.EpisodeRecorder(real, tmp_path, callbacks=[metrics]) as env:
+            assert np.array(models.play(env, dry_run=True, num_episodes=1)).tolist() == [[6, 300]]
+    line = json.loads(metrics.path.read_text().splitlines()[1])
+    assert line == {
+        "step": 6,
+        "train/return/0": 6,
+        "train/return/1": 300,
+        "train/length": 3,
+        "episodes": 2,
+    }
+    text = str(Summary(recording.load_episodes(tmp_path)))
+    assert re.findall(r"return (\d) +(\S+)", text) == [("0", "6"), ("1", "300")]
+    simulated = models.SimulatedEnvironment(model, envkit.make_environment_spec(real), num_frames=1)
+    result = models.evaluate(lambda _: 0, real, simulated, num_episodes=1)
+    assert (result.real_returns.tolist(), result.simulated_returns.tolist()) == (
+        [[6, 300]],
+        [[3, 150]],
+    )
+
+
 def test_evaluate_has_each_agents_return():
     def model(history, actions):
         seen = {agent: frames[:, -1] for agent, frames in history.items()}
@@ -128,6 +161,17 @@ def test_evaluate_has_each_agents_return():
     assert result.real_returns.tolist() == [[1, -1]]
     assert result.simulated_returns.tolist() == [[2, -2]]
     assert re.search(r"simulated 1 +-2", result.table())
+
+
+@extras
+def test_play_keeps_to_legal_moves_and_outlives_an_illegal_key():
+    env = envkit.load("openspiel:tic_tac_toe")
+    assert [each.sum() for each in models.play(env, dry_run=True, seed=0)] == [0] * 5
+    game = Game(env, Choices("play", env.action_spec()), None, renders=True)
+    controls = Controls(game, KeyBindings(env, 9, None, None), wait=True)
+    game.reset()
+    assert controls.frame(["4", "4"], set())
+    assert re.search(r"step 1 .*illegal", controls.header()[0])
 
 
 @extras
@@ -146,7 +190,7 @@ def test_commands_print_each_players_return(capsys, words):
 
 @extras
 def test_nobody_is_to_move_after_a_forfeit():
-    env = envkit.load("openspiel:tic_tac_toe")
+    env = envkit.load("openspiel:tic_tac_toe", illegal_actions="lose")
     env.reset()
     env.step(0)
     assert env.step(0).reward.tolist() == [0, -1]

@@ -81,7 +81,7 @@ def test_a_position_that_was_set_up_by_hand_is_kept():
 
 
 def test_a_forfeit_is_undone():
-    env = make("tic_tac_toe", 0)
+    env = envkit.load("openspiel:tic_tac_toe", illegal_actions="lose")
     env.reset(), env.step(4)
     saved = env.snapshot()
     assert env.step(4).last()

@@ -82,11 +82,11 @@ def test_rewards_between_turns_add_up():
 
 
 @extras
-def test_an_illegal_move_loses_a_loaded_game():
-    env = envkit.load("openspiel:tic_tac_toe")
+def test_an_illegal_move_is_an_error_unless_it_is_to_lose():
+    env = envkit.load("openspiel:tic_tac_toe", illegal_actions="lose")
     last = [env.step(4) for _ in range(3)][-1]
     assert last.last() and last.reward.tolist() == [0, -1] and env.get_info()["illegal_action"]
-    strict = envkit.load("openspiel:tic_tac_toe", illegal_actions="error")
+    strict = envkit.load("openspiel:tic_tac_toe")
     with pytest.raises(envkit.SpecError, match="not legal"):
         [strict.step(4) for _ in range(3)]
 
@@ -107,7 +107,8 @@ def test_games_pass_check_repeat_and_render(name):
     report = envkit.check(lambda seed: envkit.make_environment(name, seed=seed), steps=25)
     assert report.ok, report
     np.random.seed(0)
-    with envkit.load(name, seed=1) as env:
+    options = {"illegal_actions": "lose"} if name.startswith("openspiel") else {}
+    with envkit.load(name, seed=1, **options) as env:
         expected = [env.reset(), *rollout(env, 12)]
         env.reseed(1)
         assert_same([env.reset(), *rollout(env, 12)], expected)

@@ -241,21 +241,17 @@ def test_seeds():
         lambda: envkit.make_environment(TICTACTOE),
         lambda: wrappers.RandomStartsWrapper(envkit.load(TICTACTOE), 6, every_episode=True, seed=0),
         lambda: wrappers.OneHotActionWrapper(envkit.load(TICTACTOE)),
-        lambda: envkit.load("openspiel:tic_tac_toe", illegal_actions="error"),
+        lambda: envkit.load(TICTACTOE, illegal_actions="lose"),
+        lambda: envkit.load("openspiel:tic_tac_toe"),
+        lambda: envkit.load("openspiel:connect_four", illegal_actions="lose"),
+        lambda: wrappers.OpenSpielWrapper(envkit.load("openspiel:tic_tac_toe").environment),
     ],
 )
 def test_a_random_actor_follows_the_masks(make):
     env = make()
-    loop = envkit.EnvironmentLoop(env, envkit.RandomActor(env.action_spec(), 0))
+    actors = [envkit.RandomActor(env.action_spec(), seed) for seed in range(2)]
+    loop = envkit.loops.OpenSpielEnvironmentLoop(env, actors)
     assert all(loop.run_episode()["episode_return"].sum() == 0 for _ in range(8))
-
-
-def test_a_random_actor_still_forfeits_where_a_game_allows_that():
-    env = envkit.load("openspiel:tic_tac_toe")
-    actors = [envkit.RandomActor(env.action_spec(), 0) for _ in range(2)]
-    view = env.reset().observation[0]
-    draws = [actors[0].select_action(view._replace(legal_actions=np.eye(9)[0])) for _ in range(9)]
-    assert draws == [actors[1].select_action(None) for _ in range(9)]
 
 
 def test_commands_play_legal_moves_and_a_recording_replays(tmp_path):

@@ -74,9 +74,12 @@ def test_a_model_that_never_ends_is_held_to_a_limit_that_the_real_episode_did_no
     assert (result.real_returns[0], result.simulated_returns[0]) == (3 + 5 + 7, 10)
 
 
-def test_evaluate_warns_of_a_return_that_holds_no_prediction():
-    with pytest.warns(RuntimeWarning, match="2 of 2 episodes ended within the 4 real frames"):
-        models.evaluate(lambda _: 2, chain(), simulated(endless, num_frames=4), num_episodes=2)
+def test_a_return_that_holds_no_prediction_is_nan():
+    actions = iter([2, 2, 2, *[1] * 99])  # The first episode ends within the four real frames.
+    model = simulated(num_frames=4)
+    result = models.evaluate(lambda _: next(actions), chain(5), model, num_episodes=2)
+    np.testing.assert_equal([result.real_returns, result.simulated_returns], [[15, 5], [np.nan, 5]])
+    assert result.table().splitlines()[2].split() == ["simulated", "5", "0", "1"]
 
 
 def test_the_agent_of_evaluate_is_shown_both_endings():
