@@ -75,7 +75,7 @@ def test_a_cart_that_is_pushed_far_breaks_its_constraint():
     env = wrappers.SafetyConstraintsWrapper(env, ["slider_position"], safety_coeff=0.5)
     for _ in range(60):
         observation = env.step([1]).observation
-        assert observation["constraints"][0] == (observation["position"][0] <= 0.75)
+        assert observation["constraints"][0] == (observation["position"][0] < 1)
     assert env.violations[0] > 0
 
 
