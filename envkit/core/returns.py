@@ -36,7 +36,7 @@ def by_agent(spec: EnvironmentSpec, reward: ValueTree) -> dict[str, float]:
     return parts if len(parts) > 1 and parts.keys() in (discounts.keys(), actions) else {}
 
 
-def return_text(spec: EnvironmentSpec, *returns: ValueTree, digits: int = 6) -> str:
+def return_text(*returns: ValueTree, digits: int = 6) -> str:
     """The mean of `returns`: one number, or the name and the number of each part."""
     rows = [by_part(each) for each in returns]
     means = {name: f"{np.mean([row[name] for row in rows]):.{digits}g}" for name in rows[0]}

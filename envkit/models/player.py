@@ -33,7 +33,7 @@ class _Score:
     """The last reward and the return, in the reward's structure."""
 
     def __init__(self, spec: EnvironmentSpec) -> None:
-        self._spec, self.counter = spec, ReturnCounter(spec.rewards, "play")
+        self.counter = ReturnCounter(spec.rewards, "play")
         self._reward = self.counter.total
 
     def add(self, reward: ValueTree) -> None:
@@ -45,8 +45,8 @@ class _Score:
         return gained if len(by_part(gained)) > 1 else total(gained)
 
     def text(self, over: bool) -> str:
-        reward = return_text(self._spec, self._reward, digits=4)
-        gained = return_text(self._spec, self.counter.total)
+        reward = return_text(self._reward, digits=4)
+        gained = return_text(self.counter.total)
         return f"reward {reward}    return {gained}" + "    ended" * over
 
 

@@ -23,6 +23,7 @@ from envkit.errors import UnsupportedError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.transforms.base import Transform
+from envkit.transforms.delays import RewardDelay
 from envkit.transforms.normalizing import Normalizer
 from envkit.transforms.stages import Series
 from envkit.transforms.stateful import Stateful
@@ -138,7 +139,9 @@ def _pipeline(document: Any) -> tuple[EnvironmentSpec, list[Part]]:
     parts: list[Part] = []
     for entry in document["layers"]:
         parts.append(_part(entry, parts[-1].stage.spec if parts else source))
-    if lines := diff(last, parts[-1].stage.spec if parts else source):
+    # A file from 0.2.0 states a delayed reward's bounds without the sum that LAST pays.
+    is_stated = not any(isinstance(part.stage.source(), RewardDelay) for part in parts)
+    if is_stated and (lines := diff(last, parts[-1].stage.spec if parts else source)):
         raise ValueError(f"its layers do not give the specs that it states ({'; '.join(lines)})")
     return source, parts
 

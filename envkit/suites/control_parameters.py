@@ -42,7 +42,7 @@ def _shin_length(root: Any, length: float) -> None:
 def _contact_friction(root: Any, friction: float) -> None:
     # A contact has the greater friction of its two geoms, so the floor's changes too.
     for geom in root.iterfind("worldbody//geom"):
-        geom.set("friction", f"{friction}")
+        geom.set("friction", f"{friction} 0.1 0.1")
 
 
 NAMED: dict[str, dict[str, _Edit]] = {

@@ -24,6 +24,11 @@ class Extension(Constant):
         self._under = None if isinstance(spec, Mapping) else under
         self._model = copy_spec(spec) if self._under is None else {under: spec}
         for key in extra:
+            if key in (None, ""):
+                problem = f"key must be a name, got {key!r}"
+                raise SpecError(problem, "Give one, or leave it out.").within(
+                    self._owner, "observation"
+                )
             if key in self._model:
                 raise SpecError(
                     f"already has the key {key!r}", "Move it with RenameObservationWrapper first."

@@ -90,7 +90,7 @@ class Rename(Rearranging):
     """Renames top-level keys by a mapping from old to new."""
 
     def __init__(self, spec: SpecTree, names: Mapping[Any, Any]) -> None:
-        if not isinstance(names, Mapping):
+        if not isinstance(names, Mapping) or any(new in (None, "") for new in names.values()):
             raise SpecError(f"expected a mapping of names, got {names!r}", "Give {old: new}.")
         _require_keys(spec, names)
         renamed = {names.get(key, key): child for key, child in spec.items()}

@@ -123,3 +123,21 @@ def test_absurd_files_are_refused(write, text, suffix, message):
 def test_other_encodings_are_refused_with_the_line(write):
     with pytest.raises(ValueError, match="line 2: .*UTF-8"):
         from_config(write('{\n"é": 1}', "json", "cp1252"))
+
+
+@extras
+@pytest.mark.parametrize(
+    ("name", "argument"),
+    [
+        ("reward_observation", "key:"),
+        ("pixel_observation", "key: ''"),
+        ("rename_observation", "names: {reward: }"),
+    ],
+)
+def test_an_empty_name_makes_no_leaf(tmp_path, name, argument):
+    (path := tmp_path / "stack.yaml").write_text(
+        "environment: gym:Pendulum-v1\nwrappers:\n  - reward_observation\n"
+        f"  - name: {name}\n    kwargs:\n      {argument}\n"
+    )
+    with pytest.raises(ValueError, match=r"line [46]: .*(must be a name|a mapping of names)"):
+        from_config(path)

@@ -10,7 +10,6 @@ import envkit
 from envkit import models
 from envkit.cli import own_factory, target
 from envkit.core.returns import return_text
-from envkit.core.stack import value_specs
 
 USAGE = target.USAGE
 
@@ -48,7 +47,7 @@ def run(words: list[str], values: flags.FlagValues) -> None:
     if model is None and (values["num_frames"].present or values.clip):
         raise ValueError("--num_frames and --clip are for a model. Add --model MODULE:FUNCTION.")
     with named() as environment:
-        simulated, spec = None, value_specs(environment)
+        simulated = None
         if model is not None:
             simulated = models.SimulatedEnvironment(
                 model,
@@ -71,4 +70,4 @@ def run(words: list[str], values: flags.FlagValues) -> None:
             seed=named.seed,
         )
     for number, episode_return in enumerate(returns, 1):
-        print(f"episode {number}: return {return_text(spec, episode_return)}")
+        print(f"episode {number}: return {return_text(episode_return)}")

@@ -19,8 +19,8 @@ from envkit.cli import target
 from envkit.cli.progress import ProgressBar
 from envkit.core.batch import on_members
 from envkit.core.episode import has_ended
-from envkit.core.returns import by_agent, return_text, total
-from envkit.core.stack import find_layer, value_specs
+from envkit.core.returns import return_text
+from envkit.core.stack import find_layer
 from envkit.specs.masks import keep_rows_to_masks, needs_masks
 from envkit.specs.structure import Structure
 from envkit.wrappers.video import VideoWrapper
@@ -99,7 +99,7 @@ def _together(batch: Any, seed: int | None, bar: ProgressBar) -> Iterator[_Resul
         bar.advance(int(moved.sum()), int(ended.sum()))
         for member in np.flatnonzero(ended).tolist():
             own = rewards.unflatten([column[member].copy() for column in returns])
-            yield own if by_agent(spec, own) else total(own), int(lengths[member]), member
+            yield own, int(lengths[member]), member
             for column in (*returns, lengths):
                 column[member] = 0
 
@@ -129,7 +129,6 @@ def run(words: list[str], values: flags.FlagValues) -> None:
         print(f"{named.name}\n{specs.table(specs.make_environment_spec(environment))}\n")
         bar = ProgressBar(values.episodes)
         stack.callback(bar.clear)
-        spec = (specs.make_environment_spec if values.batch else value_specs)(environment)
         scores = []
         started = time.perf_counter()
         results = zip(
@@ -147,10 +146,10 @@ def run(words: list[str], values: flags.FlagValues) -> None:
             )
             note = " (the --step_limit cap)" if capped else ""
             bar.clear()
-            text = return_text(spec, episode_return)
+            text = return_text(episode_return)
             print(f"episode {number}: return {text}, {length} steps{note}")
             writes_files = record or videos or values.csv
             if not (writes_files or getattr(sys.stdout, "has_reader", True)):
                 return
         rate = bar.steps / (time.perf_counter() - started)
-    print(f"mean return {return_text(spec, *scores)}, {rate:.0f} steps a second")
+    print(f"mean return {return_text(*scores)}, {rate:.0f} steps a second")
