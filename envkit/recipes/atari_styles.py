@@ -8,7 +8,7 @@ from envkit import wrappers
 from envkit._arguments import one_of, whole_number
 from envkit._types import ImageSize, LifeLossMode
 from envkit.recipes.stacking import refuse_frameskip, stack_on
-from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
+from envkit.suites.arguments import parameter_names, refuse_misspelt
 
 _StyleName = Literal["acme", "dopamine", "baselines"]
 
@@ -70,13 +70,6 @@ def atari(
     defaults = _STYLES[one_of("atari", "style", style, _STYLES)]
     refuse_misspelt("recipes.atari", arguments, parameter_names(atari))
     refuse_frameskip("recipes.atari", arguments)
-    require_switches(
-        "atari",
-        sticky_actions=sticky_actions,
-        fire_on_reset=fire_on_reset,
-        clip_rewards=clip_rewards,
-        to_float=to_float,
-    )
     given = (sticky_actions, noop_max, life_loss, fire_on_reset, clip_rewards, num_frames, to_float)
     chosen = _Style(*(d if g is None else g for g, d in zip(given, defaults, strict=True)))  # type: ignore[arg-type]
     one_of("atari", "life_loss", chosen.life_loss, ("ignore", "end", "restart", "discount"))

@@ -18,7 +18,7 @@ from envkit.recipes.dreamer_names import suite_name
 from envkit.recipes.stacking import Stack, refuse_frameskip, stack_on
 from envkit.specs.bounds import is_numeric
 from envkit.specs.structure import Structure, path_name
-from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
+from envkit.suites.arguments import parameter_names, refuse_misspelt
 from envkit.transforms.images import image_size, looks_like_image
 
 
@@ -67,7 +67,6 @@ def dreamer(
     refuse_misspelt("recipes.dreamer", arguments, parameter_names(dreamer))
     one_of("dreamer", "precision", precision, (16, 32, 64))
     one_of("dreamer", "start", start, ("random", "fixed"))
-    require_switches("dreamer", state_only=state_only, end_on_life_loss=end_on_life_loss)
     ranges = _ranges({} if randomize is None else randomize)
     source = suite_name(name, state_only)
     is_atari = source.startswith("atari:")

@@ -8,7 +8,7 @@ from envkit import wrappers
 from envkit._arguments import one_of
 from envkit._types import Schedule
 from envkit.recipes.stacking import stack_on
-from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
+from envkit.suites.arguments import parameter_names, refuse_misspelt
 
 
 class _Challenges(NamedTuple):
@@ -67,7 +67,6 @@ def realworld(
     low, high, std = ranges[list(_PRESETS).index(difficulty)]
     level = preset._replace(**{k: arguments.pop(k) for k in preset._fields if k in arguments})
     refuse_misspelt("recipes.realworld", arguments, [*parameter_names(realworld), *preset._fields])
-    require_switches("realworld", multi_objective=multi_objective)
     outage = level.outage_probability, level.outage_steps
     if domain == "quadruped":
         arguments.setdefault("upright_start", True)

@@ -8,7 +8,7 @@ from typing import Any
 from envkit import wrappers
 from envkit._types import ImageSize
 from envkit.recipes.stacking import stack_on
-from envkit.suites.arguments import parameter_names, refuse_misspelt, require_switches
+from envkit.suites.arguments import parameter_names, refuse_misspelt
 
 
 def retro(
@@ -43,7 +43,6 @@ def retro(
         **arguments: Go to the suite, such as `state`.
     """
     refuse_misspelt("recipes.retro", arguments, parameter_names(retro))
-    require_switches("retro", allow_backtracking=allow_backtracking, to_float=to_float)
     with stack_on(f"retro:{game}", seed, arguments) as stack:
         if combinations is not None:
             stack.add(wrappers.ButtonActionWrapper, combinations)

@@ -7,8 +7,6 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from envkit._arguments import suggestion
 
 
@@ -31,10 +29,3 @@ def refuse_misspelt(name: str, given: Iterable[str], own: Iterable[str]) -> None
     for key in given:
         if difflib.get_close_matches(key, own, cutoff=0.85):
             refuse_unknown(name, [key], own)
-
-
-def require_switches(name: str, **switches: Any) -> None:
-    """Refuses text such as "no", which would count as true. None stands for the default."""
-    for key, value in switches.items():
-        if value is not None and not isinstance(value, (int, np.integer, np.bool_)):
-            raise ValueError(f"{name}: {key} must be True or False, got {value!r:.60}.")

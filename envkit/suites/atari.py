@@ -10,7 +10,7 @@ import numpy as np
 from dm_env import StepType
 from dm_env.specs import BoundedArray, DiscreteArray
 
-from envkit._arguments import one_of, real_number, whole_number
+from envkit._arguments import one_of, reads_switches, real_number, whole_number
 from envkit._extras import require
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
@@ -18,7 +18,7 @@ from envkit.core.episode import Notice
 from envkit.core.pace import Pace
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
-from envkit.suites.arguments import parameter_names, refuse_unknown, require_switches
+from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
 from envkit.suites.text import examples_of
 
@@ -45,6 +45,7 @@ class AleWrapper(Bridge):
 
     _unsaved = {"_action_set", "action_meanings"}
 
+    @reads_switches
     def __init__(
         self,
         environment: Emulator,
@@ -59,7 +60,6 @@ class AleWrapper(Bridge):
         max_num_frames_per_episode: int | None = 108_000,
     ) -> None:
         name, ale = f"atari:{environment.settings.game}", environment.ale
-        require_switches(name, full_action_space=full_action_space, max_pool=max_pool)
         self._getter = _GETTERS[one_of(name, "obs_type", obs_type, _GETTERS)]
         self._stickiness = real_number(
             name, "repeat_action_probability", repeat_action_probability, 0, 1

@@ -7,11 +7,11 @@ import pathlib
 import re
 from typing import Any, Literal
 
+from envkit._arguments import reads_switches
 from envkit._extras import require
 from envkit.bridges.multi_agent import PettingZooWrapper
 from envkit.bridges.zoo_turns import PettingZooAECWrapper
 from envkit.errors import MissingExtraError
-from envkit.suites.arguments import require_switches
 from envkit.suites.suite import Suite, unknown_task
 from envkit.suites.text import examples_of
 
@@ -64,14 +64,14 @@ def _examples(task: str) -> dict[str, Any]:
 
 
 def _is_turn_based(name: str, asked: bool | None) -> bool:
-    require_switches(f"pettingzoo:{name}", turn_based=asked)
-    turn_based = name not in _ids("parallel") if asked is None else bool(asked)
+    turn_based = name not in _ids("parallel") if asked is None else asked
     if name not in _ids("aec" if turn_based else "parallel"):
         form = "turn-based" if turn_based else "parallel"
         raise ValueError(f"pettingzoo:{name} has no {form} form. Leave turn_based out.")
     return turn_based
 
 
+@reads_switches
 def _load(
     task: str,
     seed: int | None,

@@ -52,7 +52,6 @@ class ObservationDelayWrapper(_Delaying):
     [0, 0, 0, 1, 2]
     """
 
-    _first_is_a_step = True
     _field = "observation"
 
 

@@ -98,8 +98,6 @@ class TimeoutObservationWrapper(StageWrapper):
     [1.0, 0.75, 0.5]
     """
 
-    _first_is_a_step = True
-
     def __init__(self, environment: dm_env.Environment, step_limit: float | None = None) -> None:
         super().__init__(environment)
         count = None
@@ -143,8 +141,6 @@ class DummyObservationWrapper(StageWrapper):
     >>> DummyObservationWrapper(fakes.CountingEnvironment(), 5).reset().observation["dummy"].shape
     (5,)
     """
-
-    _first_is_a_step = True
 
     def __init__(
         self,

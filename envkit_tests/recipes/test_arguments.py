@@ -5,25 +5,6 @@ import envkit
 from envkit import recipes
 
 
-@pytest.mark.parametrize(
-    ("recipe", "task", "switch"),
-    [
-        (recipes.atari, ["pong"], "sticky_actions"),
-        (recipes.atari, ["pong"], "fire_on_reset"),
-        (recipes.atari, ["pong"], "clip_rewards"),
-        (recipes.atari, ["pong"], "to_float"),
-        (recipes.retro, [], "allow_backtracking"),
-        (recipes.retro, [], "to_float"),
-        (recipes.dreamer, ["gym_Pendulum-v1"], "state_only"),
-        (recipes.dreamer, ["atari_pong"], "end_on_life_loss"),
-        (recipes.realworld, ["cartpole", "swingup"], "multi_objective"),
-    ],
-)
-def test_text_does_not_turn_a_switch_on(recipe, task, switch):
-    with pytest.raises(ValueError, match=f"{switch} must be True or False, got 'no'"):
-        recipe(*task, **{switch: "no"})
-
-
 @pytest.mark.extras
 @pytest.mark.parametrize("switch", ["full_action_space", "max_pool"])
 def test_a_quoted_switch_of_atari_is_located(switch):

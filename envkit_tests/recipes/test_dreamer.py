@@ -35,7 +35,7 @@ def test_real_tasks_pass_check(name, options):
 @extras
 def test_a_control_task_against_the_raw_one():
     with dreamer("dmc_cup_catch", seed=0, time_limit=5) as env:
-        twin = envkit.config.from_config(envkit.config.to_config(env))
+        twin = envkit.from_config(envkit.config.to_config(env))
         raw = envkit.load("control:ball_in_cup:catch", seed=0)
         first, _ = env.reset(), raw.reset()
         assert sorted(first.observation) == ["image", "position", "reward", "velocity"]

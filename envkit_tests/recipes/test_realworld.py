@@ -43,7 +43,7 @@ def test_presets(difficulty, delay, reward_delay, dummies, low, high):
 
 def test_a_reseed_and_a_config_repeat_the_run():
     env = realworld("cartpole", "swingup", "hard", seed=3, time_limit=0.135, schedule="saw_wave")
-    twin = envkit.config.from_config(envkit.config.to_config(env))
+    twin = envkit.from_config(envkit.config.to_config(env))
     expected = rollout(env, 30)
     assert expected[-1].last()
     env.reseed(3)

@@ -1,8 +1,8 @@
 """Text that is given for a number or a switch."""
 
 import inspect
-import warnings
 
+import numpy as np
 import pytest
 
 import envkit
@@ -11,8 +11,10 @@ from envkit.cli.target import Target
 from envkit.core.registries import SUITES
 from envkit.suites.suite import Suite
 from envkit.testing import fakes
+from envkit_tests.test_public_api import API
 
 extras = pytest.mark.extras
+pytestmark = pytest.mark.filterwarnings("error:.*text")
 
 
 def case(*values):
@@ -39,16 +41,13 @@ def case(*values):
         case("retro:Airstriker-Genesis-v0", "players", "1", 1),
     ],
 )
-def test_every_suite_converts_clear_text_with_a_warning(name, key, text, value):
-    with pytest.warns(UserWarning, match=f"{key}.* is the text"):
-        env = envkit.load(name, **{key: text})
-    with env:
+def test_every_suite_converts_clear_text(name, key, text, value):
+    with envkit.load(name, **{key: text}) as env:
         assert repr(envkit.to_config(env)["kwargs"][key]) == repr(value)
 
 
 def test_the_converted_value_is_the_one_in_force():
-    with pytest.warns(UserWarning, match="is_slippery"):
-        env = envkit.load("gym:FrozenLake-v1", is_slippery="FALSE", map_name="8x8")
+    env = envkit.load("gym:FrozenLake-v1", is_slippery="FALSE", map_name="8x8")
     assert len(env.unwrapped.P) == 64 and len(env.unwrapped.P[0][0]) == 1
 
 
@@ -77,23 +76,19 @@ def test_a_users_signature_tells_what_is_text(monkeypatch):
         return fakes.CountingEnvironment()
 
     monkeypatch.setitem(SUITES, "mine", Suite(loader))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        envkit.load("mine:a", n="2", hard="no", mode="1", size="4", label="true")
-    assert got == [(2, False, "1", "4", {"label": "true"})] and len(caught) == 2
+    envkit.load("mine:a", n="2", hard="no", mode="1", size="4", label="true")
+    assert got == [(2, False, "1", "4", {"label": "true"})]
 
 
-def test_a_word_reaches_a_users_unannotated_parameter(monkeypatch):
+def test_a_number_for_a_default_means_that_only_numbers_are_taken(monkeypatch):
     def loader(task, seed, level=0):
-        return fakes.DiscreteEnvironment(num_actions={"hard": 7, 2: 2}[level])
+        return fakes.DiscreteEnvironment(num_actions=level)
 
     monkeypatch.setitem(SUITES, "mine", Suite(loader))
-    with pytest.warns(UserWarning, match="gets the text 'hard' as it is"):
-        assert envkit.load("mine:a", level="hard").action_spec().num_values == 7
-    with pytest.warns(UserWarning, match="read as 2"):
-        assert envkit.load("mine:a", level="2").action_spec().num_values == 2
-    with pytest.raises(ValueError, match="level must be a number"):
-        envkit.load("mine:a", level="2,5")
+    assert envkit.load("mine:a", level="2").action_spec().num_values == 2
+    for text in ("hard", "2,5"):
+        with pytest.raises(ValueError, match="level must be a number.*annotation includes `str`"):
+            envkit.load("mine:a", level=text)
 
 
 def test_a_command_reads_text_for_a_factory():
@@ -103,23 +98,42 @@ def test_a_command_reads_text_for_a_factory():
 
 
 def switches():
-    for name in wrappers.__all__:
-        kind = getattr(wrappers, name)
-        if isinstance(kind, type) and issubclass(kind, wrappers.EnvironmentWrapper):
-            for key, parameter in inspect.signature(kind.__init__).parameters.items():
-                if isinstance(parameter.default, bool) and not inspect.isabstract(kind):
-                    yield kind, key
+    for _, name, _, item, _ in API["entries"]():
+        function = item.__init__ if isinstance(item, type) else item
+        if inspect.isfunction(function) and not inspect.isabstract(item):
+            for key, parameter in inspect.signature(function).parameters.items():
+                if isinstance(parameter.default, bool) or parameter.annotation == "bool | None":
+                    yield name, item, key
 
 
-@pytest.mark.parametrize(("kind", "key"), list(switches()))
-def test_no_wrapper_takes_text_for_true(kind, key):
-    with pytest.raises(ValueError, match=f"{key} must be True or False, got 'no'"):
-        kind(fakes.ContinuousEnvironment(), **{key: "no"})
+def test_every_public_switch_refuses_unclear_text():
+    found = list(switches())
+    assert len(found) > 70
+    for name, item, key in found:
+        with pytest.raises(ValueError, match=f"{name}: {key} must be True or False, got 'maybe'"):
+            item(**{key: "maybe"})
 
 
-def test_a_switch_is_checked_by_position_and_on_a_batch():
-    with pytest.raises(ValueError, match="clip must be True or False"):
-        wrappers.CanonicalSpecWrapper(fakes.ContinuousEnvironment(), "false")
-    batch = envkit.batch.make("gym:Pendulum-v1", 2)
-    with batch, pytest.raises(ValueError, match="clip must be True or False"):
-        batch.wrap(wrappers.CanonicalSpecWrapper, clip="false")
+@pytest.mark.parametrize(
+    ("clip", "sent"),
+    [*((x, 6) for x in (False, 0, np.False_, " No", "off")), *((x, 2) for x in (1, "TRUE", "1"))],
+)
+def test_a_clear_switch_means_what_it_says_at_every_door(clip, sent):
+    config = [{"name": "canonical_spec", "kwargs": {"clip": clip}}]
+    batch = envkit.batch.make("gym:Pendulum-v1", 1)
+    for stack in (
+        wrappers.CanonicalSpecWrapper(envkit.load("gym:Pendulum-v1"), clip),
+        envkit.from_config(config, envkit.load("gym:Pendulum-v1")),
+        batch.wrap(wrappers.CanonicalSpecWrapper, clip=clip),
+    ):
+        assert wrappers.stack_transforms(stack).actions.inverse([3.0]) == sent
+
+
+@pytest.mark.parametrize("value", [None, 2, 1.0, "", [False]])
+def test_anything_else_is_no_switch(value):
+    with pytest.raises(ValueError, match="make: agent_ready must be True or False"):
+        envkit.batch.make("gym:Pendulum-v1", 1, agent_ready=value)
+
+
+def test_text_turns_a_batchs_switch_off():
+    assert envkit.batch.make("gym:Pendulum-v1", 1, agent_ready="false").action_spec().maximum == 2

@@ -65,12 +65,3 @@ def test_specs_take_leading_axes():
         specs.validate(spec, drawn, (4, 5))
     with pytest.raises(envkit.SpecError, match="shape"):
         specs.validate(spec, specs.sample(spec, 0, 4), (4, 5))
-
-
-def test_a_subclass_of_a_frame_stack_sees_first_in_on_step():
-    class Negated(wrappers.FrameStackingWrapper):
-        def _on_step(self, timestep):
-            return super()._on_step(timestep._replace(observation=-timestep.observation))
-
-    env = wrappers.MapObservationWrapper(counting(), lambda observation: observation["step"] + 1)
-    assert Negated(env, 2).reset().observation.tolist() == [0, -1]
