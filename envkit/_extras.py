@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any
 
 from envkit.errors import MissingExtraError
@@ -23,3 +24,8 @@ def require(module: str, extra: str, note: str = "") -> Any:
             f"{f' ({note})' if note else ''}. {install_hint(extra)}",
             name=error.name,
         ) from None
+
+
+def loaded_class(module: str, name: str) -> Any:
+    """An extra's class, for `isinstance`. Until its module is imported, (), which nothing is."""
+    return getattr(sys.modules.get(module), name, ())

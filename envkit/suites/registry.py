@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -93,9 +94,15 @@ def load_task(name: str, seed: int | None, arguments: Mapping[str, Any]) -> Envi
             raise unknown_task(suite_name, task, known)
     arguments = _read_arguments(name, arguments)
     origin = Origin(name, seed, kept(arguments))
-    environment = from_factory(lambda seed: suite.loader(task, seed=seed, **arguments), name, seed)
+    environment = from_factory(functools.partial(_call_loader, name, arguments), name, seed)
     record_of(environment).origin = origin
     return environment
+
+
+def _call_loader(name: str, arguments: Mapping[str, Any], seed: int | None) -> Any:
+    """Finds the loader by name, so that a bridge which keeps this to reseed still pickles."""
+    suite_name, _, task = name.partition(":")
+    return get_suite(suite_name).loader(task, seed=seed, **arguments)
 
 
 def has_engine(name: str) -> bool:
