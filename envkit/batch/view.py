@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from envkit._arguments import one_of
-from envkit._seeds import member_seed
+from envkit._seeds import member_seeds
 from envkit._types import Indices, Mask, Members, RenderMode, ValueTree
 from envkit.batch.faults import MemberError
 from envkit.batch.protocol import BatchProtocol
@@ -84,16 +83,20 @@ class BatchView:
         """Takes one seed for the batch, or a list with a seed or None for each member."""
         if np.ndim(seed) and len(seed) != self.batch.size:
             raise ValueError(f"{self._owner}: expected {self.batch.size} seeds, got {len(seed)}.")
+        is_whole = len(members) == self.batch.size
+        if not np.ndim(seed):
+            if is_whole:
+                return self.batch.reseed(int(seed) % 2**32)
+            seed = member_seeds(int(seed) % 2**32, self.batch.size)
+        seeds = {i: int(seed[i]) % 2**32 for i in members.tolist() if seed[i] is not None}
         try:
-            if len(members) == self.batch.size and not np.ndim(seed):
-                self.batch.reseed(int(seed) % 2**32)
-                return
-            for index in members.tolist():
-                own = seed[index] if np.ndim(seed) else member_seed(int(seed) % 2**32, index)
-                if own is not None:
-                    self.batch.call("reseed", int(own) % 2**32, members=[index])
-        except UnsupportedError as error:
-            warnings.warn(f"The seed does not reach the batch: {error}", stacklevel=4)
+            for index, own in seeds.items():
+                self.batch.call("reseed", own, members=[index])
+        except UnsupportedError:
+            if len(seeds) < self.batch.size:
+                raise
+            # Members that are rows of arrays take one seed for them all.
+            self.batch.reseed(int(np.random.SeedSequence([*seeds.values()]).generate_state(1)[0]))
 
     def send(self, actions: Any, restarts: bool) -> None:
         """Without `restarts`, a member whose episode has ended must have been reset."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -16,7 +17,7 @@ from envkit.bridges.multi_agent import PettingZooWrapper
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.bridges.zoo_turns import PettingZooAECWrapper
 from envkit.core.batch import Batch, one_environment
-from envkit.core.bridge import Bridge
+from envkit.core.bridge import Bridge, reseed_by_rebuilding
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.seeding import is_unseeded
 from envkit.core.stack import layers
@@ -77,8 +78,16 @@ def takes(function: Callable[..., Any], name: str) -> inspect.Parameter | None:
     return signature_of(function).get(name)
 
 
-def _refuse(error: UnsupportedError) -> None:
-    raise error
+def _needs_rebuilding(environment: Any, seed: int | None) -> bool:
+    """Whether it is a bridge whose source, built with `seed`, takes all of a seed only that way."""
+    if isinstance(environment, GymWrapper):
+        return gym_seeds.was_built_with(environment.environment, seed)
+    if type(environment) is DmEnvWrapper:
+        try:
+            reseeder(environment.environment)
+        except UnsupportedError:
+            return True
+    return False
 
 
 def from_factory(
@@ -90,12 +99,12 @@ def from_factory(
     offers: Mapping[str, Any] | None = None,
     insist: bool = True,
     repair: bool = True,
-    unseedable: Callable[[UnsupportedError], None] = _refuse,
     keep_batch: bool = False,
 ) -> Any:
     """Calls `factory`, adopts what it returns, and has `seed` reach that.
 
-    A factory with a parameter `seed` is given it. What any other returns is reseeded.
+    A factory with a parameter `seed` is given it, and is called again for a later seed that the
+    source cannot take otherwise. What any other factory returns is reseeded.
 
     Args:
         factory: Builds the environment.
@@ -105,7 +114,6 @@ def from_factory(
         offers: Further arguments, each given only if the factory has a parameter of its name.
         insist: False reseeds only a stack that is known to have no seed yet, and can take one.
         repair: As for `adopt`.
-        unseedable: Gets the error where a seed that is insisted on cannot reach.
         keep_batch: Returns a batch as it is.
     """
     given = {key: value for key, value in (offers or {}).items() if takes(factory, key)}
@@ -122,10 +130,15 @@ def from_factory(
     with closed_on_failure(source):
         due = None if "seed" in given and _is_seeded_once(source) else given.get("seed", seed)
         environment = adopt(source, owner, due, repair=repair)
-        if seed is not None and parameter is None and (insist or is_unseeded(environment)):
+        if parameter is not None and _needs_rebuilding(environment, given.get("seed")):
+            again = functools.partial(
+                from_factory, factory, owner, arguments=arguments, offers=offers
+            )
+            reseed_by_rebuilding(environment, again)
+        elif seed is not None and parameter is None and (insist or is_unseeded(environment)):
             try:
                 reseeder(environment)(seed)
-            except UnsupportedError as error:
+            except UnsupportedError:
                 if insist:
-                    unseedable(error)
+                    raise
     return environment

@@ -106,8 +106,6 @@ class GymWrapper(AcmeGym):
         self.set_options(options)
         if seed is not None:
             self._on_reseed(seed)
-            if gym_seeds.made_with(environment) is not None:  # Else it may have had this seed.
-                self._warn_if_unreached(seed)
 
     def get_info(self) -> dict[str, Any]:
         """The info of the last step or reset."""
@@ -179,20 +177,9 @@ class GymWrapper(AcmeGym):
         return spec if rewards is None else spec._replace(rewards=rewards)
 
     def _on_reseed(self, seed: int) -> None:
-        if not self._seeds_by_reset:
+        if self._rebuild is None or gym_seeds.can_be_seeded(self._environment):
             gym_seeds.require_seedable(self._environment)
-        self._due_seed = int(seed)
-
-    def _reseed_inside(self, seed: int) -> None:
-        self._warn_if_unreached(seed)
-
-    def _warn_if_unreached(self, seed: int) -> None:
-        """Warns of a seed that comes too late for a source that takes one in its constructor."""
-        source = self._environment
-        if self._seeds_by_reset and gym_seeds.misses_seeds(source, self._layer_record.origin):
-            given = (gym_seeds.made_with(source) or {}).get("seed")
-            if self._started or given != seed:
-                gym_seeds.warn_of_constructor(self, source)
+            self._due_seed = int(seed)
 
     def _without_reset(self, timestep: TimeStep, again: Callable[[], TimeStep]) -> TimeStep:
         if self._reset_options is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -185,7 +184,7 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            self._reseed(seed)
+            reseeder(self.environment)(seed % 2**32)
         if not options:
             timestep = self.environment.reset()
         elif self._gym is None:
@@ -219,13 +218,6 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
     def close(self) -> None:
         self.environment.close()
 
-    def _reseed(self, seed: int) -> None:
-        try:
-            reseeder(self.environment)(seed % 2**32)
-        except UnsupportedError as error:
-            # Trainers always pass a seed, and a deterministic environment needs none.
-            warnings.warn(f"The seed does not reach the environment: {error}", stacklevel=3)
-
     def _info(self) -> dict[str, Any]:
         get_info = getattr(self.environment, "get_info", dict)
         return copy.deepcopy(dict(get_info()))
@@ -240,7 +232,7 @@ def to_gymnasium(environment: dm_env.Environment, render_mode: RenderMode | None
     """A dm_env as a `gymnasium.Env`.
 
     LAST with discount 0 is `terminated`, and any other LAST is `truncated`. `reset(seed=...)`
-    reseeds the whole stack. With `render_mode="rgb_array"`, `render` gives the source's frames.
+    reseeds the whole stack, or refuses. With `render_mode="rgb_array"`, `render` gives frames.
     `spec.max_episode_steps` and `metadata["render_fps"]` count the steps of the whole stack, and
     `get_wrapper_attr` reaches the source's own attributes.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import sys
 from typing import Any
 
 import dm_env
@@ -13,7 +12,6 @@ from absl import flags
 import envkit
 from envkit.bridges.adopting import from_factory
 from envkit.cli import own_factory
-from envkit.errors import UnsupportedError
 from envkit.names.resolver import resolve
 from envkit.suites.text import examples_of, read_text
 
@@ -46,10 +44,6 @@ def _value(text: str) -> Any:
     return text
 
 
-def _warn(error: UnsupportedError) -> None:
-    print(f"envkit: --seed reaches only the actor: {error}", file=sys.stderr)
-
-
 @dataclasses.dataclass(frozen=True)
 class Target:
     """An environment that the user has named. Calling it builds one."""
@@ -70,14 +64,7 @@ class Target:
         insist, repair = self.seed is not None, self.repair
         arguments = read_text(self.name, self.arguments, examples_of(factory))
         return from_factory(
-            factory,
-            self.name,
-            seed,
-            arguments,
-            insist=insist,
-            repair=repair,
-            unseedable=_warn,
-            keep_batch=not repair,
+            factory, self.name, seed, arguments, insist=insist, repair=repair, keep_batch=not repair
         )
 
     def batch(self, size: int, seed: int | None) -> Any:

@@ -13,7 +13,8 @@ from envkit.core.episode import EpisodeWrapper
 from envkit.core.infos import copied
 from envkit.core.snapshots import unsaved_names
 from envkit.core.wrapper import reseeder
-from envkit.errors import UnsupportedError
+from envkit.errors import SpecError, UnsupportedError
+from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.reading import Reader
 
@@ -24,6 +25,9 @@ class Bridge(EpisodeWrapper):
     A suite's subclass supplies `_on_reseed`, `_save_inside` and `_load_inside`. It is also of the
     types below for whatever else its source can do.
     """
+
+    _unsaved = {"_rebuild"}
+    _rebuild: Callable[[int], Bridge] | None = None
 
     def __init__(self, environment: Any) -> None:
         super().__init__(environment)
@@ -52,10 +56,22 @@ class Bridge(EpisodeWrapper):
         return type(getattr(source, "unwrapped", source)).__name__
 
     def _reseed_inside(self, seed: int) -> None:
-        """A source has no layers of its own. `_on_reseed` seeds it."""
+        """Replaces a source that takes its seed as it is built. `_on_reseed` seeds any other."""
+        if self._rebuild is None:
+            return
+        self._running = False
+        self.close()  # First, since a process can hold only one of some simulators.
+        rebuilt = self._rebuild(seed)
+        self._environment = rebuilt.environment
+        if differences := diff(self._specs, rebuilt._specs):
+            raise SpecError(
+                f"the source has other specs with seed {seed} ({'; '.join(differences)})",
+                "Have it declare specs that hold for every seed.",
+            ).within(self)
 
     def _on_reseed(self, seed: int) -> None:
-        reseeder(self._environment)(seed)
+        if self._rebuild is None:
+            reseeder(self._environment)(seed)
 
     def _inner_method(self, name: str) -> Any:
         method, source = getattr(self._environment, name, None), type(self._environment)
@@ -109,3 +125,8 @@ class HasConstraints(abc.ABC):
 def as_given(bridge: Bridge, result: Any, is_reset: bool) -> dict[str, Any]:
     """Each field in a result of the bridge's source, before the bridge has read it."""
     return bridge._as_given(result, is_reset)
+
+
+def reseed_by_rebuilding(bridge: Bridge, rebuild: Callable[[int], Bridge]) -> None:
+    """Has each `reseed` of the bridge take the source of `rebuild(seed)` in place of its own."""
+    bridge._rebuild = rebuild

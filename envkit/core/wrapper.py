@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -24,6 +23,7 @@ from envkit.core.snapshots import (
     unsaved_names,
     with_functions,
 )
+from envkit.core.source_seeds import source_reseeder
 from envkit.core.walking import reachable, walk
 from envkit.errors import UnsupportedError, cannot_copy
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
@@ -45,10 +45,6 @@ _HOOKS = frozenset(
         "_generator",
     }
 )
-
-
-# NumPy's and Python's, by name, so that neither module is imported for this.
-_GENERATORS = ("Generator", "RandomState", "Random")
 
 
 class EnvironmentWrapper(dm_env.Environment):
@@ -278,32 +274,18 @@ def reseeder(environment: Any) -> Callable[[int], None]:
     """The first `reseed` from `environment` inwards, past other libraries' wrappers that lack it.
 
     Raises:
-        UnsupportedError: There is none, or a wrapper on the way has a generator that it would miss.
+        UnsupportedError: There is none, and the source is not dm_control's or bsuite's own.
     """
     for layer in walk(environment):
         if (reseed := getattr(layer, "reseed", None)) is not None:
             return reseed
-        if holds_generator(layer):
-            break
-    else:
-        layer = environment
-    raise UnsupportedError(
-        f"{type(layer).__name__} cannot reseed. Give it reseed(seed), load it with "
-        "envkit.load, or leave the seed out."
-    )
-
-
-def holds_generator(item: Any, depth: int = 3) -> bool:
-    """Looks in its attributes and containers, and in no environment inside it."""
-    if type(item).__name__ in _GENERATORS:
-        return True
-    if isinstance(item, (dict, list, tuple)):
-        parts = item.values() if isinstance(item, dict) else item
-    else:
-        parts = () if inspect.ismodule(item) else getattr(item, "__dict__", {}).values()
-    return depth > 0 and any(
-        holds_generator(part, depth - 1) for part in parts if not hasattr(type(part), "step")
-    )
+    stack = list(walk(environment))
+    if (reseed := source_reseeder(stack)) is None:
+        raise UnsupportedError(
+            f"{type(stack[-1]).__name__} cannot reseed. Give it reseed(seed), which may be empty "
+            "if it has no randomness. Or load it with envkit.load, or leave the seed out."
+        )
+    return reseed
 
 
 def wrap_all(

@@ -75,18 +75,6 @@ class BsuiteWrapper(DmEnvWrapper):
     def _load_inside(self, state: Any) -> None:
         load_objects(self._unlogged("restore"), state, _is_data_set)
 
-    def _on_reseed(self, seed: int) -> None:
-        for layer in self._chain():
-            if "_rng" in vars(layer):
-                layer._rng.seed(seed)
-        # These two draw once as they are built, so a load with this seed starts after that.
-        core = self._chain()[-1]
-        if type(core).__name__ == "MemoryChain":
-            core._rng.binomial(1, 0.5, core._num_bits)
-            core._rng.randint(core._num_bits)
-        elif type(core).__name__ == "UmbrellaChain":
-            core._rng.binomial(1, 0.5)
-
 
 def _tasks() -> list[str]:
     return list(require("bsuite.sweep", "bsuite").SWEEP)

@@ -55,16 +55,6 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
         # The quadruped that fetches starts upright by itself.
         self._stands_up = upright_start and task != "fetch"
 
-    def _on_reseed(self, seed: int) -> None:
-        random, model = self._environment.task.random, self._environment.physics.model
-        random.seed(seed)
-        if self._domain == "lqr":  # Its springs are drawn as it is built.
-            lqr = import_dm_control("dm_control.suite.lqr")
-            drawn = lqr.Physics.from_xml_string(
-                *lqr.get_model_and_assets(model.nq, model.nu, random)
-            )
-            model.jnt_stiffness[:] = drawn.model.jnt_stiffness
-
     def _save_inside(self) -> Any:
         return save_task(f"{self._domain}:{self._task_name}", self._environment)
 

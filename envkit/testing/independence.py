@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from envkit.core.batch import batch_layers, label_of, on_first_member
-from envkit.core.wrapper import holds_generator
 from envkit.specs.structure import map_leaves
 from envkit.testing.ledger import Ledger
 from envkit.testing.seeds import reseeded
@@ -66,9 +65,7 @@ def _compare(batch: Any, seed: int, may_share: bool, has_rows: bool) -> tuple[Fa
     plain = _trial(batch, seed, "")
     if plain != _trial(batch, seed, ""):
         return None, False
-    is_sure = not may_share or (
-        reseeded(batch, seed) and plain[1] == _trial(batch, seed, "reseed")[1]
-    )
+    is_sure = not may_share or plain[1] == _trial(batch, seed, "reseed")[1]
     trials = {event: _trial(batch, seed, event) for event in ("action", "reset", "step")}
     for event, (_, rest) in trials.items():
         if (name := _first_change(plain[1], rest)) is not None:
@@ -87,9 +84,8 @@ def compare_members(batch: Any, ledger: Ledger, seed: int) -> list[str]:
     innermost = batch_layers(batch)[0][0]
     # Members that are environments have generators of their own.
     has_rows = on_first_member(innermost, bool) is None
-    may_share = has_rows and (
-        holds_generator(innermost) or type(innermost).__module__.startswith("envkit.")
-    )
+    # Rows that take no seed are compared only if they repeat without one, and so draw nothing.
+    may_share = has_rows and reseeded(innermost, seed)
     for item, model in batch_layers(batch):
         if isinstance(model, (NormalizeObservationWrapper, NormalizeRewardWrapper)):
             break  # Its members share statistics.

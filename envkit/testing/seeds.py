@@ -76,7 +76,8 @@ def seed_notes(environment: Any, steps: int, seed: int) -> list[str]:
     if base := after_reseed(seed):
         if after_reseed(seed) != base:
             notes.append(
-                "reseed does not fix the run: one seed and the same actions gave other values."
+                "reseed does not fix the run: one seed and the same actions gave other values. "
+                "The source ignores the seed, or has a generator that it misses."
             )
         elif after_reseed(seed + 1) == base == after_reseed(seed + 2):
             notes.append("reseed changes nothing: three seeds gave the same run.")

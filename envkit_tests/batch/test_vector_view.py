@@ -8,6 +8,7 @@ import envkit
 from envkit import batch, wrappers
 from envkit.testing import fakes
 from envkit_tests.batch.test_gymnasium import HAS_MODES, MODES, Tally
+from envkit_tests.testing.test_zoo import Rows
 
 EXACT = {"low": 0.25, "high": 0.25}
 BUILDS = {
@@ -107,3 +108,11 @@ def test_the_seeds_and_last_infos_of_ale(mode):
     assert [set(info) for info in env.get_info()] == [
         {"env_id", "lives", "frame_number", "episode_frame_number"}
     ] * 3
+
+
+def test_rows_that_take_one_seed_are_given_one_for_a_list():
+    view = Rows(noise=1).to_gymnasium()
+    first, again, other = (view.reset(seed=[0, 1, 2, last])[0].tolist() for last in (3, 3, 4))
+    assert first == again != other
+    with pytest.raises(envkit.UnsupportedError, match="rows of arrays"):
+        view.reset(seed=[0, None, None, None])

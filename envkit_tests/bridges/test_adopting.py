@@ -1,5 +1,7 @@
 """Whatever a factory returns is bridged and seeded by one rule, at every door."""
 
+import functools
+import pickle
 import sys
 import types
 
@@ -60,6 +62,37 @@ def test_a_command_seeds_it(factory, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "my_tasks", module)
     assert main(["run", "my_tasks:make", "--seed=4", "--episodes=1", f"--record={tmp_path}"]) == 0
     assert_same(recording.load_episodes(tmp_path)[0].observation[0], first_under(4))
+
+
+def unseedable(seed=None):
+    value = np.random.default_rng(seed).random()
+    return Sloppy(specs.Array((), float), functools.partial(np.maximum, value))
+
+
+def test_a_seed_that_cannot_reach_the_source_is_refused(capsys, monkeypatch):
+    module = types.ModuleType("my_tasks")
+    module.__file__, module.__spec__, module.make = "my.py", sys.__spec__, lambda: unseedable()
+    monkeypatch.setitem(sys.modules, "my_tasks", module)
+    assert main(["run", "my_tasks:make", "--seed=4"]) != 0
+    assert "Sloppy cannot reseed" in capsys.readouterr().err
+    with envkit.batch.make(module.make, 2) as batch:
+        for seed in (0, [0, 1], [None, 1]):
+            with pytest.raises(envkit.UnsupportedError, match="Sloppy cannot reseed.*may be empty"):
+                batch.to_gymnasium().reset(seed=seed)
+
+
+def test_a_task_with_no_reseed_is_loaded_again():
+    envkit.register_suite("plain", lambda task, seed: unseedable(seed))
+    env = pickle.loads(pickle.dumps(envkit.make_environment("plain:x", seed=1)))
+    assert envkit.to_gymnasium(env).reset(seed=2)[0] == np.float32(
+        np.random.default_rng(2).random()
+    )
+
+
+def test_a_source_that_is_built_again_must_keep_its_specs():
+    envkit.register_suite("sized", lambda task, seed: Sloppy(specs.Array((seed,), float), float))
+    with pytest.raises(envkit.SpecError, match="other specs with seed 2"):
+        envkit.load("sized:x", seed=1).reseed(2)
 
 
 def test_a_replay_leaves_a_stacks_own_seeds_alone(tmp_path):

@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,8 +7,6 @@ from gymnasium import spaces
 
 import envkit
 from envkit import wrappers
-
-pytestmark = pytest.mark.filterwarnings("error:.*constructor")
 
 
 def goal(seed):
@@ -47,7 +47,7 @@ def register(monkeypatch):
 
 
 @pytest.mark.parametrize("entry_point", [Goal, Listens, lambda seed: Listens(seed)])
-def test_the_seed_reaches_the_constructor_and_a_later_one_warns(register, entry_point):
+def test_the_seed_reaches_the_constructor_and_a_later_one_builds_again(register, entry_point):
     name = register(entry_point)
     env = envkit.load(name, seed=3)
     assert env.reset().observation == goal(3)
@@ -55,8 +55,19 @@ def test_the_seed_reaches_the_constructor_and_a_later_one_warns(register, entry_
         expected = [goal(envkit.batch.member_seed(3, index)) for index in range(2)]
         assert batch.reset().observation.tolist() == expected
     for late in (env, envkit.load(name)):
-        with pytest.warns(UserWarning, match="takes a seed in its constructor.*build it again"):
-            late.reseed(4)
+        view = envkit.to_gymnasium(wrappers.StepLimitWrapper(late, 9))
+        assert [view.reset(seed=seed)[0] for seed in (4, None, 3)] == [goal(4), goal(4), goal(3)]
+
+
+def test_a_task_that_is_built_again_still_pickles_and_restores(register):
+    env = envkit.load(register(Goal), seed=3)
+    env.reset()
+    snapshot = env.snapshot()
+    env = pickle.loads(pickle.dumps(env))
+    env.reseed(4)
+    assert env.step(0).first() and env.reset().observation == goal(4)
+    env.restore(snapshot)
+    assert env.reset().observation == goal(3)
 
 
 def test_a_seed_that_the_task_fixes_is_left_alone(register):
@@ -64,8 +75,6 @@ def test_a_seed_that_the_task_fixes_is_left_alone(register):
     env = envkit.load(register(Listens, seed=8), seed=3)
     env.reseed(4)
     assert env.reset().observation == goal(8)
-    with pytest.warns(UserWarning, match="its reset ignores seeds"):
-        assert envkit.load(register(Goal, seed=8), seed=3).reset().observation == goal(8)
 
 
 def test_a_factory_must_pass_its_seed_on(register):
@@ -73,9 +82,21 @@ def test_a_factory_must_pass_its_seed_on(register):
     for factory in (Goal, lambda seed: gymnasium.make("Goal-v0", seed=seed)):
         with envkit.batch.make(factory, 1, seed=3) as batch:
             assert batch.reset().observation == goal(envkit.batch.member_seed(3, 0))
-    for factory in (lambda: Goal(), lambda: gymnasium.make("Goal-v0")):
-        with pytest.warns(UserWarning, match="its reset ignores seeds"):
-            envkit.batch.make(factory, 1, seed=3).close()
+            assert batch.to_gymnasium().reset(seed=[5])[0] == goal(5)
+
+
+def test_check_finds_a_source_that_ignores_its_seed():
+    class Deaf(Goal):
+        def reset(self, *, seed=None, options=None):
+            self.goal = goal(None)
+            return self.goal, {}
+
+        def step(self, action):
+            return self.goal, 0.0, True, False, {}
+
+    report = envkit.check(lambda: Deaf(), steps=20)
+    assert [problem.kind for problem in report.problems] == ["determinism"]
+    assert any("ignores the seed" in note for note in envkit.check(Deaf(), steps=20).notes)
 
 
 def test_a_source_that_only_its_constructor_seeds():
@@ -85,5 +106,7 @@ def test_a_source_that_only_its_constructor_seeds():
 
     with envkit.batch.make(Once, 1, seed=3) as batch:
         assert batch.reset().observation == goal(envkit.batch.member_seed(3, 0))
+        batch.reseed(4)
+        assert batch.reset().observation == goal(envkit.batch.member_seed(4, 0))
     with pytest.raises(envkit.UnsupportedError, match="Give the seed to its constructor"):
         wrappers.GymWrapper(Once(), seed=3)

@@ -96,5 +96,5 @@ def test_rendering_and_options():
 def test_what_gymnasium_cannot_hold_or_seed():
     with pytest.raises(ValueError, match="to_gymnasium: reward: Gymnasium needs one number"):
         envkit.to_gymnasium(paying([[1, 2]], spec=specs.Array((2,), float)))
-    with pytest.warns(UserWarning, match="The seed does not reach"):
+    with pytest.raises(envkit.UnsupportedError, match="Sloppy cannot reseed.*may be empty"):
         envkit.to_gymnasium(Sloppy(specs.Array((), float), float)).reset(seed=0)

@@ -59,12 +59,16 @@ def test_a_batchs_seed_reaches_the_layers_beneath(middle):
     assert_same(first(middle), first())
 
 
-@pytest.mark.parametrize("generator", [np.random.default_rng(), random.Random()])
-def test_a_wrapper_with_a_generator_that_a_reseed_would_miss_is_refused(generator):
-    middle = Foreign(envkit.load("gym:CartPole-v1"))
-    middle.generator = generator
-    with pytest.raises(envkit.UnsupportedError, match="Foreign cannot reseed"):
-        wrappers.StepLimitWrapper(middle).reseed(0)
+def test_check_finds_a_wrapper_with_a_generator_that_a_reseed_misses():
+    class Noisy(Foreign):
+        generator = random.Random()
+
+        def step(self, action):
+            timestep = self._env.step(action)
+            return timestep._replace(reward=timestep.reward and self.generator.random())
+
+    report = envkit.check(lambda: Noisy(envkit.load("gym:CartPole-v1")), steps=40)
+    assert [(item.layer, item.kind) for item in report.problems] == [("Noisy", "determinism")]
 
 
 def test_a_recording_knows_the_seed_from_beneath_another_librarys_wrapper(tmp_path):
@@ -81,13 +85,6 @@ def test_layers_still_end_at_a_bridge_or_another_librarys_wrapper():
     for middle in (Forwarding(zeros()), wrappers.DmEnvWrapper(NOISE(zeros()))):
         env = NOISE(middle)
         assert wrappers.layers(env) == [env, middle]
-
-
-def test_a_generator_is_found_in_a_wrappers_containers():
-    middle = Foreign(envkit.load("gym:CartPole-v1"))
-    middle.parts = {"noise": [np.random.default_rng()]}
-    with pytest.raises(envkit.UnsupportedError, match="Foreign cannot reseed"):
-        wrappers.StepLimitWrapper(middle).reseed(0)
 
 
 def test_a_batchs_seed_reaches_a_wrapper_with_a_reseed_of_its_own():
