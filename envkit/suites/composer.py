@@ -10,7 +10,11 @@ import numpy as np
 
 from envkit._arguments import real_number
 from envkit._types import TimeStep, ValueTree
-from envkit.bridges.parameters import keep_model_parameters, set_model_parameter
+from envkit.bridges.mujoco_parameters import (
+    check_model_parameter,
+    keep_model_parameters,
+    set_model_parameter,
+)
 from envkit.core.bridge import SetsParameters
 from envkit.suites.opengl import import_dm_control
 from envkit.suites.physics_bridge import PhysicsBridge, without_new_context
@@ -103,7 +107,7 @@ class ComposerWrapper(PhysicsBridge, SetsParameters):
             self._exits.enter_context(without_new_context(self._environment._physics))
 
     def set_physics_parameter(self, name: str, value: float | None) -> None:
-        set_model_parameter(self._environment.physics.model.ptr, name, None)
+        check_model_parameter(self._environment.physics.model.ptr, name)
         if value is not None:
             self._parameters[name] = value
 

@@ -10,7 +10,11 @@ import numpy as np
 
 from envkit._arguments import suggestion
 from envkit._types import TimeStep
-from envkit.bridges.parameters import keep_model_parameters, set_model_parameter
+from envkit.bridges.mujoco_parameters import (
+    check_model_parameter,
+    keep_model_parameters,
+    set_model_parameter,
+)
 from envkit.core.bridge import HasConstraints, SetsParameters
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.control_parameters import NAMED, recompile
@@ -72,7 +76,9 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
                     f"There is no physics parameter {name!r}. {suggestion(name, named)} "
                     "MuJoCo's own are written as in body.torso.mass."
                 )
-            set_model_parameter(physics.model.ptr, name, value)
+            check_model_parameter(physics.model.ptr, name)
+            if value is not None:
+                set_model_parameter(physics.model.ptr, name, value)
         elif value is not None and value != self._parameters.get(name):
             recompile(physics, self._domain, self._task_name, name, value)
             for other, kept in self._parameters.items():

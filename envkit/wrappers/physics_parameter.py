@@ -10,7 +10,7 @@ import numpy as np
 
 from envkit._arguments import one_of, real_number, whole_number
 from envkit._types import Schedule, TimeStep
-from envkit.bridges.parameters import set_source_parameter, source_has
+from envkit.bridges.parameters import check_source_parameter, set_source_parameter, source_has
 from envkit.core.bridge import Bridge, SetsParameters
 from envkit.core.episode import EpisodeWrapper, KeepsValues
 from envkit.core.stack import find_layer, layers
@@ -63,8 +63,9 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
 
     Args:
         environment: The environment to wrap.
-        parameter: An attribute of the source; a MuJoCo field, such as `body.torso.mass`; one that
-            the suite names, such as `pole_length`; or a function of (environment, value).
+        parameter: An attribute of one of Gymnasium's own tasks, such as `g`; a MuJoCo field, such
+            as `body.torso.mass`; one that the suite names, such as `pole_length`; or for anything
+            else, a function of (environment, value).
         minimum: The least value.
         maximum: The greatest value.
         schedule: `"uniform"`, `"constant"`, `"random_walk"`, `"drift_up"`, `"drift_down"`,
@@ -116,7 +117,10 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
                         f"{type(self).__name__}: a layer inside sets {parameter!r} too, and would "
                         "overwrite this one's value. Keep one of the two."
                     )
-            self._set(None)
+            if (bridge := find_layer(self._environment, SetsParameters)) is not None:
+                bridge.set_physics_parameter(self._name, None)
+            else:
+                check_source_parameter(self._source(), self._name, high)
         self._on_reseed(seed)
 
     def get_info(self) -> dict[str, Any]:
@@ -129,7 +133,6 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
         return not callable(self._parameter) and long.startswith(short)
 
     def _set(self, value: Any) -> None:
-        """With None, only checks the name."""
         if callable(self._parameter):
             self._parameter(self._environment, value)
         elif (bridge := find_layer(self._environment, SetsParameters)) is not None:
@@ -139,7 +142,8 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
 
     def _source(self) -> Any:
         bottom = find_layer(self._environment, Bridge)
-        return layers(self)[-1] if bottom is None else bottom.environment
+        source = layers(self)[-1] if bottom is None else bottom.environment
+        return getattr(source, "unwrapped", source)
 
     def _is_in_force(self, value: Any) -> bool:
         """A function, or a bridge that sets parameters, answers for that itself."""

@@ -1,11 +1,12 @@
 import copy
 
-import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
 
 import envkit
 from envkit import wrappers
+from envkit.testing import fakes
 from envkit_tests.trajectories import assert_same, rollout
 
 pytestmark = pytest.mark.extras
@@ -105,9 +106,109 @@ def test_a_parameter_outlives_a_composer_tasks_reset():
     assert env.physics.model.ptr.site("target_site").pos[2] == 0.125
 
 
-def test_a_field_that_mujoco_derives_is_refused():
-    with pytest.raises(ValueError, match="MuJoCo derives this field"):
-        fixed(envkit.load("control:cartpole:swingup"), "body.cart.subtreemass", 9).reset()
+@pytest.mark.parametrize(
+    ("name", "parameter", "message"),
+    [
+        ("control:cartpole:swingup", "body.cart.subtreemass", "not a field that envkit can"),
+        ("control:cartpole:swingup", "actuator.slide.ctrlrange.1", "not a field that envkit can"),
+        ("control:cartpole:swingup", "geom.floor.size.0", "a plane"),
+        ("control:cartpole:swingup", "geom.pole_1.pos.2", "inertia of its body"),
+        ("control:cartpole:swingup", "body.world.mass", "no mass"),
+        ("control:cheetah:run", "geom.head.size.0", "inertia of its body"),
+        ("gym:Ant-v5", "body.torso.pos.2", "a free body"),
+        ("gym:Hopper-v5", "frame_skip", "not known to be a physics parameter"),
+        ("gym:Acrobot-v1", "LINK_LENGTH_2", "not known to be a physics parameter"),
+        ("gym:CartPole-v1", "total_mass", "not known to be a physics parameter"),
+    ],
+)
+def test_a_name_that_would_not_be_in_force_needs_a_function(name, parameter, message):
+    with pytest.raises(ValueError, match=f"{message}.*Give a function"):
+        fixed(envkit.load(name), parameter, 1)
+
+
+PENDULUM = """<mujoco><worldbody>
+<geom name="step" type="box" size=".2 .2 {step}" pos="{place} 0 0"/><geom size=".1" pos="3 0 0"/>
+<body name="rod" pos=".3 0 1"><joint axis="0 1 0"/><joint type="slide"/>
+<geom name="rod" type="capsule" size=".05 {length}" pos=".1 0 0" euler="0 60 0" mass="{mass}"/>
+</body></worldbody></mujoco>"""
+
+
+@pytest.mark.parametrize(
+    ("parameter", "key", "value"),
+    [
+        ("geom.rod.size.1", "length", 0.7),
+        ("body.rod.mass", "mass", 5),
+        ("geom.step.size.2", "step", 0.6),
+        ("geom.step.pos.0", "place", 0.6),
+    ],
+)
+def test_a_field_that_is_set_equals_one_that_is_compiled(parameter, key, value):
+    import mujoco
+
+    def build(**changes):
+        values = {"length": 0.3, "mass": 1, "step": 0.1, "place": 0, **changes}
+        return mujoco.MjModel.from_xml_string(PENDULUM.format(**values))
+
+    def after_a_fall(model):
+        data = mujoco.MjData(model)
+        data.qvel[0] = 1
+        mujoco.mj_step(model, data, 300)
+        return data.qpos
+
+    source = fakes.CountingEnvironment()
+    source.model = build()
+    before = source.model.body_inertia.copy(), after_a_fall(source.model)
+    fixed(source, parameter, value).reset()
+    compiled = build(**{key: value})
+    np.testing.assert_allclose(source.model.body_inertia, compiled.body_inertia, 1e-6)
+    np.testing.assert_allclose(after_a_fall(source.model), after_a_fall(compiled), atol=1e-5)
+    assert key == "mass" or not np.allclose(after_a_fall(compiled), before[1], atol=1e-2)
+
+
+def test_a_reseed_repeats_a_run_whatever_masses_came_before():
+    env = envkit.load("gym:Hopper-v5", max_episode_steps=2)
+    env = wrappers.PhysicsParameterWrapper(env, "body.torso.mass", 1, 9)
+    runs = [(env.reseed(0), env.reset(), rollout(env, 60))[1:] for _ in range(2)]
+    assert_same(*runs)
+
+
+@pytest.mark.parametrize(
+    ("task", "parameters"),
+    [
+        ("Acrobot-v1", "LINK_LENGTH_1 LINK_MASS_1 LINK_MASS_2 LINK_COM_POS_1 LINK_COM_POS_2"),
+        ("Acrobot-v1", "LINK_MOI dt torque_noise_max MAX_VEL_1 MAX_VEL_2"),
+        ("CartPole-v1", "force_mag gravity length masscart masspole tau"),
+        ("LunarLander-v3", "gravity"),
+        ("MountainCar-v0", "force gravity max_speed"),
+        ("MountainCarContinuous-v0", "power max_speed"),
+        ("Pendulum-v1", "dt g l m max_speed max_torque"),
+    ],
+)
+def test_each_of_gymnasiums_parameters_changes_the_dynamics(task, parameters):
+    def last(parameter, value):
+        env = fixed(envkit.load(f"gym:{task}", seed=0), parameter, value)
+        return rollout(env, 4)[-1].observation
+
+    for parameter in parameters.split():
+        large = 0.06 if parameter == "max_speed" else 1
+        assert not np.array_equal(last(parameter, 1e-4), last(parameter, large)), parameter
+
+
+@pytest.mark.parametrize(
+    ("task", "parameter", "limit"),
+    [
+        ("Pendulum-v1", "max_speed", 8),
+        ("Pendulum-v1", "max_torque", 2),
+        ("MountainCar-v0", "max_speed", 0.07),
+        ("Acrobot-v1", "MAX_VEL_1", 4 * np.pi),
+        ("Acrobot-v1", "MAX_VEL_2", 9 * np.pi),
+    ],
+)
+def test_a_parameter_stays_within_the_specs(task, parameter, limit):
+    env = envkit.load(f"gym:{task}")
+    fixed(env, parameter, limit)
+    with pytest.raises(ValueError, match=f"{parameter} must be at most"):
+        wrappers.PhysicsParameterWrapper(env, parameter, 0, limit * 1.01)
 
 
 def test_a_class_attribute_changes_one_environment():
@@ -126,31 +227,20 @@ def test_the_carts_mass_changes_how_it_accelerates():
     assert env.step(1).observation[1] == pytest.approx(0.02 * 10 / (10 - 0.075))
 
 
-class Spring(gymnasium.Env):
-    observation_space = action_space = gymnasium.spaces.Discrete(2)
+def test_a_subclass_may_not_read_what_its_base_does():
+    class Own(PendulumEnv):
+        pass
 
-    def __init__(self, mass=1.0):
-        self.mass, self.stiffness, self.wind = mass, 2.0, 0.0
-        self.period = mass / self.stiffness
-
-    def reset(self, *, seed=None, options=None):
-        self.wind = 0.0
-        return 0, {}
-
-    def step(self, action):
-        return 0, self.period + self.stiffness + self.wind, False, False, {}
+    with pytest.raises(ValueError, match="physics parameter of Own. Give a function"):
+        fixed(wrappers.GymWrapper(Own()), "g", 3)
 
 
-def test_an_attribute_that_would_not_be_in_force_is_named():
-    env = wrappers.GymWrapper(Spring())
-    with pytest.warns(UserWarning, match="use 'mass' only while it is built"):
-        fixed(env, "mass", 3)
-    with pytest.warns(UserWarning, match="derived from 'stiffness'"):
-        fixed(env, "stiffness", 3)
-    with pytest.raises(envkit.UnsupportedError, match="reset overwrites 'wind'"):
-        fixed(env, "wind", 3).reset()
-    with pytest.raises(ValueError, match="sets 'wind' too"):
-        fixed(fixed(env, "wind", 3), "wind", 4)
+def test_a_parameter_that_is_overwritten_is_named():
+    env = fixed(envkit.load("gym:Pendulum-v1"), lambda env, g: setattr(env.unwrapped, "g", g), 5)
+    with pytest.raises(envkit.UnsupportedError, match="reset overwrites 'g'"):
+        fixed(env, "g", 3).reset()
+    with pytest.raises(ValueError, match="sets 'g' too"):
+        fixed(fixed(env, "g", 3), "g", 4)
 
 
 def test_a_field_and_one_of_its_elements_are_not_both_set():
