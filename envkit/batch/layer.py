@@ -12,7 +12,7 @@ import numpy as np
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.access import only_reads
 from envkit.batch.protocol import BatchProtocol, SplitBatch
-from envkit.core.attributes import warn_if_bypassed
+from envkit.core.answers import as_seen_through
 from envkit.core.batch import Batch, starting_through
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.pace import Pace
@@ -93,9 +93,8 @@ class ModelledBatch(SplitBatch):
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         self._inner._require_idle("call")
         if not self._is_models(name.partition(".")[0]):
-            results = self._inner._access(members, name, arguments)
-            warn_if_bypassed(name, [self._model])
-            return results
+            mapped = as_seen_through([self._model], name)
+            return [*map(mapped, self._inner._access(members, name, arguments))]
         found = operator.attrgetter(name)(self._model)
         if only_reads(found, arguments):
             return [found] * len(members)

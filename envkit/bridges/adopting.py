@@ -13,7 +13,7 @@ import dm_env
 from envkit._arguments import signature_of
 from envkit.bridges import gym_seeds, zoo_forms
 from envkit.bridges.gym import GymWrapper
-from envkit.bridges.multi_agent import PettingZooWrapper
+from envkit.bridges.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.bridges.zoo_turns import PettingZooAECWrapper
 from envkit.core.batch import Batch, one_environment
@@ -48,7 +48,8 @@ def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = Tr
     if not _is_environment(source):
         raise TypeError(f"{owner}: expected {_EXPECTED}, got {source!r:.60}.")
     if not zoo_forms.is_pettingzoo(source):
-        return GymWrapper(source, seed=seed)
+        has_agents = isinstance(getattr(source, "action_space", None), (list, tuple))
+        return (MultiAgentGymWrapper if has_agents else GymWrapper)(source, seed=seed)
     bridge = PettingZooAECWrapper if zoo_forms.is_turn_based(source) else PettingZooWrapper
     return bridge(source, seed=seed)
 

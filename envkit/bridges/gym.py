@@ -12,7 +12,7 @@ import numpy as np
 from dm_env import StepType
 
 from envkit._arguments import optional_seed
-from envkit._types import TimeStep, ValueTree
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.bridges import gym_seeds, gym_state, zoo_forms
 from envkit.bridges.gym_edits import apply_edits, edits_of
 from envkit.bridges.gym_rewards import explaining, vector_reward_spec
@@ -22,6 +22,7 @@ from envkit.core.builds import without_seeds
 from envkit.core.infos import copied_info
 from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import nearest
+from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
 from envkit.specs.structure import copy_spec, map_leaves
@@ -61,6 +62,17 @@ def _refuse_unsuitable(owner: object, environment: Any) -> None:
             f"{name}: expected an environment with observation_space and action_space, got "
             f"{found}. To load one by its id, use envkit.load('gym:ID')."
         )
+    if isinstance(environment.action_space, (list, tuple)):
+        raise TypeError(f"{name}: {found} has a space for each agent. Use MultiAgentGymWrapper.")
+
+
+def require_same_spec(owner: object, field: str, declared: SpecTree, present: SpecTree) -> None:
+    """Refuses a space that a reset has changed, as highway-env's does for a new configuration."""
+    if differences := diff(declared, present):
+        raise SpecError(
+            f"the source's reset has changed its {field}_space ({'; '.join(differences)})",
+            "Specs never change, so configure the source, or reset it once, before you wrap it.",
+        ).within(owner, field)
 
 
 class GymWrapper(AcmeGym):
@@ -82,7 +94,7 @@ class GymWrapper(AcmeGym):
         options: Goes to every reset.
     """
 
-    _unsaved = {"_codecs", "_encode", "_decode", "_started"}
+    _unsaved = {"_codecs", "_encode", "_decode", "_started", "_spaces"}
     _started = False
 
     def __init__(
@@ -98,7 +110,7 @@ class GymWrapper(AcmeGym):
         observations = self._codecs["observation"]
         self._encode = observations.encode if observations.encodes else None
         self._decode = self._codecs["action"].decode
-        self._read_reward = explaining(self._read_reward, environment, self._specs.rewards.shape)
+        self._read_reward = explaining(self._read_reward, environment, self._specs)
         self._last_info: Any = vars(self).get("_last_info", {})
         self._due_seed = optional_seed(self, seed)
         self._seeds_by_reset = gym_seeds.reset_takes(environment, "seed")
@@ -161,6 +173,9 @@ class GymWrapper(AcmeGym):
 
     def _source_specs(self) -> EnvironmentSpec:
         self._codecs: dict[str, Codec] = {}
+        # The spaces that are known to give the specs, unless a subclass declares its own.
+        fields = () if self._has_own_specs() else ("observation", "action")
+        self._spaces = {field: getattr(self._environment, f"{field}_space") for field in fields}
         for field in ("observation", "action"):
             try:
                 with blaming(self, field):
@@ -175,6 +190,12 @@ class GymWrapper(AcmeGym):
         with blaming(self, "reward"):
             rewards = vector_reward_spec(self._environment) if is_stock else None
         return spec if rewards is None else spec._replace(rewards=rewards)
+
+    def _require_same_spaces(self) -> None:
+        for field, known in self._spaces.items():
+            if (space := getattr(self._environment, f"{field}_space")) is not known:
+                require_same_spec(self, field, self._codecs[field].spec, codec(space, field).spec)
+                self._spaces[field] = space
 
     def _on_reseed(self, seed: int) -> None:
         if self._rebuild is None or gym_seeds.can_be_seeded(self._environment):
@@ -210,6 +231,7 @@ class GymWrapper(AcmeGym):
         self._started = True
         result = self._environment.reset(**arguments)
         self._due_seed = None
+        self._require_same_spaces()
         return result
 
     def _read_reset(self, result: Any) -> tuple[Any, Any]:

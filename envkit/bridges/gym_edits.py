@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from envkit.bridges.gym_state import load_source, save_mujoco
+from envkit.bridges.gym_state import load_source, save_by_parts
 from envkit.bridges.mujoco_model import ModelFields
 from envkit.errors import cannot_copy
 
@@ -24,8 +24,8 @@ def _is_model(value: Any) -> bool:
 
 
 def edits_of(source: Any) -> dict[str, Any]:
-    """What a copy of `source` lacks: its plain attributes, and all the state of a MuJoCo task."""
-    return {"attributes": _attributes_of(source), "state": save_mujoco(source, source)}
+    """What a copy of `source` lacks: its plain attributes, and its state where that is exact."""
+    return {"attributes": _attributes_of(source), "state": save_by_parts(source, source)}
 
 
 def apply_edits(source: Any, edits: dict[str, Any]) -> None:

@@ -88,9 +88,9 @@ class Engine:
         Raises:
             InexactError: Something there would not follow a restore.
         """
-        if reason := why_too_old():
+        if self.data and (reason := why_too_old()):
             raise InexactError(f"{self.name} runs on MuJoCo, whose {reason}")
-        if not self.models or any(model.nplugin for model in self.models.values()):
+        if (self.data and not self.models) or any(model.nplugin for model in self.models.values()):
             cause = "uses MuJoCo plugins" if self.models else "has no MjModel as an attribute"
             raise InexactError(f"{self.name} {cause}. Give it snapshot() and restore(snapshot).")
         live = {id(item) for item in (*self.holders, *self.parts)}

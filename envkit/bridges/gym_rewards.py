@@ -11,6 +11,7 @@ from dm_env.specs import Array
 from envkit._types import ValueTree
 from envkit.core.walking import walk
 from envkit.errors import SpecError
+from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.from_spaces import from_space
 from envkit.specs.structure import Constant, Shape, ValueFunction
 
@@ -54,14 +55,20 @@ def vector_reward_spec(source: Any) -> Array | None:
     return None
 
 
-def explaining(read: ValueFunction, source: Any, shape: Shape) -> ValueFunction:
-    """`read`; for a source that has a vector `reward_space`, with a fix for the wrong shape."""
-    if shape:
-        return _Explained(read, shape, "If it pays one number, set env.reward_space = None").read
-    if _is_vector(getattr(getattr(source, "unwrapped", source), "reward_space", None)):
-        fix = "If its wrappers keep the vector, set env.reward_space = env.unwrapped.reward_space"
-        return _Explained(read, shape, fix).read
-    return read
+def explaining(read: ValueFunction, source: Any, spec: EnvironmentSpec) -> ValueFunction:
+    """`read`; for a source that may pay several numbers, with a fix for the wrong shape."""
+    if shape := spec.rewards.shape:
+        fix = "If it pays one number, set env.reward_space = None before you wrap it."
+    elif _is_vector(getattr(getattr(source, "unwrapped", source), "reward_space", None)):
+        fix = (
+            "If its wrappers keep the vector, set env.reward_space = env.unwrapped.reward_space "
+            "before you wrap it."
+        )
+    elif isinstance(spec.actions, tuple):  # Only a step tells several agents from one with parts.
+        fix = "If it pays each of several agents, put MultiAgentGymWrapper on the source."
+    else:
+        return read
+    return _Explained(read, shape, fix).read
 
 
 class _Explained(Constant):
@@ -73,5 +80,5 @@ class _Explained(Constant):
             return self._read(value, lead)
         except SpecError as error:
             if hasattr(value, "__len__") != bool(self._shape):
-                error.fix = f"{self._fix} before you wrap it."
+                error.fix = self._fix
             raise

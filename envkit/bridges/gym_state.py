@@ -75,7 +75,7 @@ def _ignores(layer: Any, name: str, value: Any) -> bool:
     return _is_drawing(value) or _is("record", value)
 
 
-def _beside_mujoco(layer: Any, name: str, value: Any) -> bool:
+def _beside_engine(layer: Any, name: str, value: Any) -> bool:
     is_kept = name in _OWN or isinstance(value, types.ModuleType) or gym_mujoco.is_engine(value)
     return is_kept or _ignores(layer, name, value)
 
@@ -115,21 +115,25 @@ def _with_held(chain: list[Any]) -> list[Any]:
 
 
 def _engine(source: Any) -> Engine | None:
-    """The MuJoCo side of a source that has one, and does not save itself."""
+    """The parts of a source that a plain copy would lose, if they can be saved one by one.
+
+    Those are MuJoCo's objects, and the attributes of an `EzPickle` that holds no other engine.
+    """
     chain = _chain(source)
     if _is("saves", chain[-1]) or _loses_state(source, set()) is None:
         return None
     if not all(hasattr(layer, "__dict__") for layer in chain):
         return None
     engine = Engine(_with_held(chain), type(chain[-1]).__name__)
-    return engine if engine.data else None
+    held = (value for holder in engine.holders for value in vars(holder).values())
+    return engine if engine.data or not any(_is("engine", value) for value in held) else None
 
 
 def _objects_beside(engine: Engine) -> ObjectState:
     spaces = _declared_spaces(engine.holders)
-    views = engine.views(_beside_mujoco, spaces)
+    views = engine.views(_beside_engine, spaces)
     try:
-        return save_objects(engine.holders, _beside_mujoco, [*engine.parts, *spaces], views)
+        return save_objects(engine.holders, _beside_engine, [*engine.parts, *spaces], views)
     except UnsupportedError as error:
         raise InexactError(str(error)) from None
 
@@ -196,15 +200,15 @@ def _set_draws(spaces: list[Any], draws: list[Any]) -> None:
         space._np_random = set_generator(space._np_random, draw)
 
 
-class _WithMujoco(NamedTuple):
+class _ByParts(NamedTuple):
     started: bool
     objects: ObjectState
     engine: SavedEngine
     draws: list[Any]
 
 
-def save_mujoco(owner: object, source: Any, started: bool = False) -> _WithMujoco | None:
-    """All of a MuJoCo source. None for any other, and for one that is not exact and has not run."""
+def save_by_parts(owner: object, source: Any, started: bool = False) -> _ByParts | None:
+    """All of a source that has an `_engine`. None for any other, or if it is inexact and unused."""
     if (engine := _engine(source)) is None:
         return None
     try:
@@ -214,22 +218,22 @@ def save_mujoco(owner: object, source: Any, started: bool = False) -> _WithMujoc
             return None
         raise UnsupportedError(f"{type(owner).__name__} cannot snapshot: {error}") from None
     draws = _draws(_declared_spaces(engine.holders))
-    return _WithMujoco(started, objects, gym_mujoco.save_engine(engine), draws)
+    return _ByParts(started, objects, gym_mujoco.save_engine(engine), draws)
 
 
-def _load_mujoco(source: Any, saved: _WithMujoco) -> None:
+def _load_by_parts(source: Any, saved: _ByParts) -> None:
     chain = _chain(source)
     engine = Engine(_with_held(chain), type(chain[-1]).__name__)
     spaces = _declared_spaces(engine.holders)
     require_loadable(engine.holders, saved.objects)
     gym_mujoco.require_same_engine(engine, saved.engine)
     gym_mujoco.load_engine(engine, saved.engine)
-    load_objects(engine.holders, saved.objects, _beside_mujoco, [*engine.parts, *spaces])
+    load_objects(engine.holders, saved.objects, _beside_engine, [*engine.parts, *spaces])
     _set_draws(spaces, saved.draws)
 
 
 def save_source(owner: object, source: Any, started: bool) -> Any:
-    if (saved := save_mujoco(owner, source, started)) is not None:
+    if (saved := save_by_parts(owner, source, started)) is not None:
         return saved
     chain, own, spaces = _parts(source)
     if started and not own:
@@ -241,8 +245,8 @@ def save_source(owner: object, source: Any, started: bool) -> Any:
 
 def load_source(source: Any, saved: Any) -> bool:
     """Returns whether an episode had started when the state was saved."""
-    if isinstance(saved, _WithMujoco):
-        _load_mujoco(source, saved)
+    if isinstance(saved, _ByParts):
+        _load_by_parts(source, saved)
         return saved.started
     started, state, snapshots, draws = saved
     chain, own, spaces = _parts(source)

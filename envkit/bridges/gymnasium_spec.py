@@ -16,7 +16,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from envkit.bridges.gym import GymWrapper
-from envkit.core.attributes import changes_field
+from envkit.core.answers import changes_to
 from envkit.core.pace import Pace, pace_of
 from envkit.core.seeding import origin_of
 from envkit.core.stack import layers
@@ -28,6 +28,21 @@ from envkit.specs.environment import FIELDS
 
 
 class _Spec(EnvSpec):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Gymnasium's `TimeLimit` writes its limit here, but cannot lengthen the stack's."""
+        if name == "max_episode_steps":
+            value = min(filter(None, (value, vars(self).get(name))), default=None)
+        super().__setattr__(name, value)
+
+    def make(self, **arguments: Any) -> Any:
+        asked, limit = arguments.get("max_episode_steps"), self.max_episode_steps
+        if asked is not None and limit is not None and not 0 < asked <= limit:
+            raise UnsupportedError(
+                f"spec.make: the stack ends its episodes after {limit} steps, so max_episode_steps "
+                f"cannot be {asked}. Build the stack with a longer limit."
+            )
+        return super().make(**arguments)
+
     def to_json(self) -> str:
         """Minari stores this, and Gymnasium refuses to write an entry point that is no text."""
         return EnvSpec.to_json(dataclasses.replace(self, entry_point=None))
@@ -75,6 +90,13 @@ def limit_spec(name: str, pace: Pace) -> EnvSpec:
     )
 
 
+def with_limit(spec: EnvSpec, environment: Any) -> EnvSpec:
+    """A spec that Gymnasium gives a view as it makes one, with the limit that the stack keeps."""
+    limited = _Spec(**{f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.init})
+    limited.max_episode_steps = pace_of(environment).max_episode_steps()
+    return limited
+
+
 def _is_registered(layer: Any) -> bool:
     """Whether it is a bridge whose source Gymnasium can make again, wrappers and all."""
     spec = _source_spec(layer)
@@ -117,7 +139,7 @@ def spec_of(environment: Any, view: Callable[..., Any]) -> EnvSpec | None:
     name = source.id if source else origin.name if origin else type(stack[-1]).__name__
     spec = limit_spec(name, pace)
     if source is not None:
-        changed = {field for field in FIELDS if any(changes_field(x, field) for x in stack)}
+        changed = {field for field in FIELDS if any(changes_to(x, field) != [] for x in stack)}
         # Under the task's own id, a dataset would claim to be of the bare task.
         spec = dataclasses.replace(
             spec,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from typing import Any, NamedTuple
 
@@ -11,8 +12,8 @@ from envkit._extras import require
 from envkit.bridges.mujoco_model import ModelFields
 from envkit.specs.structure import Constant
 
-# MuJoCo's own pickle leaves out the fields whose names begin so.
-_FORGOTTEN = ("flg_", "solver_")
+# MuJoCo's own pickle leaves out flags, the solver's statistics, and the counts of what is awake.
+_FORGOTTEN = re.compile(r"flg_\w+|solver_\w+|n\w+_awake")
 
 
 def why_too_old() -> str | None:
@@ -53,7 +54,7 @@ def _pack(data: Any) -> _Packed:
             gaps.append((len(rest), name, size))
             end = start + size
     rest += whole[end:]
-    forgotten = {name: getattr(data, name) for name in dir(data) if name.startswith(_FORGOTTEN)}
+    forgotten = {name: getattr(data, name) for name in dir(data) if _FORGOTTEN.fullmatch(name)}
     return _Packed(zlib.compress(rest, 1), gaps, forgotten, data.parena)
 
 

@@ -14,6 +14,7 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
 from envkit.bridges import zoo_forms
+from envkit.bridges.gym import require_same_spec
 from envkit.bridges.zoo_forms import TIMED_OUT
 from envkit.core.infos import copied_info
 from envkit.core.old_render import RendersByMode
@@ -154,9 +155,9 @@ class PettingZooWrapper(_Agents):
 class MultiAgentGymWrapper(_Agents):
     """A Gym-style environment with a list of spaces, as dicts keyed `"0"`, `"1"`, and so on.
 
-    Its `step` takes a list, and returns four or five values; rewards, flags and infos may be
-    lists, dicts keyed by number, or one for all. Agents that are done are treated as in
-    `PettingZooWrapper`, except that their actions are still sent.
+    Its `step` takes a list, or a tuple if its action space is one, and returns four or five values.
+    Rewards, flags and infos may be lists, dicts keyed by number, or one for all. Agents that are
+    done are treated as in `PettingZooWrapper`, except that their actions are still sent.
 
     Specs: a dict for each field, with an entry for each agent.
 
@@ -198,6 +199,9 @@ class MultiAgentGymWrapper(_Agents):
                     f"{type(source).__name__} cannot be seeded. Give it reset(seed=...)."
                 )
         result, info = source.reset(**arguments), {}
+        for field, spaces in zip(("observation", "action"), self._spaces(), strict=True):
+            present = {agent: item.spec for agent, item in self._codecs_of(field, spaces).items()}
+            require_same_spec(self, field, getattr(self._specs, f"{field}s"), present)
         self.active_agents = tuple(self._movers)
         if self._has_info(result):
             result, info = result
@@ -217,7 +221,9 @@ class MultiAgentGymWrapper(_Agents):
         return False
 
     def _advance(self, moves: dict[Any, Any]) -> tuple[Any, Any, Any, Any]:
-        result = self._environment.step(list(moves.values()))
+        space = self._environment.action_space
+        container = tuple if isinstance(getattr(space, "spaces", space), tuple) else list
+        result = self._environment.step(container(moves.values()))
         self._answered()
         observations, rewards, *flags, info = result
         info = self._as_mapping(info)

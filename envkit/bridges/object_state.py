@@ -47,7 +47,9 @@ class ObjectState(NamedTuple):
     generators: list[tuple[_Slot, list[tuple[int, str]], Any]]
     attributes: list[dict[str, Any]]
     functions: dict[tuple[int, str], LocalFunction]
-    views: Sequence[View] = ()
+    views: Sequence[View]
+    # Each object's attribute names, with those that were ignored.
+    names: list[set[str]]
 
 
 def generator_state(generator: Any) -> Any:
@@ -123,7 +125,8 @@ def save_objects(
         for item, attributes in zip(objects, contents, strict=True)
     ]
     kinds = [type(item).__name__ for item in objects]
-    return ObjectState(kinds, slots, list(generators.values()), copies, functions, saved_views)
+    names = [set(vars(item)) for item in objects]
+    return ObjectState(kinds, slots, [*generators.values()], copies, functions, saved_views, names)
 
 
 def require_loadable(objects: Sequence[Any], state: ObjectState) -> dict[tuple[int, str], Any]:
@@ -157,11 +160,10 @@ def load_objects(
         live = vars(objects[index]).get(name)
         memo[id(slot)] = set_generator(None if id(live) in used else live, saved)
         used.add(id(live))
-    for item, saved in zip(objects, state.attributes, strict=True):
+    for item, saved, names in zip(objects, state.attributes, state.names, strict=True):
         attributes = vars(item)
         for name, value in _items(item, ignores):
-            # None may hold the place of something that was ignored when the state was saved.
-            if name not in saved and not isinstance(value, (types.FunctionType, type(None))):
+            if name not in names and not isinstance(value, types.FunctionType):
                 del attributes[name]
         for name, value in saved.items():
             if name not in attributes or not ignores(item, name, attributes[name]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +11,12 @@ import gymnasium
 import numpy as np
 from dm_env.specs import Array
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from envkit._arguments import one_of
 from envkit._types import RenderMode, SpecTree, ValueTree
 from envkit.bridges.gym import GymWrapper
-from envkit.bridges.gymnasium_spec import spec_of
+from envkit.bridges.gymnasium_spec import spec_of, with_limit
 from envkit.core.attributes import attribute, set_attribute
 from envkit.core.batch import one_dm_env
 from envkit.core.pace import pace_of
@@ -143,10 +143,18 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
         }
         self._running = False
 
-    @functools.cached_property
-    def spec(self) -> Any:  # type: ignore[override]
+    @property
+    def spec(self) -> Any:
         """Worked out on first use, since that looks through the whole stack."""
-        return spec_of(self.environment, GymnasiumAdapter)
+        if "spec" not in vars(self):
+            vars(self)["spec"] = spec_of(self.environment, GymnasiumAdapter)
+        return vars(self)["spec"]
+
+    @spec.setter
+    def spec(self, spec: Any) -> None:
+        vars(self)["spec"] = (
+            with_limit(spec, self.environment) if isinstance(spec, EnvSpec) else spec
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the spec, whose entry point belongs to this stack and not to its copy."""

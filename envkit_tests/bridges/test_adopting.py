@@ -89,6 +89,15 @@ def test_a_task_with_no_reseed_is_loaded_again():
     )
 
 
+def test_a_batch_steps_the_members_that_it_has_loaded_again():
+    envkit.register_suite("plain", lambda task, seed: unseedable(seed))
+    with envkit.batch.make("plain:x", 2, seed=1, agent_ready=True) as batch:
+        batch.reset(), batch.to_gymnasium().reset(seed=[2, 3]), batch.step([0, 1])
+        assert batch.get("actions") == [[0], [1]]
+        expected = [np.random.default_rng(seed).random() for seed in (2, 3)]
+        assert_same(batch.reset().observation, np.float32(expected))
+
+
 def test_a_source_that_is_built_again_must_keep_its_specs():
     envkit.register_suite("sized", lambda task, seed: Sloppy(specs.Array((seed,), float), float))
     with pytest.raises(envkit.SpecError, match="other specs with seed 2"):

@@ -194,3 +194,42 @@ def test_a_batch_restores(backend):
         snapshot, expected = ants.snapshot(), [ants.step(actions) for _ in range(9)]
         ants.restore(snapshot)
         assert_same([ants.step(actions) for _ in range(9)], expected)
+
+
+class ArmBesideABox(gymnasium.Env):
+    XML = """<mujoco><option><flag sleep="enable"/></option><worldbody>
+    <geom type="plane" size="5 5 .1"/>
+    <body pos="0 0 .1"><freejoint/><geom type="box" size=".1 .1 .1"/></body>
+    <body pos="1 0 1"><joint name="arm" axis="0 1 0"/><geom pos=".3 0 0" size=".1"/></body>
+    </worldbody><actuator><motor joint="arm"/></actuator></mujoco>"""
+    action_space = gymnasium.spaces.Box(-1, 1, (1,))
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (8,), np.float64)
+
+    def __init__(self):
+        import mujoco
+
+        # An older MuJoCo has no sleep, and no snapshots.
+        sleeps = hasattr(mujoco.mjtEnableBit, "mjENBL_SLEEP")
+        self.model = mujoco.MjModel.from_xml_string(
+            self.XML.replace("sleep", "sleep" if sleeps else "energy")
+        )
+        self.data = mujoco.MjData(self.model)
+
+    def reset(self, *, seed=None, options=None):
+        return self.data.qpos, {}
+
+    def step(self, action):
+        import mujoco
+
+        self.data.ctrl[:] = action
+        mujoco.mj_step(self.model, self.data, 5)
+        return self.data.qpos, 0.0, False, False, {}
+
+
+@needs_copy_data
+def test_a_pickled_snapshot_keeps_a_body_asleep():
+    env, twin = (wrappers.GymWrapper(ArmBesideABox()) for _ in range(2))
+    run(env, 100)
+    twin.restore(CLONES[1](env.snapshot()))
+    assert twin.data.ntree_awake == env.data.ntree_awake == 1
+    assert run(twin, 5) == run(env, 5)

@@ -4,7 +4,6 @@ import copy
 import json
 import pickle
 import threading
-import warnings
 
 import gymnasium
 import numpy as np
@@ -127,17 +126,12 @@ def test_attributes_are_found_and_set_where_they_live():
     assert view.env.set_wrapper_attr("h", 1) and view.env.h == 1
 
 
-def test_a_sources_reward_function_warns_beneath_a_layer_that_changes_rewards():
-    def source():
-        env = pendulum()
-        env.unwrapped.compute_reward = lambda: 5
-        return w.StepLimitWrapper(envkit.make_environment(env), 9)
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert to_gymnasium(source()).get_wrapper_attr("compute_reward")() == 5
-    for layer in (w.SignRewardWrapper, w.NormalizeObservationWrapper):
-        with pytest.warns(UserWarning, match=f"knows nothing of {layer.__name__}"):
-            to_gymnasium(layer(source())).get_wrapper_attr("compute_reward")
-        with pytest.warns(UserWarning, match=f"knows nothing of {layer.__name__}"):
-            envkit.batch.make(source, 2).wrap(layer).to_gymnasium().call("compute_reward")
+def test_a_spec_never_reports_a_longer_limit_than_the_stack_keeps():
+    view = to_gymnasium(w.StepLimitWrapper(pendulum(), 5))
+    for asked, kept in ((3, 3), (9, 5)):
+        other = gymnasium.make(view.spec, max_episode_steps=asked)
+        assert other.spec.max_episode_steps == length(other) == kept
+    assert gymnasium.wrappers.TimeLimit(view, 9).spec.max_episode_steps == 5
+    assert length(view.spec.make(max_episode_steps=3)) == 3
+    with pytest.raises(envkit.UnsupportedError, match="after 5 steps.*cannot be 9"):
+        view.spec.make(max_episode_steps=9)
