@@ -34,14 +34,19 @@ def load_tank(task, seed, **arguments):
     return Tank(TARGETS[task], **arguments)
 
 
+def leak(env, value):
+    env.unwrapped.leak = value
+
+
 envkit.register_suite("tank", load_tank, tasks=TARGETS)
 
 print(envkit.check(lambda seed: envkit.make_environment("tank", "half", seed=seed), steps=200))
 
-env = envkit.recipes.dreamer("tank_full", state_only=True, randomize={"leak": (0.05, 0.2)}, seed=0)
+env = envkit.recipes.dreamer("tank_full", state_only=True, randomize={leak: (0.05, 0.2)}, seed=0)
 loop = envkit.EnvironmentLoop(env, envkit.RandomActor(env.action_spec(), seed=0))
 for _ in range(3):
     episode_return = loop.run_episode()["episode_return"]
     print(f"leak {env.get_info()['parameters']['leak']:.3f}: return {episode_return:.1f}")
 
-print(envkit.from_config(envkit.to_config(env)))
+config = envkit.to_config(envkit.recipes.dreamer("tank_full", state_only=True, leak=0.2))
+print(envkit.from_config(config))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,12 +12,12 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
-from envkit.bridges import zoo_forms
+from envkit.bridges import gym_seeds, zoo_forms
 from envkit.bridges.gym import require_same_spec
 from envkit.bridges.zoo_forms import TIMED_OUT
 from envkit.core.infos import copied_info
 from envkit.core.old_render import RendersByMode
-from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.from_spaces import Codec, codec
@@ -189,15 +188,11 @@ class MultiAgentGymWrapper(_Agents):
 
     def _begin(self, seed: int | None) -> tuple[Any, Any]:
         source, arguments = self._environment, {}
-        if seed is not None:
-            if "seed" in inspect.signature(getattr(source, "unwrapped", source).reset).parameters:
-                arguments["seed"] = seed
-            elif hasattr(source, "seed"):
-                source.seed(seed)
-            else:
-                raise UnsupportedError(
-                    f"{type(source).__name__} cannot be seeded. Give it reset(seed=...)."
-                )
+        if seed is not None and gym_seeds.reset_takes(source, "seed"):
+            arguments["seed"] = seed
+        elif seed is not None:
+            gym_seeds.require_seedable(source)
+            source.seed(seed)
         result, info = source.reset(**arguments), {}
         for field, spaces in zip(("observation", "action"), self._spaces(), strict=True):
             present = {agent: item.spec for agent, item in self._codecs_of(field, spaces).items()}
