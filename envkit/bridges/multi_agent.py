@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,11 +12,12 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import optional_seed
 from envkit._types import TimeStep, ValueTree
-from envkit.bridges import zoo_forms
+from envkit.bridges import gym_seeds, zoo_forms
+from envkit.bridges.gym import require_same_spec
 from envkit.bridges.zoo_forms import TIMED_OUT
 from envkit.core.infos import copied_info
 from envkit.core.old_render import RendersByMode
-from envkit.errors import SpecError, UnsupportedError, blaming
+from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import nearest
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.from_spaces import Codec, codec
@@ -154,9 +154,9 @@ class PettingZooWrapper(_Agents):
 class MultiAgentGymWrapper(_Agents):
     """A Gym-style environment with a list of spaces, as dicts keyed `"0"`, `"1"`, and so on.
 
-    Its `step` takes a list, and returns four or five values; rewards, flags and infos may be
-    lists, dicts keyed by number, or one for all. Agents that are done are treated as in
-    `PettingZooWrapper`, except that their actions are still sent.
+    Its `step` takes a list, or a tuple if its action space is one, and returns four or five values.
+    Rewards, flags and infos may be lists, dicts keyed by number, or one for all. Agents that are
+    done are treated as in `PettingZooWrapper`, except that their actions are still sent.
 
     Specs: a dict for each field, with an entry for each agent.
 
@@ -188,16 +188,15 @@ class MultiAgentGymWrapper(_Agents):
 
     def _begin(self, seed: int | None) -> tuple[Any, Any]:
         source, arguments = self._environment, {}
-        if seed is not None:
-            if "seed" in inspect.signature(getattr(source, "unwrapped", source).reset).parameters:
-                arguments["seed"] = seed
-            elif hasattr(source, "seed"):
-                source.seed(seed)
-            else:
-                raise UnsupportedError(
-                    f"{type(source).__name__} cannot be seeded. Give it reset(seed=...)."
-                )
+        if seed is not None and gym_seeds.reset_takes(source, "seed"):
+            arguments["seed"] = seed
+        elif seed is not None:
+            gym_seeds.require_seedable(source)
+            source.seed(seed)
         result, info = source.reset(**arguments), {}
+        for field, spaces in zip(("observation", "action"), self._spaces(), strict=True):
+            present = {agent: item.spec for agent, item in self._codecs_of(field, spaces).items()}
+            require_same_spec(self, field, getattr(self._specs, f"{field}s"), present)
         self.active_agents = tuple(self._movers)
         if self._has_info(result):
             result, info = result
@@ -217,7 +216,9 @@ class MultiAgentGymWrapper(_Agents):
         return False
 
     def _advance(self, moves: dict[Any, Any]) -> tuple[Any, Any, Any, Any]:
-        result = self._environment.step(list(moves.values()))
+        space = self._environment.action_space
+        container = tuple if isinstance(getattr(space, "spaces", space), tuple) else list
+        result = self._environment.step(container(moves.values()))
         self._answered()
         observations, rewards, *flags, info = result
         info = self._as_mapping(info)

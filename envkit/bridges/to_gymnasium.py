@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,11 +11,12 @@ import gymnasium
 import numpy as np
 from dm_env.specs import Array
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from envkit._arguments import one_of
 from envkit._types import RenderMode, SpecTree, ValueTree
 from envkit.bridges.gym import GymWrapper
-from envkit.bridges.gymnasium_spec import spec_of
+from envkit.bridges.gymnasium_spec import spec_of, with_limit
 from envkit.core.attributes import attribute, set_attribute
 from envkit.core.batch import one_dm_env
 from envkit.core.pace import pace_of
@@ -144,10 +143,18 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
         }
         self._running = False
 
-    @functools.cached_property
-    def spec(self) -> Any:  # type: ignore[override]
+    @property
+    def spec(self) -> Any:
         """Worked out on first use, since that looks through the whole stack."""
-        return spec_of(self.environment, GymnasiumAdapter)
+        if "spec" not in vars(self):
+            vars(self)["spec"] = spec_of(self.environment, GymnasiumAdapter)
+        return vars(self)["spec"]
+
+    @spec.setter
+    def spec(self, spec: Any) -> None:
+        vars(self)["spec"] = (
+            with_limit(spec, self.environment) if isinstance(spec, EnvSpec) else spec
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the spec, whose entry point belongs to this stack and not to its copy."""
@@ -185,7 +192,7 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            self._reseed(seed)
+            reseeder(self.environment)(seed % 2**32)
         if not options:
             timestep = self.environment.reset()
         elif self._gym is None:
@@ -219,13 +226,6 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
     def close(self) -> None:
         self.environment.close()
 
-    def _reseed(self, seed: int) -> None:
-        try:
-            reseeder(self.environment)(seed % 2**32)
-        except UnsupportedError as error:
-            # Trainers always pass a seed, and a deterministic environment needs none.
-            warnings.warn(f"The seed does not reach the environment: {error}", stacklevel=3)
-
     def _info(self) -> dict[str, Any]:
         get_info = getattr(self.environment, "get_info", dict)
         return copy.deepcopy(dict(get_info()))
@@ -240,7 +240,7 @@ def to_gymnasium(environment: dm_env.Environment, render_mode: RenderMode | None
     """A dm_env as a `gymnasium.Env`.
 
     LAST with discount 0 is `terminated`, and any other LAST is `truncated`. `reset(seed=...)`
-    reseeds the whole stack. With `render_mode="rgb_array"`, `render` gives the source's frames.
+    reseeds the whole stack, or refuses. With `render_mode="rgb_array"`, `render` gives frames.
     `spec.max_episode_steps` and `metadata["render_fps"]` count the steps of the whole stack, and
     `get_wrapper_attr` reaches the source's own attributes.
 

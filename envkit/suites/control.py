@@ -10,7 +10,11 @@ import numpy as np
 
 from envkit._arguments import suggestion
 from envkit._types import TimeStep
-from envkit.bridges.parameters import keep_model_parameters, set_model_parameter
+from envkit.bridges.mujoco_parameters import (
+    check_model_parameter,
+    keep_model_parameters,
+    set_model_parameter,
+)
 from envkit.core.bridge import HasConstraints, SetsParameters
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.control_parameters import NAMED, recompile
@@ -55,16 +59,6 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
         # The quadruped that fetches starts upright by itself.
         self._stands_up = upright_start and task != "fetch"
 
-    def _on_reseed(self, seed: int) -> None:
-        random, model = self._environment.task.random, self._environment.physics.model
-        random.seed(seed)
-        if self._domain == "lqr":  # Its springs are drawn as it is built.
-            lqr = import_dm_control("dm_control.suite.lqr")
-            drawn = lqr.Physics.from_xml_string(
-                *lqr.get_model_and_assets(model.nq, model.nu, random)
-            )
-            model.jnt_stiffness[:] = drawn.model.jnt_stiffness
-
     def _save_inside(self) -> Any:
         return save_task(f"{self._domain}:{self._task_name}", self._environment)
 
@@ -82,7 +76,9 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
                     f"There is no physics parameter {name!r}. {suggestion(name, named)} "
                     "MuJoCo's own are written as in body.torso.mass."
                 )
-            set_model_parameter(physics.model.ptr, name, value)
+            check_model_parameter(physics.model.ptr, name)
+            if value is not None:
+                set_model_parameter(physics.model.ptr, name, value)
         elif value is not None and value != self._parameters.get(name):
             recompile(physics, self._domain, self._task_name, name, value)
             for other, kept in self._parameters.items():
