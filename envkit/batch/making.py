@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from envkit._arguments import one_of, optional_seed, real_number, whole_number
+from envkit._arguments import one_of, optional_seed, reads_switches, real_number, whole_number
 from envkit._seeds import member_seeds, seed_or_random
 from envkit._types import FilePath
 from envkit.batch.base import BatchEnvironment
@@ -48,6 +48,7 @@ def _source(source: Any, agent_ready: bool) -> Name | Callable[..., Any]:
     return source
 
 
+@reads_switches
 def make(
     name_or_factory: FilePath | Callable[..., Any],
     size: int,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from envkit import wrappers
-from envkit._arguments import suggestion
+from envkit._arguments import reads_switches, suggestion
 from envkit.core.bridge import Bridge
 from envkit.core.registries import WRAPPERS, claim_inherited
 
@@ -39,6 +39,7 @@ def _known() -> dict[str, Callable[..., Any]]:
     return {k: v for k, v in built_in.items() if _key(k) not in replaced} | WRAPPERS
 
 
+@reads_switches
 def register_wrapper(
     wrapper: _Factory, name: str | None = None, *, replace: bool = False
 ) -> _Factory:

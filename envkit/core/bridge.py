@@ -37,9 +37,6 @@ class Bridge(EpisodeWrapper):
         self._read_reward = Reader(rewards, self, "reward", copy=True, loose=True).read
         self._read_discount = Reader(discounts, self, "discount", copy=True, loose=True).read
 
-    def _random_layers(self) -> int:
-        return self._layer_record.streams
-
     def _how_built(self) -> Build:
         return build_of(self, self._specs, unsaved_names(self), self._source_name(), self._task)
 

@@ -161,22 +161,6 @@ def settings_of(layer: Any) -> dict[str, Any]:
     return {**kept(defaults), **given}
 
 
-def refuse_text_switches(layer: Any) -> None:
-    """Text such as "false" would count as true for a parameter that is declared a `bool`."""
-    record = record_of(layer)
-    if not any(isinstance(item, str) for item in (*record.positional, *record.named.values())):
-        return
-    declared: dict[str, Any] = {}
-    for base in reversed(type(layer).__mro__):
-        declared.update(getattr(vars(base).get("__init__"), "__annotations__", {}))
-    own = {p.name for p in parameters_of(layer) if p.annotation is p.empty}
-    for name, value in settings_of(layer).items():
-        if isinstance(value, str) and name not in own and declared.get(name) in (bool, "bool"):
-            raise ValueError(
-                f"{type(layer).__name__}: {name} must be True or False, got {value!r:.60}."
-            )
-
-
 def _passed_on(kind: type) -> list[str]:
     """The parameters of its bases that a class's `*args` would fill."""
     levels = []

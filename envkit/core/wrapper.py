@@ -13,7 +13,7 @@ from envkit.core.batch import Batch, starting_through
 from envkit.core.builds import Build, build_of
 from envkit.core.infos import copied_info
 from envkit.core.pace import Pace
-from envkit.core.record import RECORD, Record, kept, record_of, refuse_text_switches
+from envkit.core.record import RECORD, Record, kept
 from envkit.core.snapshots import (
     Snapshot,
     copy_state,
@@ -79,7 +79,6 @@ class EnvironmentWrapper(dm_env.Environment):
             record = Record(kept(args[1:], cls._kept_depth), kept(kwargs, cls._kept_depth))
             # A subclass's `__setattr__` may forward, or refuse.
             object.__setattr__(self, RECORD, record)
-            refuse_text_switches(self)
             return self
 
     def __init__(self, environment: dm_env.Environment) -> None:
@@ -205,11 +204,6 @@ class EnvironmentWrapper(dm_env.Environment):
         for name in own_state(self).keys() - state.keys():
             del attributes[name]
         attributes.update(copy_state(with_functions(state, self), self))
-
-    def _random_layers(self) -> int:
-        """How many generators there are, from this layer down to the nearest bridge."""
-        below = getattr(type(self._environment), "_random_layers", None)
-        return record_of(self).streams + (below(self._environment) if below else 0)
 
     def _freeze(self, frozen: bool) -> bool:
         """Freezes or thaws this layer's own statistics, and says whether it has any."""

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from envkit._arguments import real_number
+from envkit._arguments import reads_switches, real_number
 
 
 class Counter:
@@ -25,6 +25,7 @@ class Counter:
         return_only_prefixed: Returns only the counts with the prefix, and leaves it out.
     """
 
+    @reads_switches
     def __init__(
         self,
         parent: Counter | None = None,

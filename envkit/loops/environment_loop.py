@@ -8,7 +8,7 @@ from typing import Any
 
 import dm_env
 
-from envkit._arguments import whole_number
+from envkit._arguments import reads_switches, whole_number
 from envkit.core.batch import one_dm_env
 from envkit.core.returns import ReturnCounter
 from envkit.loops.actors import Actor
@@ -48,6 +48,7 @@ class EnvironmentLoop:
             `get_metrics()`, whose entries join each episode's result.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

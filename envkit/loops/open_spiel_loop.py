@@ -10,6 +10,7 @@ import dm_env
 import numpy as np
 from dm_env import StepType
 
+from envkit._arguments import reads_switches
 from envkit._types import TimeStep
 from envkit.core.stack import undeclared_specs
 from envkit.loops.actors import Actor
@@ -65,6 +66,7 @@ class OpenSpielEnvironmentLoop(EnvironmentLoop):
         label: Begins the default logger's lines.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from dm_env import StepType
 
-from envkit._arguments import optional_seed, real_number, whole_number
+from envkit._arguments import optional_seed, reads_switches, real_number, whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import MAX_SIZE
 from envkit.bridges.plain import DmEnvWrapper
@@ -70,6 +70,7 @@ class Planner:
         action_scores: The UCT scores, of which the largest was chosen.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: Any,

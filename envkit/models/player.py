@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from envkit._arguments import optional_seed, real_number, whole_number
+from envkit._arguments import optional_seed, reads_switches, real_number, whole_number
 from envkit._types import FilePath, ValueTree
 from envkit.core.batch import one_dm_env
 from envkit.core.episode import is_refusal
@@ -204,6 +204,7 @@ def _dry_run(game: Game, episodes: int, draws: bool, seed: int | None) -> None:
             game.panels()
 
 
+@reads_switches
 def play(
     environment: Any,
     simulated: SimulatedEnvironment | None = None,

@@ -13,7 +13,7 @@ import numpy as np
 import tree
 from dm_env.specs import Array
 
-from envkit._arguments import one_of, optional_seed, whole_number
+from envkit._arguments import one_of, optional_seed, reads_switches, whole_number
 from envkit._types import Indices, Mask, TimeStep, ValueTree, Windows
 from envkit.batch.base import BatchEnvironment
 from envkit.bridges.adopting import takes
@@ -65,6 +65,7 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
         seed: Fixes the starts and `rng`. It reseeds a live environment too.
     """
 
+    @reads_switches
     def __init__(
         self,
         model: Callable[..., Any],

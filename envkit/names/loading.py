@@ -7,7 +7,7 @@ from typing import Any
 
 import dm_env
 
-from envkit._arguments import optional_seed
+from envkit._arguments import optional_seed, reads_switches
 from envkit._types import FilePath
 from envkit.bridges.adopting import adopt
 from envkit.config.building import Config
@@ -31,6 +31,7 @@ def load(name: FilePath, /, seed: int | None = None, **arguments: Any) -> Enviro
     return resolve(name).build(seed, arguments)
 
 
+@reads_switches
 def make_environment(
     suite: FilePath | Any,
     task: str | None = None,

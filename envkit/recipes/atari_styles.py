@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 from envkit import wrappers
-from envkit._arguments import one_of, whole_number
+from envkit._arguments import one_of, reads_switches, whole_number
 from envkit._types import ImageSize, LifeLossMode
 from envkit.recipes.stacking import refuse_frameskip, stack_on
 from envkit.suites.arguments import parameter_names, refuse_misspelt
@@ -31,6 +31,7 @@ _STYLES: dict[_StyleName, _Style] = {
 STYLE_NAMES = tuple(_STYLES)
 
 
+@reads_switches
 def atari(
     game: str,
     style: _StyleName = "acme",

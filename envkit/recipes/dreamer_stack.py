@@ -10,7 +10,7 @@ import numpy as np
 from dm_env.specs import Array, DiscreteArray
 
 from envkit import wrappers
-from envkit._arguments import one_of, real_number, whole_number
+from envkit._arguments import one_of, reads_switches, real_number, whole_number
 from envkit._types import ImageSize, Precision
 from envkit.core.stack import can_render
 from envkit.errors import SpecError
@@ -22,6 +22,7 @@ from envkit.suites.arguments import parameter_names, refuse_misspelt
 from envkit.transforms.images import image_size, looks_like_image
 
 
+@reads_switches
 def dreamer(
     name: str,
     *,
@@ -32,7 +33,7 @@ def dreamer(
     state_only: bool = False,
     precision: Precision = 32,
     camera_id: int | str | None = None,
-    randomize: Mapping[str, Sequence[float]] | None = None,
+    randomize: Mapping[Any, Sequence[float]] | None = None,
     start: Literal["random", "fixed"] = "random",
     action_key: str | None = None,
     noop_max: int = 30,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 from envkit import wrappers
-from envkit._arguments import one_of
+from envkit._arguments import one_of, reads_switches
 from envkit._types import Schedule
 from envkit.recipes.stacking import stack_on
 from envkit.suites.arguments import parameter_names, refuse_misspelt
@@ -36,6 +36,7 @@ _PARAMETERS = {
 }
 
 
+@reads_switches
 def realworld(
     domain: Literal["cartpole", "humanoid", "quadruped", "walker"],
     task: str,

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from envkit import wrappers
+from envkit._arguments import reads_switches
 from envkit._types import ImageSize
 from envkit.recipes.stacking import stack_on
 from envkit.suites.arguments import parameter_names, refuse_misspelt
 
 
+@reads_switches
 def retro(
     game: str = "Airstriker-Genesis-v0",
     *,

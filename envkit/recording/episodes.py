@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from envkit._arguments import whole_number
+from envkit._arguments import reads_switches, whole_number
 from envkit._types import FilePath
 from envkit.recording import npz
 from envkit.recording.episode import Episode
@@ -47,6 +47,7 @@ class Episodes(Sequence[Episode]):
         damaged: The cause, for each damaged file found so far.
     """
 
+    @reads_switches
     def __init__(
         self,
         directory: pathlib.Path,
@@ -214,6 +215,7 @@ def _complete(arrays: dict[str, Any], rows: int) -> None:
         arrays["discount"] = (arrays["is_terminal"] == 0).astype(np.float32)
 
 
+@reads_switches
 def load_episodes(
     directory: FilePath,
     *,

@@ -13,7 +13,7 @@ import dm_env
 import numpy as np
 from dm_env.specs import Array
 
-from envkit._arguments import one_of, optional_seed
+from envkit._arguments import one_of, optional_seed, reads_switches
 from envkit._types import FilePath, LeafValue, Precision, SpecTree, TimeStep, ValueTree
 from envkit.core.episode import is_refusal
 from envkit.core.stack import info_entry, value_specs
@@ -93,6 +93,7 @@ class EpisodeRecorder(WritingWrapper):
         seed: Only noted in the files, for an environment that `envkit.load` did not seed.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from envkit._arguments import optional_seed, whole_number
+from envkit._arguments import optional_seed, reads_switches, whole_number
 from envkit._types import FilePath
 from envkit.recording.episode import Rows
 from envkit.recording.episodes import Episodes, as_episodes, try_episode
@@ -26,6 +26,7 @@ def _candidates(lengths: list[int], length: int, capacity: int | None) -> list[t
     return found[::-1]
 
 
+@reads_switches
 def sample_windows(
     episodes: Episodes | FilePath,
     batch_size: int,

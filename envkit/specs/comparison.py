@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._arguments import reads_switches
 from envkit._types import SpecTree
 from envkit.specs.bounds import bounds, open_bounds
 from envkit.specs.kinds import TextArray
@@ -68,6 +69,7 @@ def _differences(
                 yield (*path, key), f"added {_summary(child)}"
 
 
+@reads_switches
 def diff(first: SpecTree, second: SpecTree, *, names: bool = False) -> list[str]:
     """One line for each leaf or container that differs between two spec trees.
 
@@ -83,6 +85,7 @@ def diff(first: SpecTree, second: SpecTree, *, names: bool = False) -> list[str]
     return [f"{path_name(path)}: {text}" if path else text for path, text in found]
 
 
+@reads_switches
 def equal(first: SpecTree, second: SpecTree, *, names: bool = False) -> bool:
     """Whether `diff` finds nothing. Stricter than dm_env's `==`, which can overlook bounds."""
     return not diff(first, second, names=names)

@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from envkit._arguments import optional_seed, suggestion
+from envkit._arguments import optional_seed, reads_switches, suggestion
 from envkit.bridges.adopting import from_factory
 from envkit.bridges.engine import Engine
 from envkit.core.record import Origin, kept, record_of
@@ -32,6 +32,7 @@ _BUILT_IN = {
 }
 
 
+@reads_switches
 def register_suite(
     name: str,
     loader: Callable[..., Any],

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from envkit._arguments import real_number, whole_number
+from envkit._arguments import reads_switches, real_number, whole_number
 from envkit._types import LeafValue, TimeStep
 from envkit.bridges.adopting import takes
 from envkit.specs.environment import make_environment_spec
@@ -164,6 +164,7 @@ def _judge_values(exam: _Examination, discount: float) -> None:
         )
 
 
+@reads_switches
 def check_agent(
     make_agent: Callable[..., Any],
     *,

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from envkit._arguments import reads_switches
 from envkit.testing.checker import check
 
 
+@reads_switches
 def assert_conforms(
     environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = False
 ) -> None:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from envkit._arguments import whole_number
+from envkit._arguments import reads_switches, whole_number
 from envkit.bridges.adopting import adopt, from_factory, takes
 from envkit.core.batch import Batch, batch_layers, label_of, on_first_member
 from envkit.core.stack import layer_name
@@ -169,6 +169,7 @@ def _as_note(item: Problem, verdict: str) -> str:
     return f"{item.layer}: {item.path} [{item.kind}], {times}{verdict}: {item.message}"
 
 
+@reads_switches
 def check(environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = False) -> Report:
     """Runs an environment, and reports each fault once, with the layer that introduced it.
 

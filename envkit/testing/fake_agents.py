@@ -9,7 +9,7 @@ from typing import Any
 
 import dm_env
 
-from envkit._arguments import whole_number
+from envkit._arguments import reads_switches, whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.errors import blaming
 from envkit.recording.transitions import Transition
@@ -55,6 +55,7 @@ class VariableSource:
         use_default_key: Puts the variables under `"policy"`. Without it, they must be a mapping.
     """
 
+    @reads_switches
     def __init__(
         self,
         variables: Any = None,

@@ -12,7 +12,7 @@ import dm_env
 import numpy as np
 from dm_env import StepType
 
-from envkit._arguments import one_of, optional_seed, whole_number
+from envkit._arguments import one_of, optional_seed, reads_switches, whole_number
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.builds import Build
 from envkit.core.snapshots import Snapshot, own_state, require_snapshot_of
@@ -149,6 +149,7 @@ class Environment(Fake):
         remember_actions: Whether to keep `actions`.
     """
 
+    @reads_switches
     def __init__(
         self,
         spec: EnvironmentSpec,

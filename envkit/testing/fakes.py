@@ -14,7 +14,7 @@ import numpy as np
 from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
-from envkit._arguments import whole_number
+from envkit._arguments import reads_switches, whole_number
 from envkit._types import DType, SpecTree, TimeStep, ValueTree
 from envkit.errors import blaming
 from envkit.specs.bounds import nearest
@@ -122,6 +122,7 @@ class NestedDiscreteEnvironment(Environment):
 class ContinuousEnvironment(Environment):
     """Float actions and observations. A dim of 0 is a scalar; `bounded` actions are in [-1, 1]."""
 
+    @reads_switches
     def __init__(
         self,
         action_dim: int = 1,
@@ -219,6 +220,7 @@ class ScriptedEnvironment(Fake):
 
     _unsaved = {"_script"}
 
+    @reads_switches
     def __init__(
         self,
         timesteps: Iterable[TimeStep],
@@ -290,6 +292,7 @@ class ScriptedEnvironment(Fake):
         return copy.deepcopy(self._script[self._position][0])
 
 
+@reads_switches
 def fake_atari_wrapped(episode_length: int = 10, oar_wrapper: bool = False) -> dm_env.Environment:
     """Has the specs of a preprocessed Atari game: 18 actions, and (84, 84, 4) floats in [0, 1]."""
     environment = DiscreteEnvironment(

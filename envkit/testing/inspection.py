@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from envkit import specs
-from envkit._arguments import whole_number
+from envkit._arguments import reads_switches, whole_number
 from envkit._types import FilePath
 from envkit.bridges.adopting import adopt, from_factory
 from envkit.core.batch import Batch, batch_layers, label_of
@@ -76,6 +76,7 @@ def _of_batch(batch: Batch, time: bool) -> Inspection:
     return Inspection([(label_of(layer), specs.make_environment_spec(layer)) for layer in stack])
 
 
+@reads_switches
 def inspect(environment: FilePath | Any, *, time: bool = False, steps: int = 1000) -> Inspection:
     """Each layer's specs and, with `time`, its own cost a step.
 

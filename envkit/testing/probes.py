@@ -15,7 +15,7 @@ import numpy as np
 from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
-from envkit._arguments import real_number, whole_number
+from envkit._arguments import reads_switches, real_number, whole_number
 from envkit._types import LeafValue, TimeStep
 from envkit.specs.environment import EnvironmentSpec
 from envkit.testing.fake_base import Fake
@@ -52,6 +52,7 @@ class Probe(Fake):
     _num_cues = 1
     _length = 1
 
+    @reads_switches
     def __init__(
         self, *, continuous: bool = False, seed: int = 0, remember_actions: bool = False
     ) -> None:

@@ -9,7 +9,7 @@ import dm_env
 import numpy as np
 from dm_env import StepType
 
-from envkit._arguments import real_number
+from envkit._arguments import reads_switches, real_number
 from envkit._types import FilePath, TimeStep, ValueTree
 from envkit.errors import SpecError
 from envkit.recording.divergence import first_difference
@@ -35,6 +35,7 @@ class ReplayEnvironment(Fake):
 
     _unsaved = {"_episodes", "_loaded"}
 
+    @reads_switches
     def __init__(
         self,
         episodes: Episodes | FilePath,

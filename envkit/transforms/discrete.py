@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
-from envkit._arguments import suggestion, whole_number
+from envkit._arguments import reads_switches, suggestion, whole_number
 from envkit._types import LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import (
@@ -80,6 +80,7 @@ class OneHot(Leafwise):
     [0.0, 1.0, 0.0]
     """
 
+    @reads_switches
     def __init__(self, spec: SpecTree, strict: bool = True) -> None:
         if not any(map(_is_index, Structure(spec).leaves)):
             raise SpecError("no leaf is a discrete scalar", "Discretise it first.")
@@ -191,6 +192,7 @@ class Discretize(Leafwise):
     [0.0, 1.0]
     """
 
+    @reads_switches
     def __init__(self, spec: SpecTree, bins: int | None = None, joint: bool = True) -> None:
         leaves = Structure(spec).leaves
         has_floats = any(map(is_continuous, leaves))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._arguments import one_of, real_number, whole_number
+from envkit._arguments import one_of, reads_switches, real_number, whole_number
 from envkit._extras import require
 from envkit._types import DType, ImageSize, Keys, LeafValue, ResizeMethod, SpecTree
 from envkit.errors import SpecError, name_of_owner
@@ -212,6 +212,7 @@ class Grayscale(_Images):
     The colour axis goes, or with `keep_channel`, has size 1. `keys` is as for `Resize`.
     """
 
+    @reads_switches
     def __init__(self, spec: SpecTree, keep_channel: bool = False, keys: Keys = None) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
             axes = require_axes(path, leaf)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
+from envkit._arguments import reads_switches
 from envkit._types import Keys, LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import (
@@ -114,6 +115,7 @@ class Canonical(Leafwise):
     [2.0, 4.0, 6.0]
     """
 
+    @reads_switches
     def __init__(self, spec: SpecTree, clip: bool = False) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):

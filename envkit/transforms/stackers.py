@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array
 
+from envkit._arguments import reads_switches
 from envkit._types import LeafValue, Padding, StackAxis, TimeStep
 from envkit.errors import SpecError
 from envkit.specs.structure import Structure, leaves_with_paths, map_leaves
@@ -24,6 +25,7 @@ class FrameStacker:
     [[0, 0, 1], [0, 1, 2]]
     """
 
+    @reads_switches
     def __init__(
         self,
         num_frames: int,

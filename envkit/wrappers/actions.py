@@ -9,7 +9,7 @@ from typing import Any, Literal
 import dm_env
 
 from envkit import transforms
-from envkit._arguments import one_of
+from envkit._arguments import one_of, reads_switches
 from envkit._types import SpecTree, ValueTree
 from envkit.core.layer import TransformWrapper
 from envkit.errors import SpecError
@@ -101,6 +101,7 @@ class OneHotActionWrapper(TransformWrapper):
     [2, 0]
     """
 
+    @reads_switches
     def __init__(self, environment: dm_env.Environment, strict: bool = True) -> None:
         super().__init__(environment, action=functools.partial(transforms.OneHot, strict=strict))
 
@@ -121,6 +122,7 @@ class DiscretizeActionWrapper(TransformWrapper):
     [-1.0, -0.5, 1.0]
     """
 
+    @reads_switches
     def __init__(
         self, environment: dm_env.Environment, bins: int | None = None, joint: bool = True
     ) -> None:

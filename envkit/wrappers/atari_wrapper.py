@@ -12,7 +12,7 @@ import numpy as np
 from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
-from envkit._arguments import real_number, whole_number
+from envkit._arguments import reads_switches, real_number, whole_number
 from envkit._types import ImageSize, LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
 from envkit.core.acme import AcmeSubclassing, SpecAttribute, overrides
@@ -83,6 +83,7 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         "Override _preprocess_pixels(timestep_stack), which returns one frame.",
     )
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

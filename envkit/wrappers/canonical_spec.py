@@ -7,6 +7,7 @@ import functools
 import dm_env
 
 from envkit import transforms
+from envkit._arguments import reads_switches
 from envkit.core.acme import AcmeSubclassing, Setting
 from envkit.core.layer import TransformWrapper
 
@@ -30,6 +31,7 @@ class CanonicalSpecWrapper(AcmeSubclassing, TransformWrapper):
         lambda self: self._environment.action_spec(), "Set the bounds in a wrapper beneath it."
     )
 
+    @reads_switches
     def __init__(self, environment: dm_env.Environment, clip: bool = False) -> None:
         super().__init__(environment, action=functools.partial(transforms.Canonical, clip=clip))
         self._clips = clip

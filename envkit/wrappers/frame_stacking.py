@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dm_env
 
+from envkit._arguments import reads_switches
 from envkit._types import Padding, StackAxis
 from envkit.core.acme_frames import AcmeFrameStacking
 from envkit.errors import blaming
@@ -32,6 +33,7 @@ class FrameStackingWrapper(AcmeFrameStacking):
         axis: -1 for a new last axis, or 0 for a new first one.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dm_env
 
 from envkit import transforms
+from envkit._arguments import reads_switches
 from envkit._types import DType, ImageSize, Keys, ResizeMethod
 from envkit.core.layer import TransformWrapper
 
@@ -66,6 +67,7 @@ class GrayscaleWrapper(TransformWrapper):
     (60, 80)
     """
 
+    @reads_switches
     def __init__(
         self, environment: dm_env.Environment, keep_channel: bool = False, keys: Keys = None
     ) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import dm_env
 
-from envkit._arguments import real_number
+from envkit._arguments import reads_switches, real_number
 from envkit._types import Keys
 from envkit.core.stateful import StageWrapper
 from envkit.core.wrapper import freeze
@@ -96,6 +96,7 @@ class NormalizeObservationWrapper(_Normalizing):
         epsilon: Keeps a constant element from dividing by 0.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,
@@ -131,6 +132,7 @@ class NormalizeRewardWrapper(_Normalizing):
     4
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

@@ -9,6 +9,7 @@ import dm_env
 import numpy as np
 from dm_env.specs import BoundedArray
 
+from envkit._arguments import reads_switches
 from envkit._extras import require
 from envkit._types import ImageSize, TimeStep
 from envkit.core.bridge import PreparesRendering
@@ -43,6 +44,7 @@ class PixelObservationWrapper(EpisodeWrapper):
 
     _unsaved = {"_options", "_resize"}
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

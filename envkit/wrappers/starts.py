@@ -7,7 +7,7 @@ from typing import Any
 
 import dm_env
 
-from envkit._arguments import optional_seed, whole_number
+from envkit._arguments import optional_seed, reads_switches, whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper, KeepsValues, notify
 from envkit.core.wrapper import reseeder
@@ -75,6 +75,7 @@ class RandomStartsWrapper(EpisodeWrapper):
     [0, 1, 2]
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 import dm_env
 import numpy as np
 
-from envkit._arguments import one_of, real_number, whole_number
+from envkit._arguments import one_of, reads_switches, real_number, whole_number
 from envkit._files import partial_name, publish_new
 from envkit._types import FilePath, LeafValue, TimeStep, ValueTree
 from envkit.core.acme import overrides
@@ -66,6 +66,7 @@ class VideoWrapper(WritingWrapper):
         video_paths: The files finished so far.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,

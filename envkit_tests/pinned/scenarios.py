@@ -12,6 +12,7 @@ from gymnasium import spaces
 import envkit
 from envkit import recipes, recording, specs, transforms
 from envkit import wrappers as w
+from envkit.core.walking import walk
 from envkit.testing import fakes
 
 STATE = {
@@ -171,6 +172,10 @@ def gains(environment, timestep):
     return timestep.observation["a"] > 0
 
 
+def gravity(environment, value):
+    [*walk(environment)][-1].gravity = value
+
+
 def noisy(env):
     return w.StickyActionWrapper(w.ObservationNoiseWrapper(env, 0.1), 0.4)
 
@@ -265,8 +270,8 @@ SCENARIOS = {
     "one-hot": on(World, w.OneHotActionWrapper),
     "one-hot, argmax": on(World, (w.OneHotActionWrapper, False)),
     "partial frames": on(screen, w.PartialFrameStackingWrapper),
-    "physics": on(World, (w.PhysicsParameterWrapper, "gravity", 1, 3, SEED)),
-    "physics, saw": on(World, (w.PhysicsParameterWrapper, "gravity", 1, 3, "saw_wave", SEED)),
+    "physics": on(World, (w.PhysicsParameterWrapper, gravity, 1, 3, SEED)),
+    "physics, saw": on(World, (w.PhysicsParameterWrapper, gravity, 1, 3, "saw_wave", SEED)),
     "random starts": on(World, (w.RandomStartsWrapper, 4, True, True, SEED)),
     "reward delay": on(World, (w.RewardDelayWrapper, 2), w.RewardObservationWrapper),
     "safety": on(World, (w.SafetyConstraintsWrapper, {"a": gains}), w.MultiObjectiveRewardWrapper),
@@ -289,7 +294,7 @@ SCENARIOS = {
     "make_environment": registered(envkit.make_environment, "pinned", "dm", seed=1),
     "make_environment, gym": registered(envkit.make_environment, "pinned:gym", seed=1),
     "dreamer": registered(
-        recipes.dreamer, "pinned_dm", seed=1, state_only=True, randomize={"gravity": (1, 2)}
+        recipes.dreamer, "pinned_dm", seed=1, state_only=True, randomize={gravity: (1, 2)}
     ),
     "config": registered(
         envkit.from_config,
