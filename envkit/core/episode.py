@@ -241,9 +241,9 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     def _generator(self, seed: int | None) -> np.random.Generator:
         """A generator for this layer. Layers given the same seed draw different numbers."""
-        return generator(optional_seed(self, seed), self._stream())
+        return generator(optional_seed(self, seed), self._random_stream())
 
-    def _stream(self) -> int:
+    def _random_stream(self) -> int:
         """This layer's place among the stack's random layers, from 1."""
         self._layer_record.streams = 1
         return streams_in(self)

@@ -53,7 +53,7 @@ class StageWrapper(EpisodeWrapper):
         seed = optional_seed(self, seed)
         stage = Remembering(self._stage_name(transform), transform, seed)
         if stage.streams:
-            stage.stream = self._stream()
+            stage.stream = self._random_stream()
         self._run(stage)
 
     def _stage_name(self, transform: Stateful) -> str:

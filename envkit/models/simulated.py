@@ -88,7 +88,7 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
                 "Use envkit.make_environment_spec(env)."
             )
         super().__init__(spec, size)
-        self._model, self._clip = OwnFunction(model), bool(clip)
+        self._model, self._clip = OwnFunction(model), clip
         self._initial_state = None if initial_state is None else OwnFunction(initial_state)
         self._takes_rng = takes(model, "rng") is not None
         self._num_frames = whole_number(self, "num_frames", num_frames, 1, 100_000)

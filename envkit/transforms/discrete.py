@@ -88,7 +88,7 @@ class OneHot(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _is_index(leaf):
                 return action_passes(path, leaf)
-            return _OneHot(path, leaf, bool(strict)).plan
+            return _OneHot(path, leaf, strict).plan
 
         super().__init__(spec, plan)
 
@@ -209,7 +209,7 @@ class Discretize(Leafwise):
 
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if is_continuous(leaf):
-                return _Grid(path, leaf, count, bool(joint)).plan
+                return _Grid(path, leaf, count, joint).plan
             if not has_floats and _is_multi_discrete(leaf):
                 return _Combinations(path, leaf).plan
             return action_passes(path, leaf)

@@ -32,7 +32,7 @@ class Frames(Constant):
         self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int
     ) -> None:
         self.num_frames = whole_number(owner, "num_frames", num_frames, 1, MAX_FRAMES)
-        self._flatten = bool(flatten)
+        self._flatten = flatten
         self._repeats = one_of(owner, "padding", padding, ("zero", "repeat")) == "repeat"
         self._last = one_of(owner, "axis", axis, (-1, 0)) == -1
 

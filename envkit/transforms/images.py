@@ -223,7 +223,7 @@ class Grayscale(_Images):
                     path,
                 )
             dtypes = ("uint8", "uint16", "float32", "float64")
-            grey = _Grayscale(path, leaf, axes.greyed(bool(keep_channel)), dtypes)
+            grey = _Grayscale(path, leaf, axes.greyed(keep_channel), dtypes)
             require("cv2", "images")
             return grey.plan
 

@@ -120,7 +120,7 @@ class Canonical(Leafwise):
         def plan(path: Path, leaf: Array) -> LeafPlan:
             if not _has_range(leaf):
                 return action_passes(path, leaf)
-            return _Rescale(path, leaf, -1.0, bool(clip)).plan
+            return _Rescale(path, leaf, -1.0, clip).plan
 
         super().__init__(spec, plan)
 

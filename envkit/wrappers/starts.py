@@ -89,7 +89,7 @@ class RandomStartsWrapper(EpisodeWrapper):
         with blaming(self, "action"):
             self._sample = Sampler(self._specs.actions)
         self._legal = LegalMoves(self._specs.actions)
-        self._on_startup, self._every_episode = bool(on_startup), bool(every_episode)
+        self._on_startup, self._every_episode = on_startup, every_episode
         self._on_reseed(seed)
 
     def _on_reseed(self, seed: int | None) -> None:
