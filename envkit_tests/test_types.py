@@ -129,7 +129,9 @@ def test_mypys_timestep_has_all_that_dm_envs_has():
 def test_the_keywords_passed_on_are_those_of_the_base(name):
     init = CLASSES[name].__init__
     own = inspect.signature(init).parameters
-    options = init.__globals__[own["kwargs"].annotation.removeprefix("Unpack[").removesuffix("]")]
+    options = inspect.unwrap(init).__globals__[
+        own["kwargs"].annotation.removeprefix("Unpack[").removesuffix("]")
+    ]
     base = next(cls for cls in CLASSES[name].__mro__ if cls.__init__ is not init)
     theirs = inspect.signature(base.__init__).parameters.values()
     passed_on = {p.name for p in theirs if p.default is not p.empty} - set(own)

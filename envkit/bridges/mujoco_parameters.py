@@ -71,8 +71,22 @@ def _alone(geom: Any) -> Any:
     return require("mujoco", "mujoco").MjModel.from_xml_string(xml)
 
 
-def _obstacle(model: Any, kind: str, holder: Any, field: str) -> str | None:
-    """Why what follows from this field cannot be worked out, if it cannot."""
+def _overruling_friction(model: Any, geom: Any, index: Any) -> float:
+    """The greatest friction that a contact of `geom` may take from its other geom."""
+    touches = (model.geom_contype & geom.conaffinity) | (model.geom_conaffinity & geom.contype)
+    welds = model.body_weldid[model.geom_bodyid]
+    rivals = (touches != 0) & (welds != welds[geom.id]) & (model.geom_priority >= geom.priority)
+    return model.geom_friction[rivals][:, index].max(initial=0)
+
+
+def _obstacle(
+    model: Any, least: float, kind: str, holder: Any, field: str, index: Any
+) -> str | None:
+    """Why the field would not be in force at every value from `least`, if it would not."""
+    if field == "friction" and least < (rival := _overruling_friction(model, holder, index)):
+        return f"a contact takes the greater friction of its two geoms, and another has {rival:g}"
+    if field == "wind" and not (model.opt.density or model.opt.viscosity):
+        return "the model has no air: its density and viscosity are 0"
     if (kind, field) == ("body", "mass") and not holder.mass[0]:
         return "the body has no mass, and so no inertia to scale"
     if (kind, field) == ("body", "pos") and holder.dofnum[0] == 6 and holder.jntnum[0] == 1:
@@ -99,9 +113,9 @@ def _follow_size(model: Any, geom: Any) -> None:
         body.inertia[:] = body.mass * alone.body_inertia[1]
 
 
-def check_model_parameter(model: Any, name: str) -> None:
-    """Refuses a name that `set_model_parameter` could not put in force."""
-    if (obstacle := _obstacle(model, *_locate(model, name)[:3])) is not None:
+def check_model_parameter(model: Any, name: str, least: float) -> None:
+    """Refuses a name that `set_model_parameter` could not put in force from `least` upwards."""
+    if (obstacle := _obstacle(model, least, *_locate(model, name))) is not None:
         raise ValueError(f"{name} cannot be set by name, since {obstacle}. {FUNCTION_FORM}")
 
 

@@ -43,10 +43,10 @@ def _attributes(source: Any) -> list[str]:
     return []
 
 
-def check_source_parameter(source: Any, name: str, maximum: float) -> None:
-    """Refuses a parameter that is not known to be in force at every value up to `maximum`."""
+def check_source_parameter(source: Any, name: str, minimum: float, maximum: float) -> None:
+    """Refuses a parameter that is not known to be in force at every value of the range."""
     if _has_model(source) and "." in name:
-        return mujoco_parameters.check_model_parameter(source.model, name)
+        return mujoco_parameters.check_model_parameter(source.model, name, minimum)
     if name not in (known := _attributes(source)):
         offer = f"{suggestion(name, known)} " if known else ""
         raise ValueError(

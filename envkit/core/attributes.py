@@ -8,6 +8,7 @@ import itertools
 from typing import Any
 
 from envkit.core.answers import as_seen_through
+from envkit.core.bridge import Bridge, assign_after_rebuilding
 from envkit.core.walking import walk
 
 _MISSING = object()
@@ -37,4 +38,8 @@ def set_attribute(environment: Any, name: str, value: Any, force: bool = True) -
     )
     if (holder := next(holders, None)) is not None:
         setattr(holder, name, value)
+        for layer in itertools.takewhile(lambda item: item is not holder, stack):
+            if isinstance(layer, Bridge):
+                again = functools.partial(set_attribute, name=name, value=value)
+                assign_after_rebuilding(layer, name, again)
     return holder is not None

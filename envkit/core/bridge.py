@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from envkit._types import TimeStep
@@ -26,11 +27,12 @@ class Bridge(EpisodeWrapper):
     types below for whatever else its source can do.
     """
 
-    _unsaved = {"_rebuild"}
+    _unsaved = {"_rebuild", "_assigned"}
     _rebuild: Callable[[int], Bridge] | None = None
 
     def __init__(self, environment: Any) -> None:
         super().__init__(environment)
+        self._assigned: dict[str, Callable[[Any], object]] = {}
         observations, actions, rewards, discounts = self._specs
         self._read_observation = Reader(observations, self, "observation", copy=True).read
         self._read_action = Reader(actions, self, "action", copy=True).read
@@ -60,6 +62,8 @@ class Bridge(EpisodeWrapper):
         self.close()  # First, since a process can hold only one of some simulators.
         rebuilt = self._rebuild(seed)
         self._environment = rebuilt.environment
+        for assign in self._assigned.values():
+            assign(self._environment)
         if differences := diff(self._specs, rebuilt._specs):
             raise SpecError(
                 f"the source has other specs with seed {seed} ({'; '.join(differences)})",
@@ -107,8 +111,12 @@ class SetsParameters(abc.ABC):
     """A bridge that knows how to change its simulator's physics."""
 
     @abc.abstractmethod
-    def set_physics_parameter(self, name: str, value: float | None) -> None:
-        """Puts the parameter in force from the next episode. With None, only checks the name."""
+    def check_physics_parameter(self, name: str, least: float) -> None:
+        """Refuses a parameter that would not be in force at every value from `least`."""
+
+    @abc.abstractmethod
+    def set_physics_parameter(self, name: str, value: float) -> None:
+        """Puts a parameter that has been checked in force, from the next episode."""
 
 
 class HasConstraints(abc.ABC):
@@ -127,3 +135,19 @@ def as_given(bridge: Bridge, result: Any, is_reset: bool) -> dict[str, Any]:
 def reseed_by_rebuilding(bridge: Bridge, rebuild: Callable[[int], Bridge]) -> None:
     """Has each `reseed` of the bridge take the source of `rebuild(seed)` in place of its own."""
     bridge._rebuild = rebuild
+
+
+def assign_after_rebuilding(bridge: Bridge, name: str, assign: Callable[[Any], object]) -> None:
+    """Has `assign(source)` set the attribute `name` on each source that replaces the bridge's."""
+    if bridge._rebuild is not None:
+        bridge._assigned[name] = assign
+
+
+@contextlib.contextmanager
+def never_rebuilt(bridge: Bridge) -> Iterator[None]:
+    """Within this, a `reseed` reaches the source that the bridge has now, or is refused."""
+    rebuild, bridge._rebuild = bridge._rebuild, None
+    try:
+        yield
+    finally:
+        bridge._rebuild = rebuild

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from envkit import specs, transforms
-from envkit._arguments import optional_seed, whole_number
+from envkit._arguments import optional_seed, signature_of, whole_number
 from envkit._files import atomic_write
 from envkit._types import FilePath
 from envkit.config.values import decode, encode
@@ -155,7 +155,7 @@ def _part(entry: Any, spec: EnvironmentSpec) -> Part:
     if not isinstance(kind, type) or not (issubclass(kind, Stateful) or has_only_transforms(kind)):
         raise ValueError(f"{name} is not made of transforms")
     named = {field: _transform(item) for field, item in entry.get("transforms", {}).items()}
-    layer = as_wrapper(kind)(SpecsOnly(spec), **decode(entry["kwargs"]), **named)
+    layer = as_wrapper(kind)(SpecsOnly(spec), **_arguments(kind, entry["kwargs"]), **named)
     (part,) = parts_of(layer) or []
     if part.stage.streams:
         part.stage.seed = optional_seed(name, entry["seed"])
@@ -171,6 +171,17 @@ def _part(entry: Any, spec: EnvironmentSpec) -> Part:
             )
         held.statistics.moments = saved.moments
     return part
+
+
+def _arguments(kind: Any, stored: Any) -> dict[str, Any]:
+    """0.2.0 stored a switch as it was given, so that null may stand for False."""
+    switches = {
+        name for name, item in signature_of(kind.__init__).items() if item.annotation == "bool"
+    }
+    return {
+        key: bool(x) if key in switches and not isinstance(x, str) else x
+        for key, x in decode(stored).items()
+    }
 
 
 def _transform(name: str) -> type[Transform]:

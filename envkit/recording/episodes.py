@@ -70,7 +70,7 @@ class Episodes(Sequence[Episode]):
         if self._found:
             if self._found.is_certain:
                 raise self._no_episodes()
-            warnings.warn(str(self._no_episodes()), stacklevel=3)
+            warnings.warn(str(self._no_episodes()), stacklevel=5)
         if not self._declared:
             self._layout = self._plain_layout(names)
         # Only its flags tell a plain file of one episode from a chunk of several.

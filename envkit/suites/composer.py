@@ -106,10 +106,11 @@ class ComposerWrapper(PhysicsBridge, SetsParameters):
             self._exits.close()
             self._exits.enter_context(without_new_context(self._environment._physics))
 
-    def set_physics_parameter(self, name: str, value: float | None) -> None:
-        check_model_parameter(self._environment.physics.model.ptr, name)
-        if value is not None:
-            self._parameters[name] = value
+    def check_physics_parameter(self, name: str, least: float) -> None:
+        check_model_parameter(self._environment.physics.model.ptr, name, least)
+
+    def set_physics_parameter(self, name: str, value: float) -> None:
+        self._parameters[name] = value
 
     def _on_reseed(self, seed: int) -> None:
         # A maze has a generator of its own that cannot be reseeded, so the task is built again.

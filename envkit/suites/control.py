@@ -68,7 +68,7 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
     def own_constraints(self, coefficient: float) -> dict[str, Any]:
         return constraints(self._domain, coefficient)
 
-    def set_physics_parameter(self, name: str, value: float | None) -> None:
+    def check_physics_parameter(self, name: str, least: float) -> None:
         physics, named = self._environment.physics, NAMED.get(self._domain, {})
         if name not in named:
             if named and "." not in name:
@@ -76,16 +76,18 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
                     f"There is no physics parameter {name!r}. {suggestion(name, named)} "
                     "MuJoCo's own are written as in body.torso.mass."
                 )
-            check_model_parameter(physics.model.ptr, name)
-            if value is not None:
-                set_model_parameter(physics.model.ptr, name, value)
-        elif value is not None and value != self._parameters.get(name):
+            check_model_parameter(physics.model.ptr, name, least)
+
+    def set_physics_parameter(self, name: str, value: float) -> None:
+        physics, named = self._environment.physics, NAMED.get(self._domain, {})
+        if name not in named:
+            set_model_parameter(physics.model.ptr, name, value)
+        elif value != self._parameters.get(name):
             recompile(physics, self._domain, self._task_name, name, value)
             for other, kept in self._parameters.items():
                 if other not in named:
                     set_model_parameter(physics.model.ptr, other, kept)
-        if value is not None:
-            self._parameters[name] = value
+        self._parameters[name] = value
 
     def _reset_source(self) -> TimeStep:
         physics, task = self._environment.physics, self._environment.task

@@ -118,9 +118,9 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
                         "overwrite this one's value. Keep one of the two."
                     )
             if (bridge := find_layer(self._environment, SetsParameters)) is not None:
-                bridge.set_physics_parameter(self._name, None)
+                bridge.check_physics_parameter(self._name, low)
             else:
-                check_source_parameter(self._source(), self._name, high)
+                check_source_parameter(self._source(), self._name, low, high)
         self._on_reseed(seed)
 
     def get_info(self) -> dict[str, Any]:

@@ -70,6 +70,24 @@ def test_a_task_that_is_built_again_still_pickles_and_restores(register):
     assert env.reset().observation == goal(3)
 
 
+def test_what_was_set_through_a_view_outlives_a_rebuilding(register):
+    view = envkit.to_gymnasium(envkit.load(register(type("Own", (Goal,), {"bonus": 1})), seed=1))
+    view.set_wrapper_attr("bonus", 5)
+    assert (view.reset(seed=2)[0], view.get_wrapper_attr("bonus")) == (goal(2), 5)
+
+
+def test_a_planner_does_not_build_the_task_again(register):
+    class Pays(Listens):
+        def step(self, action):
+            return self.goal, float(action), False, False, {}
+
+    env = envkit.load(register(Pays), seed=1)
+    source, timestep = env.unwrapped, env.reset()
+    planner = envkit.models.Planner(env, num_rollouts=4, planning_horizon=0)
+    assert planner.select_action(timestep.observation) == 1
+    assert env.unwrapped is source and env.step(1).mid()
+
+
 def test_a_seed_that_the_task_fixes_is_left_alone(register):
     assert envkit.load(register(Fixed), seed=3).reset().observation == goal(9)
     env = envkit.load(register(Listens, seed=8), seed=3)

@@ -95,9 +95,3 @@ def test_a_batchs_seed_reaches_a_wrapper_with_a_reseed_of_its_own():
 
     with envkit.batch.make(zeros, 1, seed=0, wrappers=[Own, Foreign]) as batch:
         assert batch.get("_env.seed") == [envkit.batch.member_seed(0, 0)]
-
-
-def test_layers_with_seeds_of_their_own_draw_as_they_did_in_the_first_release():
-    inner = wrappers.ActionNoiseWrapper(envkit.load("gym:Pendulum-v1", 0), 0.1, seed=1)
-    env = wrappers.ObservationNoiseWrapper(wrappers.DmEnvWrapper(inner), 0.1, seed=2)
-    np.testing.assert_allclose(env.reset().observation, [0.6813, 0.5958, -0.3733], atol=1e-4)

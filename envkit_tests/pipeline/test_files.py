@@ -28,6 +28,14 @@ def test_the_first_format_gives_its_values():
     assert (action.tolist(), timestep.reward, timestep.last()) == ([0.5], -1, True)
 
 
+def test_a_switch_that_was_stored_as_null_is_off(tmp_path):
+    document = json.loads(FIXTURE.read_text())
+    document["layers"][0]["kwargs"]["clip"] = None
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    pipeline = Pipeline.load(tmp_path / "a.json")
+    assert pipeline.act(pipeline.init(), [3.0])[1] == 6
+
+
 def test_loading_needs_no_simulator_and_no_extra():
     code = (
         f"import sys, envkit; envkit.Pipeline.load({str(FIXTURE)!r}); "

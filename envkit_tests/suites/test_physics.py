@@ -51,9 +51,18 @@ def test_model_fields_outlive_a_recompilation_and_update_what_is_derived():
     env = fixed(envkit.load("control:cartpole:swingup"), "pole_length", 2)
     fixed(env, "body.cart.mass", 5).reset()
     assert env.physics.model.ptr.body("cart").subtreemass[0] == pytest.approx(5.2)
-    hopper = fixed(envkit.load("gym:Hopper-v5"), "geom.floor.friction.0", 0.3)
+    hopper = fixed(envkit.load("gym:Hopper-v5"), "geom.floor.friction.0", 3)
     hopper.reset()
-    np.testing.assert_allclose(hopper.unwrapped.model.geom("floor").friction, [0.3, 0.005, 0.0001])
+    np.testing.assert_allclose(hopper.unwrapped.model.geom("floor").friction, [3, 0.005, 0.0001])
+
+
+@pytest.mark.parametrize(
+    ("parameter", "cause"),
+    [("geom.floor.friction.0", "greater friction .* another has 2"), ("opt.wind.0", "no air")],
+)
+def test_a_field_that_the_rest_of_the_model_overrules_is_refused(parameter, cause):
+    with pytest.raises(ValueError, match=cause):
+        wrappers.PhysicsParameterWrapper(envkit.load("gym:Hopper-v5"), parameter, 0.5, 3)
 
 
 @pytest.mark.parametrize(
