@@ -6,7 +6,6 @@ The words come from each wrapper's docstring. The marks come from trying its cas
 import inspect
 import pathlib
 import tempfile
-import warnings
 
 import jax
 from dm_env import TimeStep
@@ -14,9 +13,10 @@ from dm_env import TimeStep
 import envkit
 from envkit import recording, wrappers
 from envkit.core.bridge import Bridge
-from envkit.core.episode import KeepsValues
 from envkit.core.taking import has_only_transforms
+from envkit.core.wrapper import keeps_values
 from envkit_tests.contract.catalogue import all_cases
+from envkit_tests.trajectories import rollout
 
 PAGE = pathlib.Path(__file__).with_name("wrappers.md")
 START = "| Wrapper | What it does | What it does to the specs | Batches | Traces | Saves | Seed |\n"
@@ -34,7 +34,9 @@ def _batches(case):
 
 def _pipeline(case):
     source = case.source()
-    return envkit.Pipeline.of(case.build(source), above=source)
+    env = case.build(source)
+    rollout(env, 3)  # A normaliser is saved only with some statistics.
+    return envkit.Pipeline.of(env, above=source)
 
 
 def _traces(case):
@@ -65,11 +67,11 @@ def _marks(kind, cases):
         return ["", "", ""]
     if kind in (wrappers.StatefulWrapper, wrappers.TransformWrapper):
         return [_mark(_batches, cases), "yours", "yours"]
-    if has_only_transforms(kind):
+    if has_only_transforms(kind) and kind is not wrappers.EpisodeStatisticsWrapper:
         return [_mark(trial, cases) for trial in (_batches, _traces, _saves)]
     # These are told by their class, so that no emulator is started for a refusal.
     batches = _mark(_batches, cases) if kind is wrappers.EpisodeStatisticsWrapper else "no"
-    return [batches, *["skipped" if issubclass(kind, KeepsValues) else "no"] * 2]
+    return [batches, *["skipped" if keeps_values(kind) else "no"] * 2]
 
 
 def _row(kind, cases):
@@ -88,5 +90,4 @@ def page():
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".*statistics are empty")
     PAGE.write_text(page())

@@ -48,6 +48,17 @@ class UnsupportedError(RuntimeError):
     """An environment cannot do what was asked: be reseeded, copied, restored or rendered."""
 
 
+class UntraceableError(UnsupportedError):
+    """A layer needs NumPy, which cannot read its values. Its arguments are a name and a cause."""
+
+    def __str__(self) -> str:
+        name, cause = self.args
+        return (
+            f"{name} cannot be traced, or run on a GPU or with gradients: {cause}. Apply it first, "
+            f"in NumPy, and take only the layers outside it, with above={name}."
+        )
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message has the install command."""
 

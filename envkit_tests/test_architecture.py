@@ -108,7 +108,8 @@ def test_no_package_reaches_for_a_private_name_of_another():
     # Namedtuples, bsuite and Acme have made these names, and they are not envkit's to change.
     theirs = {"_fields", "_env", "_labels", "_logger", "_rng", "_environment", "_make"}
     theirs |= {"_step_limit", "_max_episode_steps"}  # dm_control's and Gymnasium's.
-    theirs |= {"_observation_spec", "_action_spec", "_convert_timestep"}
+    theirs |= {"_observation_spec", "_action_spec", "_reward_spec", "_discount_spec"}
+    theirs |= {"_convert_timestep", "_reset_next_step"}
     assert {link for link in links if link[1] not in theirs} == set()
 
 

@@ -66,7 +66,7 @@ class BatchEnvironment(BatchProtocol):
         """
         batch = self
         for model in models_of(self, wrapper, args, kwargs):
-            batch = (_Counted if type(model) is EpisodeStatisticsWrapper else _Wrapped)(
+            batch = (_Counted if isinstance(model, EpisodeStatisticsWrapper) else _Wrapped)(
                 batch, model
             )
         return batch

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -15,14 +14,13 @@ from envkit.batch.protocol import BatchProtocol, SplitBatch
 from envkit.core.answers import as_seen_through
 from envkit.core.batch import Batch, starting_through
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.layer import links_of, load_shared, save_shared
 from envkit.core.pace import Pace
-from envkit.core.stateful import StageWrapper
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
-from envkit.specs.libraries import NUMPY
 from envkit.specs.structure import leaves_with_paths, map_leaves
-from envkit.transforms.queued import sends_earlier_action
-from envkit.transforms.stages import ActingRows, Fieldwise
+from envkit.transforms.chain import StepChain
+from envkit.transforms.streams import new_stream
 
 
 class ModelledBatch(SplitBatch):
@@ -129,59 +127,73 @@ class ModelledBatch(SplitBatch):
 
 
 class BatchLayer(ModelledBatch):
-    """Runs the stage of a wrapper that is made of transforms."""
+    """Runs the links of a wrapper that is made of transforms, as one chain."""
 
     def __init__(self, inner: BatchProtocol, model: Any) -> None:
         super().__init__(inner, model)
-        is_stateful = isinstance(model, StageWrapper)
-        self._stage = model._stage if is_stateful else Fieldwise(self._label(), model.transforms)
-        self._state = self._stage.init((self._size,), otherwise=self._given_seed)
+        self._chain, self._batch_shape = StepChain(inner._specs, links_of(model)), (self._size,)
+        self._states = self._chain.init(self._batch_shape, otherwise=self._given_seed)
 
     def _reset(self, members: Indices) -> ValueTree:
+        self._chain.require_statistics()
         timestep = self._inner.reset(members)
-        rows = map_leaves(lambda _, column: column[members], self._state)
-        rows, timestep = self._stage.observe(rows, timestep)
-        pairs = zip(leaves_with_paths(self._state), leaves_with_paths(rows), strict=True)
-        for (_, column), (_, part) in pairs:
-            column[members] = part
+        rows = map_leaves(lambda _, column: column[members], self._states)
+        rows, timestep = self._chain.observe(rows, timestep, (len(members),))
+        self._states = _with_rows(self._states, members, rows)
         return timestep.observation
 
     def _send_on(self, actions: ValueTree, restart: Mask) -> None:
-        stage, rows = self._stage, ActingRows(NUMPY, (self._size,), ~restart, skips=True)
-        mark = stage.mark(self._state)
+        chain, states, sent = self._chain, self._states, actions
+        chain.require_statistics()
         try:
-            self._state, actions = stage.act(self._state, actions, rows)
-            self._inner._submit(actions, restart)
+            if chain.acts:
+                idle = restart if np.count_nonzero(restart) else None
+                states, sent = chain.act(states, actions, self._batch_shape, ~restart, idle)
+            self._inner._submit(sent, restart)
         except Exception:
-            self._state = stage.rewound(mark)
-            self._end_if_stuck(mark, rows)
+            # A member that kept the refused action would send it again, whatever came next.
+            self._ended = self._ended | chain.sends_earlier_action(
+                self._states, actions, self._batch_shape
+            )
             raise
-
-    def _end_if_stuck(self, mark: Any, rows: ActingRows) -> None:
-        """Ends the episodes that would send the same refused action again, whatever came next."""
-        stuck = sends_earlier_action(self._stage, mark, rows)
-        self._state = self._stage.rewound(mark)
-        self._ended = self._ended | stuck
+        self._states = states
 
     def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        self._state, timestep = self._stage.observe(self._state, self._inner.receive())
+        timestep = self._inner.receive()
+        self._states, timestep = self._chain.observe(self._states, timestep, self._batch_shape)
         return timestep
 
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         results = super()._access(members, name, arguments)
         if name == "reseed" and arguments is not None:
             seed = arguments[0][0] if arguments[0] else arguments[1]["seed"]
-            self._stage.reseed(self._state, seed, members)
+            for place, link in enumerate(self._chain.links):
+                if link.transform.draws:
+                    state, stream = self._states[place]
+                    self._states[place] = state, _with_rows(stream, members, new_stream((), seed))
         return results
 
     def _reseed(self, seed: int) -> None:
         super()._reseed(seed)
-        self._stage.reseed(self._state, seed)
+        pairs = zip(self._chain.links, self._states, strict=True)
+        self._states = [link.reseeded(state, self._batch_shape, seed) for link, state in pairs]
 
     def _get_state(self) -> Any:
-        return self._inner.snapshot(), copy.deepcopy(self._state), self._stage.save_shared()
+        return self._inner.snapshot(), tuple(self._states), save_shared(self._model)
 
     def _set_state(self, state: Any) -> None:
         self._inner.restore(state[0])
-        self._state = copy.deepcopy(state[1])
-        self._stage.load_shared(state[2])
+        self._states = list(state[1])
+        load_shared(self._model, state[2])
+
+
+def _with_rows(tree: Any, members: Indices, rows: Any) -> Any:
+    """A copy of a tree of arrays, with `rows` in place of those of `members`."""
+    parts = (part for _, part in leaves_with_paths(rows))
+
+    def replaced(_: object, column: Any) -> Any:
+        column = column.copy()
+        column[members] = next(parts)
+        return column
+
+    return map_leaves(replaced, tree)

@@ -16,8 +16,9 @@ from envkit.batch.turns import Turn, in_turn
 from envkit.core.batch import Batch, batch_layers
 from envkit.core.builds import Build
 from envkit.core.infos import copied
+from envkit.core.layer import has_statistics
 from envkit.core.snapshots import Snapshot, require_snapshot_of
-from envkit.core.wrapper import own_frozen
+from envkit.core.wrapper import own_attribute
 from envkit.errors import SpecError, UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.notebook import layers_html
@@ -26,6 +27,7 @@ from envkit.specs.rows import FieldRows, Rows, batched
 from envkit.specs.sampling import Sampler
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import copy_spec, is_namedtuple
+from envkit.transforms.statistics import RunningStatistics
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -64,12 +66,27 @@ class BatchProtocol(Batch):
     @property
     def frozen(self) -> bool:
         """Set it to stop, or to resume, the updates of every normaliser, the members' included."""
-        return own_frozen(self)
+        return own_attribute(self, "frozen")
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
         if not self._freeze(frozen):
             vars(self)["frozen"] = frozen
+
+    @property
+    def statistics(self) -> Any:
+        """The `RunningStatistics` of the outermost normaliser on the whole batch."""
+        return own_attribute(self, "statistics")
+
+    @statistics.setter
+    def statistics(self, statistics: Any) -> None:
+        bottom = batch_layers(self)[0][0]
+        if isinstance(statistics, RunningStatistics) and any(bottom._on_members(has_statistics)):
+            raise UnsupportedError(
+                f"{self!r} has its normalisers in its members. Give them `statistics=` as they are "
+                "built, or put one on the whole batch with batch.wrap."
+            )
+        vars(self)["statistics"] = statistics
 
     def __len__(self) -> int:
         return self._size

@@ -9,12 +9,13 @@ from dm_env import StepType
 from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import BatchProtocol
 from envkit.bridges.plain import DmEnvWrapper
-from envkit.core.episode import KeepsValues
 from envkit.core.wrapper import EnvironmentWrapper
 
 
-class OnlyMember(KeepsValues, EnvironmentWrapper):
+class OnlyMember(EnvironmentWrapper):
     """Adds the batch axis to actions, and takes it off timesteps."""
+
+    _keeps_values = True
 
     def reset(self) -> TimeStep:
         return self._row(self._environment.reset())

@@ -13,6 +13,7 @@ from envkit.batch.access import IfCallable
 from envkit.batch.autoreset import DISABLED, SAME_STEP, AutoresetMode, mode_name
 from envkit.batch.protocol import BatchProtocol
 from envkit.batch.view import BatchView
+from envkit.core.attributes import forwarded
 
 _OWNER = "to_gymnasium"
 
@@ -33,14 +34,7 @@ class VectorAdapter(vector.VectorEnv):
         self.action_space = batch_space(view.action_space, batch.size)
         self.metadata = {"autoreset_mode": self.autoreset_mode, **view.metadata}
 
-    @property
-    def frozen(self) -> bool:
-        """Whether the normalisers inside have stopped updating their statistics."""
-        return self.batch.frozen
-
-    @frozen.setter
-    def frozen(self, frozen: bool) -> None:
-        self.batch.frozen = frozen
+    frozen, statistics = forwarded("batch", "frozen"), forwarded("batch", "statistics")
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None

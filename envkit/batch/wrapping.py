@@ -7,13 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from envkit.batch.protocol import BatchProtocol
+from envkit.core.layer import as_wrapper
 from envkit.core.specs_only import SpecsOnly
 from envkit.core.stack import layers
-from envkit.core.stateful import as_wrapper
-from envkit.core.taking import has_only_transforms, method_lost_on_batch, parts_of
+from envkit.core.taking import has_only_transforms, method_lost_on_batch, obstacle_of
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
-from envkit.wrappers.monitoring import EpisodeStatisticsWrapper
 
 
 def models_of(
@@ -34,14 +33,13 @@ def models_of(
         )
     for model in models:
         _require_batchable(type(model))
-        for part in parts_of(model) or ():
-            if part.stage.obstacle is not None:
-                raise _refusal(type(model), f"since {part.stage.obstacle}")
+        if (obstacle := obstacle_of(model)) is not None:
+            raise _refusal(type(model), f"since {obstacle}")
     return models[::-1]
 
 
 def _require_batchable(kind: type) -> None:
-    if not (kind is EpisodeStatisticsWrapper or has_only_transforms(kind)):
+    if not has_only_transforms(kind):
         raise _refusal(kind, "since it is not made of transforms")
     if (name := method_lost_on_batch(kind)) is not None:
         raise _refusal(kind, f"which would lose its {name}")

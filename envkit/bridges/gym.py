@@ -12,13 +12,14 @@ import numpy as np
 from dm_env import StepType
 
 from envkit._arguments import optional_seed
+from envkit._declarations import overrides
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.bridges import gym_seeds, gym_state, zoo_forms
 from envkit.bridges.gym_edits import apply_edits, edits_of
 from envkit.bridges.gym_rewards import explaining, vector_reward_spec
 from envkit.bridges.gym_subclasses import AcmeGym
-from envkit.core.acme import overrides
 from envkit.core.builds import without_seeds
+from envkit.core.episode import SPEC_NAMES
 from envkit.core.infos import copied_info
 from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import nearest
@@ -75,7 +76,7 @@ def require_same_spec(owner: object, field: str, declared: SpecTree, present: Sp
         ).within(owner, field)
 
 
-class GymWrapper(AcmeGym):
+class GymWrapper(AcmeGym, init_is_optional=True):
     """A Gymnasium environment, or an old gym one, as a dm_env.
 
     Termination is LAST with discount 0, and truncation LAST with discount 1. If both happen on
@@ -95,7 +96,7 @@ class GymWrapper(AcmeGym):
     """
 
     _unsaved = {"_codecs", "_encode", "_decode", "_started", "_spaces"}
-    _started = False
+    _started, _reads_values = False, True
 
     def __init__(
         self,
@@ -106,7 +107,10 @@ class GymWrapper(AcmeGym):
     ) -> None:
         if not self._has_own_specs():
             _refuse_unsuitable(self, environment)
+        own = {name: vars(self)[name] for name in SPEC_NAMES if name in vars(self)}
         super().__init__(environment)
+        self._given_specs = copy_spec(self._specs)
+        self.__dict__.update(own)  # A subclass may have set its specs first.
         observations = self._codecs["observation"]
         self._encode = observations.encode if observations.encodes else None
         self._decode = self._codecs["action"].decode
@@ -168,7 +172,7 @@ class GymWrapper(AcmeGym):
         return gym_state.save_source(self, self._environment, self._started)
 
     def _load_inside(self, state: Any) -> None:
-        self._follow_subclass()
+        self._follow_subclass(GymWrapper)
         self._started |= gym_state.load_source(self._environment, state)
 
     def _source_specs(self) -> EnvironmentSpec:
@@ -186,7 +190,7 @@ class GymWrapper(AcmeGym):
                 self._codecs[field] = Codec(getattr(self, f"_{field}_spec"))
         spec = with_default_rewards(*(copy_spec(item.spec) for item in self._codecs.values()))
         # A subclass that steps the source, or declares the rewards, says for itself what they are.
-        is_stock = not overrides(type(self), "step", "_step_source", "reward_spec")
+        is_stock = not overrides(self, GymWrapper, "step", "_step_source", "reward_spec")
         with blaming(self, "reward"):
             rewards = vector_reward_spec(self._environment) if is_stock else None
         return spec if rewards is None else spec._replace(rewards=rewards)
@@ -208,7 +212,7 @@ class GymWrapper(AcmeGym):
                 f"{type(self).__name__}: its own reset cannot be given options. "
                 "Have it call super().reset(), or leave them out."
             )
-        self._follow_subclass()
+        self._follow_subclass(GymWrapper)
         self._started = True
         if self._due_seed is None:
             return timestep
@@ -216,7 +220,7 @@ class GymWrapper(AcmeGym):
         return again()
 
     def _reset_source(self) -> TimeStep:
-        self._follow_subclass()
+        self._follow_subclass(GymWrapper)
         observation, self._last_info = self._read_reset(self._seeded_reset())
         return dm_env.restart(observation)
 
@@ -240,7 +244,7 @@ class GymWrapper(AcmeGym):
                 return self._observation_of(result[0]), dict(result[1] or {})
             except SpecError:
                 # In old gym, this may be the whole of a Tuple observation that ends in a Dict.
-                spec = self._specs.observations
+                spec = self._observation_spec
                 if not (isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[1], dict)):
                     raise
         return self._observation_of(result), {}
@@ -253,7 +257,7 @@ class GymWrapper(AcmeGym):
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         result = self._environment.step(self._decode(self._read_action(action, ())))
-        self._answers[0] += 1
+        self._answers.count += 1
         if len(result) != 5:
             result = self._from_old_step(result)
         observation, reward, terminated, truncated, self._last_info = result

@@ -9,9 +9,9 @@ from dm_env import StepType
 from dm_env.specs import Array
 
 from envkit._arguments import whole_number
-from envkit._types import TimeStep, ValueTree
+from envkit._declarations import overrides
+from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym import GymWrapper
-from envkit.core.acme import SpecAttribute, overrides
 from envkit.errors import SpecError
 from envkit.specs.bounds import reshaped
 from envkit.specs.moves import one_move
@@ -19,8 +19,6 @@ from envkit.specs.structure import Structure
 
 
 class _GymAtari(GymWrapper):
-    _converts = True
-
     def _why_not_copied(self) -> str | None:
         if not hasattr(getattr(self._environment, "unwrapped", None), "ale"):
             return super()._why_not_copied()
@@ -30,7 +28,7 @@ class _GymAtari(GymWrapper):
         )
 
 
-class GymAtariAdapter(_GymAtari):
+class GymAtariAdapter(_GymAtari, init_is_optional=True):
     """A Gymnasium Atari game as `AtariWrapper` takes it.
 
     The observation is `(rgb, lives)`, and the action a list of one index.
@@ -45,19 +43,18 @@ class GymAtariAdapter(_GymAtari):
     ((210, 160, 3), 5)
     """
 
-    _observation_spec = SpecAttribute(0)
-    _action_spec = SpecAttribute(0)
-
     def __init__(self, environment: Any, *, seed: int | None = None) -> None:
         super().__init__(environment, seed=seed)
-        observation, action = self._specs[:2]
-        self._action_list = Structure([action], owner=self, field="action")
-        self._set_specs(
-            observations=(observation, Array((), np.float64, "lives")), actions=[action]
-        )
+        self._action_list = Structure([self._action_spec], owner=self, field="action")
+
+    def observation_spec(self) -> SpecTree:
+        return super().observation_spec(), Array((), np.float64, "lives")
+
+    def action_spec(self) -> SpecTree:
+        return [super().action_spec()]
 
     def _step_source(self, action: ValueTree) -> TimeStep:
-        (index,) = self._action_list.flatten(one_move(self._specs.actions, action))
+        (index,) = self._action_list.flatten(one_move([self._action_spec], action))
         return super()._step_source(index)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
@@ -69,7 +66,7 @@ class GymAtariAdapter(_GymAtari):
     def _wrap_observation(self, observation: ValueTree) -> ValueTree:
         # A subclass's own `step` or `reset` may have left the info as it was.
         ale = getattr(getattr(self._environment, "unwrapped", None), "ale", None)
-        is_stale = ale is not None and overrides(type(self), "step", "reset")
+        is_stale = ale is not None and overrides(self, GymAtariAdapter, "step", "reset")
         info = {} if is_stale else self._last_info or {}
         lives = info.get("lives", info.get("ale.lives"))
         if lives is None:
@@ -99,7 +96,7 @@ class AtariDopamineWrapper(_GymAtari):
     ) -> None:
         super().__init__(environment, seed=seed)
         self._limit = whole_number(self, "max_episode_len", max_episode_len)
-        spec = self._specs.observations
+        spec = self._observation_spec
         if not isinstance(spec, Array) or len(spec.shape) < 2 or spec.shape[2:] not in ((), (1,)):
             raise SpecError(
                 f"expected a grey frame, got {getattr(spec, 'shape', type(spec).__name__)}",
@@ -113,5 +110,5 @@ class AtariDopamineWrapper(_GymAtari):
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         self._steps: int = 0 if timestep.first() else self._steps + 1
         step_type = StepType.LAST if self._steps >= self._limit else timestep.step_type
-        frame = timestep.observation.reshape(self._specs.observations.shape)
+        frame = timestep.observation.reshape(self._observation_spec.shape)
         return timestep._replace(step_type=step_type, observation=frame)

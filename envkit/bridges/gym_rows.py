@@ -8,23 +8,22 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array
 
+from envkit._declarations import overrides
 from envkit._types import LeafValue
 from envkit.bridges.gym import GymWrapper
+from envkit.core.wrapper import DESCRIBING, STEPPING
 from envkit.specs.bounds import is_numeric
 from envkit.specs.from_spaces import Codec
 from envkit.specs.step_types import FIRST, LAST, MID
 
 _FLOATS = frozenset({float, np.float64, np.float32})
-_STEPPING = ("step", "reset", "_step_source", "_on_step", "_on_first")
 
 
 def has_plain_arrays(bridge: Any) -> bool:
     """Whether it is a stock `GymWrapper` with one array each way, and one number for a reward."""
-    kind = type(bridge)
-    if not (isinstance(bridge, GymWrapper) and kind.__module__.startswith("envkit.")):
-        return False
     return (
-        all(getattr(kind, name) is getattr(GymWrapper, name) for name in _STEPPING)
+        isinstance(bridge, GymWrapper)
+        and not overrides(bridge, GymWrapper, *STEPPING, *DESCRIBING)
         and all(
             isinstance(c.spec, Array) and is_numeric(c.spec) and not c.encodes
             for c in bridge._codecs.values()
@@ -64,7 +63,7 @@ def step_all(
     )
     for row, (bridge, move, restarts) in enumerate(zip(bridges, moves, restart, strict=True)):
         state = bridge.__dict__  # Faster than the attributes of an object that forwards.
-        if restarts or not state["_running"]:
+        if restarts or state.get("_reset_next_step", True):
             observation, reward, step_types[row] = bridge.reset().observation, 0.0, FIRST
             boundaries.append((row, True))
         else:
@@ -73,7 +72,11 @@ def step_all(
                 result = bridge._from_old_step(result)
             observation, reward, terminated, truncated, state["_last_info"] = result
             if terminated or truncated:
-                state["_running"], step_types[row], discounts[row] = False, LAST, not terminated
+                state["_reset_next_step"], step_types[row], discounts[row] = (
+                    True,
+                    LAST,
+                    not terminated,
+                )
                 boundaries.append((row, False))
             if (
                 type(observation) is not ndarray

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from envkit._declarations import overrides
 from envkit._types import SpecTree, ValueTree
-from envkit.core.acme import AcmeSubclassing, SpecAttribute, is_ours, overrides
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.old_render import RendersByMode
 from envkit.errors import SpecError
 from envkit.specs.comparison import equal
-from envkit.specs.environment import FIELDS, with_default_rewards
+from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant, Shape, ValueFunction
 
@@ -30,21 +29,9 @@ class _Either(Constant):
 class AcmeGym(AcmeSubclassing, RendersByMode):
     """The base of `GymWrapper`."""
 
-    _unsaved = {
-        "_observation_spec",
-        "_action_spec",
-        "_own_discounts",
-        "_followed",
-        *(f"_read_{f}" for f in FIELDS),
-    }
-    _acme_has_no_init = True
-    _observation_spec = SpecAttribute()
-    _action_spec = SpecAttribute()
-
-    # Whether envkit's own subclass changes values, after `GymWrapper` has read them.
-    _converts = False
-    _followed = False
-    _codecs: dict[str, Any]
+    _unsaved = {"_own_discounts", "_given_specs", *(f"_read_{field}" for field in FIELDS)}
+    # The specs that its readers are for, until they have been compared with those declared.
+    _given_specs: EnvironmentSpec | None = None
     # The discount spec of a subclass, where it differs.
     _own_discounts: SpecTree = None
 
@@ -52,19 +39,17 @@ class AcmeGym(AcmeSubclassing, RendersByMode):
         """Whether a subclass has set both, so that the source needs no spaces that convert."""
         return {"_observation_spec", "_action_spec"} <= vars(self).keys()
 
-    def _follow_subclass(self) -> None:
+    def _follow_subclass(self, base: type) -> None:
         """Runs before the first episode, when a subclass's specs can surely be asked for."""
-        kind = type(self)
-        if self._followed or is_ours(kind):
+        given, self._given_specs = self._given_specs, None
+        if given is None:
             return
-        self._followed = True
-        given = with_default_rewards(*(item.spec for item in self._codecs.values()))
         # Then the declared specs may be those of values that it goes on to make.
-        has_hooks = self._converts or overrides(kind, "_on_step", "_step_source")
-        converts = has_hooks or overrides(kind, "step")
+        has_hooks = overrides(self, base, "_on_step", "_step_source")
+        converts = has_hooks or overrides(self, base, "step")
         for field, ours, held in zip(FIELDS, given, self._specs, strict=True):
             # Acme casts rewards to `reward_spec()` beneath any `step`.
-            is_cast = field == "reward" and not has_hooks and overrides(kind, "reward_spec")
+            is_cast = field == "reward" and not has_hooks and overrides(self, base, "reward_spec")
             theirs = held if converts and not is_cast else getattr(self, f"{field}_spec")()
             if equal(ours, theirs):
                 continue

@@ -163,7 +163,7 @@ class GameBridge(Bridge):
         return self._read_observation(views, ())
 
 
-class OpenSpielWrapper(AcmeSubclassing, GameBridge):
+class OpenSpielWrapper(AcmeSubclassing, GameBridge, init_is_optional=True):
     """Acme's wrapper of an `rl_environment.Environment`, whose specs describe one player.
 
     The observation is a list with an `OLT` for each player, rewards and discounts have an entry
@@ -180,8 +180,6 @@ class OpenSpielWrapper(AcmeSubclassing, GameBridge):
     >>> int(env.step([4]).observation[1].legal_actions.sum())
     8
     """
-
-    _acme_has_no_init = True
 
     def __init__(self, environment: Any) -> None:
         super().__init__(environment)

@@ -8,9 +8,7 @@ from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
 from envkit.core.bridge import Bridge
-from envkit.core.fields import FieldFunctions
-
-_HOOKS = ("_step_source", "_on_first", "_on_step")
+from envkit.specs.timesteps import as_first, like
 
 
 class DmEnvWrapper(Bridge):
@@ -29,24 +27,23 @@ class DmEnvWrapper(Bridge):
     [array([1.], dtype=float32)]
     """
 
-    _unsaved = {"_readers"}
-
-    def __init__(self, environment: Any) -> None:
-        super().__init__(environment)
-        self._readers = FieldFunctions(
-            self._read_observation, self._read_action, self._read_reward, self._read_discount
-        )
-        if all(getattr(type(self), name) is getattr(DmEnvWrapper, name) for name in _HOOKS):
-            self._go_direct(self._readers)
+    _reads_values = True
 
     def _step_source(self, action: ValueTree) -> TimeStep:
         return self._environment.step(self._read_action(action, ()))
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        return self._readers.observe(self, timestep)
+        return as_first(timestep, self._read_observation(timestep.observation, ()))
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        return self._readers.observe(self, timestep)
+        step_type = timestep.step_type
+        return like(
+            timestep,
+            step_type if type(step_type) is StepType else StepType(step_type),
+            self._read_reward(timestep.reward, ()),
+            self._read_discount(timestep.discount, ()),
+            self._read_observation(timestep.observation, ()),
+        )
 
     def _as_given(self, result: Any, is_reset: bool) -> dict[str, Any]:
         fields = (

@@ -17,7 +17,7 @@ from envkit._arguments import one_of
 from envkit._types import RenderMode, SpecTree, ValueTree
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gymnasium_spec import spec_of, with_limit
-from envkit.core.attributes import attribute, set_attribute
+from envkit.core.attributes import attribute, forwarded, set_attribute
 from envkit.core.batch import one_dm_env
 from envkit.core.pace import pace_of
 from envkit.core.stack import can_render, layers
@@ -178,14 +178,7 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
                 return _SourceView(space, codec, field)
         return SpaceView(spec, "to_gymnasium", field)
 
-    @property
-    def frozen(self) -> bool:
-        """Whether the normalisers inside have stopped updating their statistics."""
-        return self.environment.frozen
-
-    @frozen.setter
-    def frozen(self, frozen: bool) -> None:
-        self.environment.frozen = frozen
+    frozen, statistics = forwarded("environment", "frozen"), forwarded("environment", "statistics")
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

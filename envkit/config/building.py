@@ -16,7 +16,7 @@ from envkit.config.document import Document
 from envkit.config.files import read_file
 from envkit.config.values import decode
 from envkit.config.wrapper_names import find_wrapper
-from envkit.core.stateful import as_wrapper
+from envkit.core.layer import as_wrapper
 from envkit.specs.structure import Path
 
 _ENVIRONMENT = ("environment",)

@@ -10,9 +10,9 @@ import dm_env
 from envkit.config.values import encode
 from envkit.config.wrapper_names import name_of
 from envkit.core.episode import EpisodeWrapper
-from envkit.core.record import arguments_of, parameters_of, record_of
+from envkit.core.layer import as_built
+from envkit.core.record import parameters_of, present_arguments, record_of
 from envkit.core.stack import layers
-from envkit.core.stateful import as_built
 from envkit.errors import UnsupportedError
 
 
@@ -59,7 +59,7 @@ def _encoded(layer: Any, arguments: Mapping[str, Any], keep_tuples: bool) -> dic
 
 
 def _entry(layer: Any, seed: int | None) -> dict[str, Any]:
-    kind, arguments = as_built(layer, arguments_of(layer))
+    kind, arguments = as_built(layer, present_arguments(layer))
     name = name_of(kind)
     if name is None:
         raise _refusal(layer, "it is not registered", "Use envkit.config.register_wrapper.")

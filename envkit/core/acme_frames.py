@@ -5,90 +5,78 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from dm_env.specs import Array
+
 from envkit._types import TimeStep
-from envkit.core.acme import AcmeSubclassing, SpecAttribute
-from envkit.core.stateful import StageWrapper
+from envkit.core.acme import AcmeSubclassing
+from envkit.core.layer import Layer
 from envkit.errors import blaming
-from envkit.specs.comparison import diff
-from envkit.specs.structure import Structure
-from envkit.transforms.stackers import FrameStacker, Stackers, for_each, reset_all, resume, stacked
+from envkit.specs.structure import Structure, leaves_with_paths, map_leaves
+from envkit.transforms.stacker import stacker_of
 
 
-class AcmeFrameStacking(AcmeSubclassing, StageWrapper):
-    """The base of `FrameStackingWrapper`."""
+class AcmeFrameStacking(AcmeSubclassing, Layer, hook="_process_timestep"):
+    """The base of `FrameStackingWrapper`. Without stackers, it is a layer like any other."""
 
-    _unsaved = {"_stock_stage", "_stacker_arguments"}
-    _acme_hook = "_process_timestep"
-    _observation_spec = SpecAttribute()
-
-    def _offer_stackers(self, **arguments: Any) -> None:
-        """Notes the arguments of each `FrameStacker`."""
-        self._stacker_arguments, self._stock_stage = arguments, self._stage
-        self.__dict__.pop("_own_stackers", None)
+    _only_transforms = True  # Declared again, since overriding the hooks voids it.
+    _own_stackers: Any = None
 
     @property
     def _stackers(self) -> Any:
-        if "_own_stackers" not in vars(self):
-            structure = Structure(self._stage.source_spec.observations)
-            stackers = [FrameStacker(**self._stacker_arguments) for _ in structure.leaves]
-            if self._running:
-                for stacker, frames, leaf in zip(
-                    stackers, self._stage_state["frames"], structure.leaves, strict=True
-                ):
-                    resume(stacker, frames, leaf.shape)
-            self._stackers = structure.unflatten(stackers)
+        if self._own_stackers is None:
+            stack = self._links[0].transform
+            stackers: list[Any] = [None] * len(stack.structure.leaves)
+            for leaf, window in zip(stack.leaves, self._link_states[0], strict=True):
+                held = None if self._reset_next_step else window
+                stackers[leaf.place] = stacker_of(stack.window, leaf.source, held)
+            self._stackers = stack.structure.unflatten(stackers)
         return self._own_stackers
 
     @_stackers.setter
     def _stackers(self, stackers: Any) -> None:
-        self._own_stackers = stackers
-        if "_stage" in vars(self):
-            self._run_stackers()
+        self._own_stackers, self._only_transforms = stackers, False
+        if self._is_built():  # It steps alone from now on.
+            self._leave_run(self._link_states)
 
-    def _process_timestep(self, timestep: TimeStep) -> TimeStep:
-        return stacked(self._stackers, timestep)
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        if self._own_stackers is None:
+            return super()._on_first(timestep)
+        return self._call_acme_hook(timestep)
+
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        if self._own_stackers is None:
+            return super()._on_step(timestep)
+        return self._call_acme_hook(timestep)
 
     def _call_acme_hook(self, timestep: TimeStep) -> TimeStep:
-        if timestep.first():  # The override may step them itself.
-            reset_all(self._stackers)
+        if timestep.first():
+            for _, stacker in leaves_with_paths(self._stackers):
+                if stacker is not None:
+                    stacker.reset()
         return self._process_timestep(timestep)
 
-    def _without_init(self) -> None:
-        if "_own_stackers" not in vars(self):
-            super()._without_init()
-        StageWrapper.__init__(self, self._environment)
+    def _process_timestep(self, timestep: TimeStep) -> TimeStep:
+        return timestep._replace(observation=self._each("step", timestep.observation))
+
+    def _each(self, method: str, tree: Any) -> Any:
+        """`tree`, with each part that has a stacker put through that one's method."""
+        structure = Structure(map_leaves(lambda *_: Array((), float), self._stackers))
+        pairs = zip(structure.flatten(self._stackers), structure.flatten(tree), strict=True)
+        return structure.unflatten([x if s is None else getattr(s, method)(x) for s, x in pairs])
+
+    def _when_built(self) -> None:
+        super()._when_built()
+        stock = self._links[0].transform.spec.observations
+        if self._own_stackers is not None and self._observation_spec == stock:
+            with blaming(self, "observation"):
+                self._observation_spec = self._each(
+                    "update_spec", self._source_specs().observations
+                )
 
     def _without_reset(self, timestep: TimeStep, again: Callable[[], TimeStep]) -> TimeStep:
-        if "_own_stackers" not in vars(self):
+        if self._own_stackers is None:
             raise TypeError(
                 f"{type(self).__name__}: its reset stacks no frames. Have it call super().reset(), "
                 "or _process_timestep."
             )
         return timestep
-
-    def _set_state(self, state: Any) -> None:
-        super()._set_state(state)
-        if "_own_stackers" in vars(self):
-            self._run_stackers()
-        elif isinstance(self._stage, Stackers):
-            self._stage = self._stock_stage
-
-    def _after_init(self) -> None:
-        if "_own_stackers" in vars(self):
-            self._run_stackers()
-
-    def _run_stackers(self) -> None:
-        source, stackers = self._source_specs(), self._own_stackers
-        observations = vars(self).get("_observation_spec")
-        if observations is None and "_stage" in vars(self) and diff(self._specs, self._stage.spec):
-            observations = self._specs.observations  # From `_set_specs`.
-        if observations is None:
-            with blaming(self, "observation"):
-                observations = for_each(
-                    lambda x, leaf: x.update_spec(leaf), stackers, source.observations
-                )
-        self._stage = Stackers(
-            type(self).__name__, source, source._replace(observations=observations)
-        )
-        self.__dict__.setdefault("_stage_readers", (None,) * 4)
-        self._stage_state, self._specs = stackers, self._specs._replace(observations=observations)

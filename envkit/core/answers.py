@@ -11,55 +11,50 @@ from dm_env.specs import BoundedArray
 
 from envkit._types import LeafValue
 from envkit.core.bridge import Bridge
-from envkit.core.episode import KeepsValues
-from envkit.core.stateful import Part
 from envkit.core.taking import parts_of, steps_in_time
-from envkit.core.wrapper import EnvironmentWrapper
+from envkit.core.wrapper import EnvironmentWrapper, keeps_values
 from envkit.errors import UnsupportedError
-from envkit.specs.bounds import bounds, default_value, is_integer
+from envkit.specs.bounds import bounds, is_integer
 from envkit.specs.comparison import equal
 from envkit.specs.environment import FIELDS
 from envkit.specs.kinds import OneHotArray
-from envkit.transforms.base import Transform, changes
+from envkit.specs.sampling import sample
+from envkit.transforms.base import Transform, function_of
 from envkit.transforms.casting import Cast
-from envkit.transforms.stateful import Stateful
+from envkit.transforms.stateful import Fields
 
 _Map = Callable[[Any], Any]
 
 
 def changes_to(layer: Any, field: str) -> list[Transform] | None:
     """The transforms by which a layer does more than cast a field; None if it has other ways."""
-    if isinstance(layer, (Bridge, KeepsValues)) or not isinstance(layer, EnvironmentWrapper):
+    if (
+        isinstance(layer, Bridge)
+        or keeps_values(layer)
+        or not isinstance(layer, EnvironmentWrapper)
+    ):
         return []
     if (parts := parts_of(layer)) is None:
         # A layer that drives its source may repeat or add actions, which keep their meaning.
         keeps = field == "action" and equal(layer.action_spec(), layer.environment.action_spec())
         return [] if keeps or steps_in_time(layer) else None
     found = []
-    for part in parts:
-        if (transforms := getattr(part.stage, "transforms", None)) is not None:
-            found.append(transforms[FIELDS.index(field)])
-        elif _changes_by_state(part, field):
+    for transform in (part.link.transform for part in parts):
+        if isinstance(transform, Fields):
+            found.append(transform.transforms[FIELDS.index(field)])
+        elif field in transform.changes:
             return None
-    way = "invert" if field == "action" else "apply"
-    return [item for item in found if changes(item, way) and not isinstance(item, Cast)]
-
-
-def _changes_by_state(part: Part, field: str) -> bool:
-    if issubclass(part.kind, KeepsValues) or field not in part.stage.reads:
-        return False
-    transform: Any = part.stage.source()
-    acts = getattr(transform, "loses_actions", type(transform).act is not Stateful.act)
-    return acts or field != "action"
+    way: Any = "invert" if field == "action" else "apply"
+    return [item for item in found if function_of(item, way) and not isinstance(item, Cast)]
 
 
 def _keeps_goals(transform: Transform) -> bool:
-    """A leaf that a transform does not touch passes through it uncopied."""
+    """Tries it on a sample."""
     if not (isinstance(transform.source_spec, dict) and isinstance(transform.spec, dict)):
         return False
-    before = default_value(transform.source_spec)
-    after = transform(before)
-    return all(k in after and after[k] is before.get(k) for k in ("achieved_goal", "desired_goal"))
+    before = sample(transform.source_spec, 0)
+    after, goals = transform(before), ("achieved_goal", "desired_goal")
+    return all(key in after and np.array_equal(after[key], before.get(key, ())) for key in goals)
 
 
 def _reward_maps(layer: Any) -> list[_Map] | None:

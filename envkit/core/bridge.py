@@ -29,6 +29,7 @@ class Bridge(EpisodeWrapper):
 
     _unsaved = {"_rebuild", "_assigned"}
     _rebuild: Callable[[int], Bridge] | None = None
+    _reads_values, _keeps_values = True, False
 
     def __init__(self, environment: Any) -> None:
         super().__init__(environment)
@@ -58,7 +59,7 @@ class Bridge(EpisodeWrapper):
         """Replaces a source that takes its seed as it is built. `_on_reseed` seeds any other."""
         if self._rebuild is None:
             return
-        self._running = False
+        self._reset_next_step = True
         self.close()  # First, since a process can hold only one of some simulators.
         rebuilt = self._rebuild(seed)
         self._environment = rebuilt.environment

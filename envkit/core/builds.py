@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dm_env.specs import Array
 
+from envkit._arguments import signature_of
 from envkit._types import SpecTree
 from envkit.core.record import Opaque, is_number_type, kept, record_of, settings_of
 from envkit.specs.environment import FIELDS, EnvironmentSpec
@@ -64,8 +65,7 @@ def build_of(
     record = record_of(layer)
     if record.build is None:
         settings = {k: v for k, v in without_seeds(settings_of(layer)).items() if k not in ignored}
-        is_stock = getattr(type(layer).__init__, "__module__", "").startswith("envkit.")
-        growing = () if is_stock else tuple(k for k, v in settings.items() if type(v) is list)
+        growing = tuple(k for k, v in settings.items() if type(v) is list and _may_grow(layer, k))
         settings[_TASK] = kept(task()) if task else None
         if record.origin is not None and settings[_TASK] is None:
             settings[_TASK] = [record.origin.name, _task_arguments(record.origin.arguments)]
@@ -75,6 +75,14 @@ def build_of(
             build.settings["size"] = size[0]  # One number stands for both sides of an image.
         record.build = build._replace(source=source, growing=growing)
     return record.build
+
+
+def _may_grow(layer: Any, name: str) -> bool:
+    """Whether the parameter may take a list to add to: it is not annotated as anything else."""
+    parameter = signature_of(type(layer).__init__).get(name)
+    return parameter is not None and (
+        parameter.annotation is parameter.empty or "list" in str(parameter.annotation).lower()
+    )
 
 
 def without_seeds(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,11 +9,12 @@ import dm_env
 import numpy as np
 from dm_env import StepType
 
-from envkit._arguments import optional_seed
+from envkit._arguments import one_of, optional_seed
+from envkit._declarations import declares
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import one_dm_env, one_environment
 from envkit.core.builds import Build, build_of
-from envkit.core.fields import FieldFunctions
+from envkit.core.infos import copied
 from envkit.core.record import KEPT_DEPTH, record_of
 from envkit.core.snapshots import unsaved_names
 from envkit.core.walking import walk
@@ -21,13 +22,21 @@ from envkit.core.wrapper import EnvironmentWrapper
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.structure import copy_spec
-from envkit.transforms.draws import generator
+from envkit.specs.timesteps import like
 
-_FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
-_new_tuple = tuple.__new__
+_FIRST, _MID = StepType.FIRST, StepType.MID
+SPEC_NAMES = ("_observation_spec", "_action_spec", "_reward_spec", "_discount_spec")
 MAX_LAYERS = 300
+_RESETTING = frozenset({"reset", "_reset_source"})
 # "cut": the episode has ended above, and a reset is next. "same run": that reseed began no new run.
 Notice = Literal["cut", "same run"]
+
+
+class Answers:
+    """A count that a stack's layers share. It moves whenever the source has answered a step."""
+
+    def __init__(self) -> None:
+        self.count = 0
 
 
 class EpisodeWrapper(EnvironmentWrapper):
@@ -52,102 +61,78 @@ class EpisodeWrapper(EnvironmentWrapper):
     [('FIRST', 10), ('LAST', 9), ('FIRST', 10)]
     """
 
-    _unsaved: ClassVar[Collection[str]] = {"_specs", "_answers", "_direct", "_route"}
-    # Whole, so that a stack can be written to a config.
+    _unsaved: ClassVar[Collection[str]] = {*SPEC_NAMES, "_answers", "_borrows"}
+    # Arguments are kept at any depth, so that a stack can be written to a config.
     _kept_depth = KEPT_DEPTH
-    _running = False
-    # A count that a stack's layers share. It moves whenever the source has answered a step.
-    _answers = [0]
-    _direct: FieldFunctions | None = None
-    # What a step needs of those two, in one look-up: each is slow on an object that forwards.
-    _route: tuple[Any, ...] = (False, None, None, None, None, _answers)
+    # The attributes that hold the four specs.
+    _spec_names: ClassVar[tuple[str, ...]] = SPEC_NAMES
+    _keeps_values = True
+    # Whether its timesteps have been read into their specs, as copies.
+    _reads_values = False
+    # Whether its reset always resets the source. After a lost life, one does not.
+    _resets_source = True
+
+    # Acme's names, which its subclasses read and set.
+    _reset_next_step = True
+    _observation_spec: SpecTree
+    _action_spec: SpecTree
+    _reward_spec: SpecTree
+    _discount_spec: SpecTree
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(one_environment(environment, type(self).__name__))
-        self._running = False
         inside = [layer for layer in walk(self._environment) if isinstance(layer, EpisodeWrapper)]
         if len(inside) >= MAX_LAYERS:
             raise ValueError(
                 f"{type(self).__name__}: a stack holds at most {MAX_LAYERS} layers, since a step "
                 "calls each from the next. Use fewer, or make them one with envkit.Pipeline."
             )
-        self._answers = inside[0]._answers if inside else [0]
-        self._route = (False, None, None, None, None, self._answers)
-        self._specs = self._source_specs()
-
-    def _go_direct(self, functions: FieldFunctions) -> None:
-        """For a layer whose hooks only call these functions: has steps call them in their place."""
-        self._direct, self._route = functions, (True, *functions, self._answers)
+        self._answers: Answers = inside[0]._answers if inside else Answers()
+        # The first layer on a dm_env copies its values, since that may reuse its buffers.
+        self._borrows = not (self._reads_values or isinstance(self._environment, EpisodeWrapper))
+        self._set_specs(**self._source_specs()._asdict())
 
     def reset(self) -> TimeStep:
-        self._running = False
+        self._reset_next_step = True
         try:
-            timestep = self._reset_source()
-            direct = self._direct
-            timestep = (
-                self._on_first(timestep) if direct is None else direct.observe(self, timestep)
-            )
+            timestep = self._on_first(self._reset_source())
         except SpecError as error:
             error.within(self)
             raise
-        record = self._layer_record
-        self._running = record.used = True
-        record.episodes += 1
+        timestep = _with_own_arrays(timestep) if self._borrows else timestep
+        self._note_first()
         return timestep
 
     def step(self, action: ValueTree) -> TimeStep:
-        if not self._running:
+        if self._reset_next_step:
             return self._restart()
-        is_direct, observe, act, pay, weigh, answers = self._route
-        before, field = answers[0], ""
+        answers = self._answers
+        before = answers.count
         try:
-            if not is_direct:
-                source = self._step_source(action)
-                answers[0] += 1
-                if source.step_type is not _MID:
-                    return self._at_boundary(source)
+            source = self._step_source(action)
+            answers.count += 1
+            if source.step_type == _FIRST:
+                timestep = self._on_first(source)
+                self._note_first()
+            else:
                 timestep = self._on_step(source)
-                if timestep is not source and timestep.step_type is not _MID:
-                    self._running = timestep.step_type == _MID
-                    if timestep.last() and _always_resets_source(type(self)):
+                if timestep.step_type != _MID:
+                    self._reset_next_step = True
+                    if source.step_type == _MID and declares(self, "_resets_source", _RESETTING):
                         notify(self._environment, "cut")
-                return timestep
-
-            # What `_direct.observe` does, without the calls, which cost as much as the arithmetic.
-            field = "action"
-            sent = action if act is None else act(action, ())
-            field = ""
-            source = self._environment.step(sent)
-            answers[0] += 1
-            if type(source) is not TimeStep:
-                return self._at_boundary(source)
-            if (step_type := source.step_type) is not _MID:
-                if (
-                    step_type is not _LAST
-                    or type(self)._at_boundary is not EpisodeWrapper._at_boundary
-                ):
-                    return self._at_boundary(source)
-                self._running = False
-            if observe is pay is weigh is None:
-                return source
-            field = "observation"
-            observation = source.observation if observe is None else observe(source.observation, ())
-            field = "reward"
-            reward = source.reward if pay is None else pay(source.reward, ())
-            field = "discount"
-            discount = source.discount if weigh is None else weigh(source.discount, ())
-            return _new_tuple(TimeStep, (step_type, reward, discount, observation))
+            return _with_own_arrays(timestep) if self._borrows else timestep
         except BaseException as error:
-            running, self._running = self._running, False
+            has_ended, self._reset_next_step = self._reset_next_step, True
             if isinstance(error, SpecError):
-                error.within(self, field)
-            self._running = self._survives(error, answers[0] != before) and running
-            if self._running and is_refusal(error):
-                self._refuse_action(action)
+                error.within(self)
+            self._reset_next_step = not self._survives(error, answers.count != before) or has_ended
             raise
 
-    def _refuse_action(self, action: ValueTree) -> None:
-        """May raise this layer's own error for an action that a layer inside has refused."""
+    def _note_first(self) -> None:
+        """Notes that an episode has begun."""
+        record = self._layer_record
+        record.used, record.episodes = True, record.episodes + 1
+        self._reset_next_step = False
 
     def _survives(self, error: BaseException, answered: bool) -> bool:
         """Whether the episode goes on after an error in a step.
@@ -160,28 +145,15 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     def _answered(self) -> None:
         """Says, from within `_step_source`, that an error from here on must end the episode."""
-        self._answers[0] += 1
+        self._answers.count += 1
 
     def _restart(self) -> TimeStep:
         timestep = self.reset()
-        if not (self._running or self._layer_record.episodes):
+        if self._reset_next_step:
             raise TypeError(
                 f"{type(self).__name__}: its reset goes round super().reset(), so no episode "
                 "begins. Call that, or override _reset_source or _on_first in place of reset."
             )
-        return timestep
-
-    def _at_boundary(self, source: TimeStep) -> TimeStep:
-        """Handles an inner timestep that is FIRST or LAST."""
-        if (direct := self._direct) is not None:
-            timestep = direct.observe(self, source)
-            self._running = timestep.step_type is not _LAST
-            return timestep
-        if source.step_type == _FIRST:
-            return self._on_first(source)
-        self._running = source.step_type == _MID
-        timestep = self._on_step(source)
-        self._running = timestep.step_type == _MID
         return timestep
 
     def reseed(self, seed: int) -> None:
@@ -199,16 +171,20 @@ class EpisodeWrapper(EnvironmentWrapper):
         return build_of(self, self._specs, unsaved_names(self))
 
     def observation_spec(self) -> SpecTree:
-        return copy_spec(self._specs.observations)
+        return copy_spec(self._observation_spec)
 
     def action_spec(self) -> SpecTree:
-        return copy_spec(self._specs.actions)
+        return copy_spec(self._action_spec)
 
     def reward_spec(self) -> SpecTree:
-        return copy_spec(self._specs.rewards)
+        return copy_spec(self._reward_spec)
 
     def discount_spec(self) -> SpecTree:
-        return copy_spec(self._specs.discounts)
+        return copy_spec(self._discount_spec)
+
+    @property
+    def _specs(self) -> EnvironmentSpec:
+        return EnvironmentSpec(*(getattr(self, name) for name in self._spec_names))
 
     def _reset_source(self) -> TimeStep:
         """Starts an episode in the environment inside."""
@@ -237,11 +213,14 @@ class EpisodeWrapper(EnvironmentWrapper):
 
     def _set_specs(self, **specs: SpecTree) -> None:
         """Replaces `observations`, `actions`, `rewards` or `discounts`."""
-        self._specs = self._specs._replace(**copy_spec(specs))
+        names = dict(zip(EnvironmentSpec._fields, self._spec_names, strict=True))
+        for field, spec in specs.items():
+            setattr(self, names[one_of(self, "a spec's name", field, names)], copy_spec(spec))
 
     def _generator(self, seed: int | None) -> np.random.Generator:
         """A generator for this layer. Layers given the same seed draw different numbers."""
-        return generator(optional_seed(self, seed), self._random_stream())
+        seed, stream = optional_seed(self, seed), self._random_stream()
+        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream,)))
 
     def _random_stream(self) -> int:
         """This layer's place among the stack's random layers, from 1."""
@@ -254,13 +233,9 @@ EpisodeWrapper.reset.__doc__ = EnvironmentWrapper.reset.__doc__
 EpisodeWrapper.step.__doc__ = EnvironmentWrapper.step.__doc__
 
 
-class KeepsValues:
-    """Marks a wrapper through which actions, observations, rewards and discounts pass unchanged."""
-
-
-def _always_resets_source(kind: type[EpisodeWrapper]) -> bool:
-    """A class with a reset of its own may go on with the episode inside, as after a lost life."""
-    return kind._reset_source is EpisodeWrapper._reset_source and kind.reset is EpisodeWrapper.reset
+def _with_own_arrays(timestep: TimeStep) -> TimeStep:
+    values = (timestep.reward, timestep.discount, timestep.observation)
+    return like(timestep, timestep.step_type, *(copied(value, {}) for value in values))
 
 
 def streams_in(environment: Any) -> int:
@@ -276,7 +251,9 @@ def notify(environment: dm_env.Environment, notice: Notice) -> None:
 
 def has_ended(environment: dm_env.Environment) -> bool:
     """Whether some layer is between episodes, so that the next step is known to be FIRST."""
-    return any(isinstance(each, EpisodeWrapper) and not each._running for each in walk(environment))
+    return any(
+        isinstance(each, EpisodeWrapper) and each._reset_next_step for each in walk(environment)
+    )
 
 
 def is_refusal(error: BaseException) -> bool:
@@ -287,4 +264,4 @@ def is_refusal(error: BaseException) -> bool:
 def follow(wrappers: Iterable[EpisodeWrapper], running: bool) -> None:
     """Tells stateless wrappers that an episode began or ended in a step that went round them."""
     for wrapper in wrappers:
-        wrapper._running, wrapper._layer_record.used = running, True
+        wrapper._reset_next_step, wrapper._layer_record.used = not running, True

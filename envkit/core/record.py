@@ -73,20 +73,8 @@ def _opaque(value: Any) -> Opaque:
     if isinstance(value, enum.Enum):
         equal = value.value if isinstance(value, (int, float, str)) else None
         return Opaque(type(value).__name__, value.name, equal)
-    if inspect.isfunction(value):
-        return Opaque("function", value.__name__ + _numbers_in(value))
     is_named = isinstance(value, (type, np.ufunc)) or inspect.isroutine(value)
     return Opaque(type(value).__name__, getattr(value, "__name__", None) if is_named else None)
-
-
-def _numbers_in(function: Any) -> str:
-    """Tells lambdas apart by the numbers that they were written with, or close over."""
-    found = [*function.__code__.co_consts, *(function.__defaults__ or ())]
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # The variable is not set yet.
-            found.append(cell.cell_contents)
-    numbers = [item for item in found if isinstance(item, (int, float))]
-    return f" with {numbers}" if numbers else ""
 
 
 def is_number_type(value: Any) -> bool:
@@ -107,12 +95,14 @@ class Record:
     Attributes:
         positional: Its arguments, `kept`, without the environment.
         named: The same for its keyword arguments.
+        changed: The arguments that have been set since, through Acme's attributes.
         origin: Set on the layer that a suite's task was loaded as.
         value_specs: The specs that its timesteps fit, where it declares others, as Acme's
             OpenSpielWrapper does.
         streams: How many generators it has made.
         reseeded: The seed of its last `reseed`.
         used: Whether an episode has begun since it was built or reseeded.
+        is_building: Whether its `__init__` is under way.
         episodes: How many times `EpisodeWrapper.reset` has begun an episode.
         build: What its snapshots say of it, once one has been taken.
     """
@@ -122,11 +112,13 @@ class Record:
     streams: int = 0
     reseeded: int | None = None
     used: bool = False
+    is_building: bool = False
     episodes: int = 0
     build: Any = None
 
     def __init__(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
         self.positional, self.named = positional, named
+        self.changed: dict[str, Any] = {}
 
 
 def record_of(layer: Any) -> Record:
@@ -148,6 +140,11 @@ def arguments_of(layer: Any) -> dict[str, Any]:
     places = [*names[1:], *map(str, range(len(record.positional)))]
     named = {key: value for key, value in record.named.items() if key not in names[:1]}
     return {**dict(zip(places, record.positional, strict=False)), **named}
+
+
+def present_arguments(layer: Any) -> dict[str, Any]:
+    """Those that would build the layer as it now is."""
+    return arguments_of(layer) | record_of(layer).changed
 
 
 def settings_of(layer: Any) -> dict[str, Any]:

@@ -117,3 +117,11 @@ def copy_state(state: dict[str, Any], layer: Any) -> dict[str, Any]:
                 f"({error}). To leave it out, set `_unsaved = {{{name!r}}}` on the class."
             ) from None
     return copies
+
+
+def replace_state(item: Any, state: dict[str, Any], layer: Any) -> None:
+    """Gives `item`, which is `layer` or an object of it, a copy of saved attributes."""
+    attributes = vars(item)
+    for name in own_state(item).keys() - state.keys():
+        del attributes[name]
+    attributes.update(copy_state(with_functions(state, item), layer))

@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
+import dataclasses
 import pathlib
 from typing import Any, NamedTuple
 
 import dm_env
 import numpy as np
 
+from envkit._declarations import declares, voided_by
 from envkit.core.batch import Batch
 from envkit.core.bridge import Bridge
-from envkit.core.episode import EpisodeWrapper, KeepsValues
-from envkit.core.layer import TransformWrapper, has_stock_hooks
-from envkit.core.record import arguments_of
-from envkit.core.stack import layers, value_specs
-from envkit.core.stateful import Part, StageWrapper, transform_of
+from envkit.core.layer import Layer, Part, links_of
+from envkit.core.stack import value_specs
 from envkit.core.walking import walk
-from envkit.core.wrapper import EnvironmentWrapper
+from envkit.core.wrapper import DESCRIBING, STEPPING, EnvironmentWrapper, keeps_values
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.structure import leaves_with_paths
 from envkit.transforms.base import Chain, EnvironmentTransform
-from envkit.transforms.stages import Fieldwise
+from envkit.transforms.stateful import Fields
+from envkit.transforms.trials import first_to_differ
 
-_HOOKS = ("_reset_source", "_step_source", "_on_first", "_on_step")
-_METHODS = ("reset", "step", "observation_spec", "action_spec", "reward_spec", "discount_spec")
+# What a batch asks of its members, and not of the wrapper that it applies.
+_ASKED_OF_MEMBERS = {"get_info", "render", "close", "reseed", "snapshot", "restore", "_on_reseed"}
 
 
 class Taken(NamedTuple):
@@ -43,34 +43,23 @@ class Taken(NamedTuple):
     folders: frozenset[pathlib.Path] = frozenset()
 
 
-def has_only_transforms(kind: type) -> bool:
-    """Whether the class is a generic layer, and its transforms are all that it does to values."""
-    return any(has_stock_hooks(kind, base, *_METHODS) for base in (TransformWrapper, StageWrapper))
+def has_only_transforms(layer: Any) -> bool:
+    """Whether its transforms are all that a layer, or any of a class, does to values."""
+    return declares(layer, "_only_transforms", STEPPING | DESCRIBING)
 
 
 def parts_of(layer: Any) -> list[Part] | None:
-    """The layer's logic, or None if it cannot leave its stack."""
-    if not has_only_transforms(type(layer)):
-        return None
-    if isinstance(layer, StageWrapper):
-        return layer._parts()
-    stage = Fieldwise(type(layer).__name__, layer.transforms)
-    return [Part(type(layer), stage, arguments_of(layer), layer._how_built())]
+    """The layer's logic, or None if it is not made of transforms."""
+    return layer._parts() if has_only_transforms(layer) else None
+
+
+def obstacle_of(layer: Any) -> str | None:
+    """Why the layer can be neither put on a whole batch nor taken into a pipeline."""
+    return layer._obstacle if has_only_transforms(layer) else "it is not made of transforms"
 
 
 def _changes_nothing(layer: Any) -> bool:
-    kind = type(layer)
-    if not isinstance(layer, EnvironmentWrapper) or isinstance(layer, (Bridge, StageWrapper)):
-        return False
-    base = EpisodeWrapper if isinstance(layer, EpisodeWrapper) else EnvironmentWrapper
-    own = [
-        getattr(kind, n)
-        for n in _HOOKS + _METHODS
-        if getattr(kind, n, 0) is not getattr(base, n, 0)
-    ]
-    if isinstance(layer, KeepsValues):
-        return all(method.__module__.startswith("envkit.") for method in own)
-    return not own
+    return keeps_values(layer) and not any(link.transform.changes for link in links_of(layer))
 
 
 def _hides_layers(source: Any) -> bool:
@@ -108,33 +97,33 @@ def _take(layer: Any, above: Any, owner: str) -> Taken:
         return _of_members(model, above, owner)
     if (inner is None or isinstance(layer, Bridge)) and not _hides_layers(layer):
         return Taken(value_specs(layer), [], False)
-    parts = parts_of(model)
-    if parts is None and not (_changes_nothing(model) or _only_casts(layer, inner)):
-        raise _refusal(owner, model, "it is not made of transforms")
-    for part in parts or ():
-        if part.stage.obstacle is not None:
-            raise _refusal(owner, model, part.stage.obstacle)
-    if parts and isinstance(layer, Batch):
-        seed = layer._given_seed
-        parts = [
-            p._replace(stage=p.stage.seeded(seed)) if p.stage.seed is None else p for p in parts
-        ]
+    parts = []
+    if not (_changes_nothing(model) or _only_casts(layer, inner)):
+        if (obstacle := obstacle_of(model)) is not None:
+            raise _refusal(owner, model, obstacle)
+        parts = model._parts()
+    if isinstance(layer, Batch):
+        parts = [_seeded(p, layer._given_seed) if p.link.seed is None else p for p in parts]
     below = _take(inner, above, owner)
     if below.parts and isinstance(model, WritingWrapper) and "directory" in vars(model):
         below = below._replace(folders=below.folders | {model.directory})
-    return below._replace(parts=below.parts + (parts or []))
+    return below._replace(parts=below.parts + parts)
+
+
+def _seeded(part: Part, seed: int | None) -> Part:
+    return part if seed is None else part._replace(link=dataclasses.replace(part.link, seed=seed))
 
 
 def _is_of(layer: Any, kind: type) -> bool:
     """Also true of the layer that holds a user's stateful transform of that class."""
-    return isinstance(layer, kind) or isinstance(transform_of(layer), kind)
+    return isinstance(layer, kind) or any(isinstance(link.source, kind) for link in links_of(layer))
 
 
 def _only_casts(layer: Any, inner: Any) -> bool:
     """Whether it is a bridge from a dm_env, with that one's specs."""
-    is_plain = isinstance(layer, Bridge) and type(layer).__module__.startswith("envkit.")
     return (
-        is_plain
+        isinstance(layer, Bridge)
+        and declares(layer, "_reads_values", STEPPING)
         and isinstance(inner, dm_env.Environment)
         and not diff(make_environment_spec(layer), make_environment_spec(inner))
     )
@@ -159,14 +148,13 @@ def _of_members(batch: Batch, above: Any, owner: str) -> Taken:
     if not members:
         return Taken(value_specs(batch), [], False)
     first = members[0]
-    for index, other in enumerate(members):
-        if (difference := _difference(first, other)) is not None:
-            raise UnsupportedError(
-                f"{owner}: members 0 and {index} differ in {difference}. Put such a layer on the "
-                "whole batch with batch.wrap, or pass its class as `above`."
-            )
+    if (found := _first_difference(members)) is not None:
+        raise UnsupportedError(
+            f"{owner}: members 0 and {found[0]} differ in {found[1]}. Put such a layer on the "
+            "whole batch with batch.wrap, or pass its class as `above`."
+        )
     # So that row i draws as member i does.
-    parts = [part._replace(stage=part.stage.seeded(batch._given_seed)) for part in first.parts]
+    parts = [_seeded(part, batch._given_seed) for part in first.parts]
     folders = frozenset().union(*(member.folders for member in members))
     return first._replace(parts=parts, folders=folders)
 
@@ -178,18 +166,32 @@ def _has_layers(stack: Any) -> bool:
         return True
 
 
+def _first_difference(members: list[Taken]) -> tuple[int, str] | None:
+    """A member that differs from member 0, and in what."""
+    for index, other in enumerate(members):
+        if (difference := _difference(members[0], other)) is not None:
+            return index, difference
+    for parts in zip(*(member.parts for member in members), strict=True):
+        if (found := first_to_differ([part.link for part in parts])) is not None:
+            return found, f"the values that {parts[0].link.name} gives"
+    return None
+
+
 def _difference(first: Taken, other: Taken) -> str | None:
-    names = [[part.stage.name for part in taken.parts] for taken in (first, other)]
+    names = [[part.link.name for part in taken.parts] for taken in (first, other)]
     if names[0] != names[1] or first.found != other.found:
         return f"their layers, {names[0]} and {names[1]}"
     if lines := diff(first.source_spec, other.source_spec):
         return f"their sources ({'; '.join(lines)})"
     for ours, theirs in zip(first.parts, other.parts, strict=True):
         if (setting := ours.build.difference(theirs.build)) is not None:
-            return f"{ours.stage.name}: {setting}"
-        saved = (leaves_with_paths(part.stage.save_shared()) for part in (ours, theirs))
+            return f"{ours.link.name}: {setting}"
+        saved = (
+            leaves_with_paths(part.link.statistics and part.link.statistics.moments)
+            for part in (ours, theirs)
+        )
         if not all(np.array_equal(a, b) for (_, a), (_, b) in zip(*saved, strict=True)):
-            return f"the statistics of {ours.stage.name}"
+            return f"the statistics of {ours.link.name}"
     return None
 
 
@@ -203,47 +205,24 @@ def stack_transforms(environment: Any, above: Any = None) -> EnvironmentTransfor
     Raises:
         UnsupportedError: A layer in between keeps state that changes values.
     """
-    found: list[EnvironmentTransform] = []
-    source, kept = _stateless_candidates(environment, above)
-    for kind, transforms in kept:
-        if transforms is not None:
-            found.append(transforms)
-        elif not issubclass(kind, KeepsValues):
+    taken, found = take(environment, above, "stack_transforms"), []
+    for part in taken.parts:
+        if isinstance(part.link.transform, Fields):
+            found.append(part.link.transform.transforms)
+        elif set(part.link.transform.changes) != {"step_type"}:
             raise UnsupportedError(
-                f"{kind.__name__} is not a stateless transform. Pass that layer as "
+                f"{part.link.name} is not a stateless transform. Pass that layer as "
                 "`above` to take only the transforms outside it, or use envkit.Pipeline."
             )
-    return EnvironmentTransform(
-        *(Chain(spec, *(item[index] for item in found)) for index, spec in enumerate(source))
-    )
-
-
-def _stateless_candidates(
-    environment: Any, above: Any
-) -> tuple[EnvironmentSpec, list[tuple[type, Any]]]:
-    """The source's specs, and the class and the transforms, if any, of each layer outwards."""
-    stack = layers(environment)
-    depth = next((i for i, layer in enumerate(stack) if layer is above), None)
-    if depth is None and (above is not None or isinstance([*walk(environment)][-1], Batch)):
-        taken = take(environment, above, "stack_transforms")
-        return taken.source_spec, [
-            (p.kind, getattr(p.stage, "transforms", None)) for p in taken.parts
-        ]
-    *outer, source = stack if depth is None else stack[: depth + 1]
-    is_stock = (has_stock_hooks(type(layer), TransformWrapper, "reset", "step") for layer in outer)
-    kinds = [
-        (type(x), x.transforms if stock else None) for x, stock in zip(outer, is_stock, strict=True)
-    ]
-    return make_environment_spec(source), kinds[::-1]
+    fields = enumerate(taken.source_spec)
+    return EnvironmentTransform(*(Chain(spec, *(x[i] for x in found)) for i, spec in fields))
 
 
 def steps_in_time(layer: Any) -> bool:
     """Whether the layer is known to step its source once a step, and to reset it with itself."""
-    return has_only_transforms(type(layer)) or _changes_nothing(layer)
+    return has_only_transforms(layer) or keeps_values(layer)
 
 
-def method_lost_on_batch(kind: type) -> str | None:
-    """A method that a user's class has replaced, and for which a batch would ask its members."""
-    names = ("get_info", "render", "close", "reseed", "snapshot", "restore", "_on_reseed")
-    homes = ((name, getattr(getattr(kind, name, None), "__module__", "envkit.")) for name in names)
-    return next((name for name, home in homes if not home.startswith("envkit.")), None)
+def method_lost_on_batch(kind: type[Layer]) -> str | None:
+    """A method that a subclass has replaced, and for which a batch would ask its members."""
+    return voided_by(kind, "_only_transforms", _ASKED_OF_MEMBERS)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import sys
+import functools
+import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import dm_env
 
+from envkit._declarations import declares
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import Batch, starting_through
 from envkit.core.builds import Build, build_of
+from envkit.core.callables import load_callables, save_callables
 from envkit.core.infos import copied_info
 from envkit.core.pace import Pace
 from envkit.core.record import RECORD, Record, kept
@@ -18,6 +21,7 @@ from envkit.core.snapshots import (
     Snapshot,
     copy_state,
     own_state,
+    replace_state,
     require_snapshot_of,
     saving_functions,
     unsaved_names,
@@ -33,18 +37,13 @@ from envkit.specs.structure import copy_spec
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+# The methods that decide a step's values. A class that overrides one must declare its facts again.
+STEPPING = frozenset({"reset", "step", "_reset_source", "_step_source", "_on_first", "_on_step"})
+# The same for those that decide its specs.
+DESCRIBING = frozenset({"observation_spec", "action_spec", "reward_spec", "discount_spec"})
 # The hooks of `EpisodeWrapper`. Called on an inner layer, they would change that one.
-_HOOKS = frozenset(
-    {
-        "_on_first",
-        "_on_step",
-        "_step_source",
-        "_reset_source",
-        "_on_reseed",
-        "_set_specs",
-        "_generator",
-    }
-)
+_HOOKS = {"_on_reseed", "_set_specs", "_generator", *STEPPING}
+_MISSING = object()
 
 
 class EnvironmentWrapper(dm_env.Environment):
@@ -69,6 +68,8 @@ class EnvironmentWrapper(dm_env.Environment):
     # Attributes that snapshots leave as they are. Those of base classes count too.
     _unsaved: ClassVar[Collection[str]] = {"_environment", RECORD}
 
+    # Whether actions, observations, rewards and discounts pass through it unchanged.
+    _keeps_values = True
     # Only plain arguments are kept here, to tell builds apart. Others may be large, or live.
     _kept_depth: ClassVar[int] = 1
 
@@ -81,8 +82,16 @@ class EnvironmentWrapper(dm_env.Environment):
             object.__setattr__(self, RECORD, record)
             return self
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls):
+            cls.__init__ = _noting_its_end(cls.__init__)  # type: ignore[method-assign]
+
     def __init__(self, environment: dm_env.Environment) -> None:
         self._environment = environment
+
+    def _when_built(self) -> None:
+        """Runs once the outermost `__init__` has."""
 
     if TYPE_CHECKING:  # mypy cannot see dm_env's own.
 
@@ -107,16 +116,31 @@ class EnvironmentWrapper(dm_env.Environment):
     @property
     def frozen(self) -> bool:
         """Set it to stop, or to resume, the updates of every normaliser from this layer inwards."""
-        return own_frozen(self)
+        return own_attribute(self, "frozen")
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
-        # A `frozen` that a wrapper gives itself in `__init__` means nothing to a normaliser.
-        caller = sys._getframe(1)
-        code = caller.f_code
-        is_own = code.co_name == "__init__" and caller.f_locals.get(code.co_varnames[0]) is self
-        if is_own or "frozen" in self.__dict__ or not freeze(self, frozen):
+        if self._takes_as_own("frozen") or not freeze(self, frozen):
             self.__dict__["frozen"] = frozen
+
+    @property
+    def statistics(self) -> Any:
+        """The `RunningStatistics` of the outermost normaliser, to save, to share or to replace."""
+        return own_attribute(self, "statistics")
+
+    @statistics.setter
+    def statistics(self, statistics: Any) -> None:
+        if self._takes_as_own("statistics") or not hasattr(self._environment, "statistics"):
+            self.__dict__["statistics"] = statistics
+        else:
+            inside = list(reachable(self))[1:]
+            next(
+                x for x in inside if has_own(x, "statistics") or x is inside[-1]
+            ).statistics = statistics
+
+    def _takes_as_own(self, name: str) -> bool:
+        """What a wrapper gives itself in `__init__` means nothing to a normaliser."""
+        return self._layer_record.is_building or name in self.__dict__
 
     def reset(self) -> TimeStep:
         """Starts an episode, and returns its FIRST timestep, whose reward and discount are None.
@@ -171,17 +195,19 @@ class EnvironmentWrapper(dm_env.Environment):
     def snapshot(self) -> Snapshot:
         """Saves the whole stack, mid-episode, for any number of calls of `restore`."""
         inner, record = self._save_inside(), self._layer_record
-        return Snapshot(self._how_built(), (self._get_state(), record.reseeded, record.used), inner)
+        state = self._get_state(), save_callables(self._called_functions(), self)
+        return Snapshot(self._how_built(), (*state, record.reseeded, record.used), inner)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Puts this stack, or one built the same way, back as it was at `snapshot`."""
         # Every layer is asked on the way down, and changed only on the way back up.
         require_snapshot_of(self._how_built(), snapshot)
-        state, *seeding = snapshot.state
+        state, objects, *seeding = snapshot.state
         state = with_functions(state, self)
         self._load_inside(snapshot.inner)
         self._layer_record.reseeded, self._layer_record.used = seeding
         self._set_state(state)
+        load_callables(self._called_functions(), objects, self)
 
     def _how_built(self) -> Build:
         return build_of(self, None, unsaved_names(self))
@@ -200,10 +226,11 @@ class EnvironmentWrapper(dm_env.Environment):
 
     def _set_state(self, state: Any) -> None:
         """The reverse of `_get_state`. It must leave `state` fit for another use."""
-        attributes = self.__dict__
-        for name in own_state(self).keys() - state.keys():
-            del attributes[name]
-        attributes.update(copy_state(with_functions(state, self), self))
+        replace_state(self, state, self)
+
+    def _called_functions(self) -> list[Any]:
+        """The user's functions that it calls. A snapshot saves those that are objects."""
+        return []
 
     def _freeze(self, frozen: bool) -> bool:
         """Freezes or thaws this layer's own statistics, and says whether it has any."""
@@ -291,11 +318,35 @@ def wrap_all(
     return environment
 
 
-def own_frozen(layer: Any) -> Any:
-    """The layer's own attribute `frozen`. Without one, `__getattr__` is asked next."""
-    if "frozen" not in vars(layer):
-        raise AttributeError(f"{type(layer).__name__!r} object has no attribute 'frozen'")
-    return vars(layer)["frozen"]
+def _noting_its_end(init: Callable[..., None]) -> Any:
+    @functools.wraps(init)
+    def build(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        record = self._layer_record
+        if record.is_building:  # A subclass's is under way.
+            return init(self, *args, **kwargs)
+        record.is_building = True
+        init(self, *args, **kwargs)
+        self._when_built()
+        record.is_building = False
+
+    return build
+
+
+def keeps_values(layer: Any) -> bool:
+    """Whether a layer, or any of a class, is known to hand every value on as it is."""
+    return declares(layer, "_keeps_values", STEPPING | DESCRIBING)
+
+
+def has_own(layer: Any, name: str) -> bool:
+    """Whether the layer has the attribute without forwarding, be it only a property."""
+    return inspect.getattr_static(layer, name, _MISSING) is not _MISSING
+
+
+def own_attribute(layer: Any, name: str) -> Any:
+    """For a property that a wrapper may also have as its own. Else `__getattr__` is asked next."""
+    if name not in vars(layer):
+        raise AttributeError(f"{type(layer).__name__!r} object has no attribute {name!r}")
+    return vars(layer)[name]
 
 
 def freeze(environment: Any, frozen: bool) -> bool:

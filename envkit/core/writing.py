@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from envkit.core.episode import EpisodeWrapper, KeepsValues
+from envkit.core.episode import EpisodeWrapper
 from envkit.core.snapshots import Snapshot
 from envkit.errors import UnsupportedError
 
 _FIX = "Use the environment inside it, and wrap that again."
 
 
-class WritingWrapper(KeepsValues, EpisodeWrapper):
+class WritingWrapper(EpisodeWrapper):
     """Refuses copies and snapshots, which would write an episode twice, or one that never was."""
 
     def _why_not_copied(self) -> str:

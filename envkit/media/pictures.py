@@ -12,8 +12,8 @@ from envkit._types import SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded_elements, bounds
 from envkit.specs.images import ImageAxes, image_axes, mark_of, require_axes
+from envkit.specs.keys import chosen_paths
 from envkit.specs.structure import Constant, Structure, path_name
-from envkit.transforms.selection import chosen_paths
 
 _MIN_SIDE = 256
 

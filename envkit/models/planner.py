@@ -16,8 +16,9 @@ from envkit._types import TimeStep, ValueTree
 from envkit.batch.protocol import MAX_SIZE
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import one_dm_env
-from envkit.core.episode import KeepsValues, has_ended
+from envkit.core.episode import has_ended
 from envkit.core.walking import walk
+from envkit.core.wrapper import keeps_values
 from envkit.errors import SpecError, UnsupportedError
 from envkit.models.chance import redraw
 from envkit.models.choices import Choices
@@ -197,7 +198,7 @@ class Planner:
                         "Planner: the view of the model is not at this observation. Pass the "
                         "SimulatedEnvironment itself."
                     )
-            if not (isinstance(layer, KeepsValues) or type(layer) is DmEnvWrapper):
+            if not (keeps_values(layer) or type(layer) is DmEnvWrapper):
                 return
 
     def _first_actions(self, observation: ValueTree) -> Any:

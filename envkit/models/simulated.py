@@ -26,10 +26,11 @@ from envkit.recording.episodes import Episodes
 from envkit.specs.copying import OwnFunction
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.images import ImageAxes
+from envkit.specs.namespaces import NUMPY
 from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.step_types import LAST, MID
-from envkit.transforms.frames import FrameBuffer
 from envkit.transforms.stateful import require_room, size_of
+from envkit.transforms.windows import Frames
 
 _OWNER = "SimulatedEnvironment"
 
@@ -97,8 +98,9 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
             self._step_limit = whole_number(self, "step_limit", step_limit)
         self._rows = FieldRows.of(spec, self)
         rows = self._rows.observations
-        self._buffers = [FrameBuffer(self, num_frames, False, "zero", 0) for _ in rows.blanks]
+        self._frames = Frames(self, num_frames, False, "zero", 0)
         require_room(self, self._history_bytes(self.size))
+        self._windows = [self._frames.empty(x, (self.size,)) for x in rows.structure.leaves]
         self._push(rows.blank(self.size))
         self._read_observation = OutputReader("observation", spec.observations, rows.blanks, clip)
         blanks = Rows(spec.rewards).blanks
@@ -121,7 +123,7 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
     @property
     def history(self) -> Any:
         """A copy of the last observations, with leaves of shape `(size, num_frames, ...)`."""
-        return self._rows.observations.unflatten([buffer.frames.copy() for buffer in self._buffers])
+        return self._rows.observations.unflatten([window.copy() for window in self._windows])
 
     def add_to_initial_stack(self, frame: Any) -> None:
         """Adds one observation, or one for each member, to those that episodes start from.
@@ -205,15 +207,16 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
         )
 
     def _push(self, observation: ValueTree) -> None:
-        none = np.zeros(self.size, bool)
         leaves = self._rows.observations.flatten(observation)
-        for buffer, leaf in zip(self._buffers, leaves, strict=True):
-            buffer.push(leaf, none)
+        self._windows = [
+            self._frames.advanced(NUMPY, window, leaf, False, leaf.shape[1:])
+            for window, leaf in zip(self._windows, leaves, strict=True)
+        ]
 
     def _reset(self, members: Indices) -> ValueTree:
         windows = self._given or self._starts.draw(members, self._rng)
-        for buffer, window in zip(self._buffers, windows, strict=True):
-            buffer.frames[members] = window
+        for held, window in zip(self._windows, windows, strict=True):
+            held[members] = window
         self._steps[members] = 0
         if self._initial_state is not None:
             history = self._rows.observations.unflatten([window.copy() for window in windows])
@@ -287,12 +290,12 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
         return {"num_frames": self._num_frames, "step_limit": self._step_limit, "starts": starts}
 
     def _get_state(self) -> Any:
-        own = self._buffers, self._steps, self._rng, self._state, vars(self).get("_state_rows")
+        own = self._windows, self._steps, self._rng, self._state, vars(self).get("_state_rows")
         return copy.deepcopy(own), self._starts.save()
 
     def _set_state(self, state: Any) -> None:
         own = copy.deepcopy(state[0])
-        self._buffers, self._steps, self._rng, self._state, self._state_rows = own
+        self._windows, self._steps, self._rng, self._state, self._state_rows = own
         self._starts.load(state[1])
 
     def _screens(self) -> list[tuple[int, ImageAxes]]:
@@ -313,4 +316,4 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
                 f"{_OWNER} cannot render. Give it an observation that is a uint8 image."
             )
         index, axes = self._screens()[0]
-        return [to_rgb(frame, axes) for frame in self._buffers[index].frames[members, -1]]
+        return [to_rgb(frame, axes) for frame in self._windows[index][members, -1]]

@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
+import functools
 import pathlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import dm_env
-import numpy as np
-from dm_env import StepType
 
 from envkit._arguments import leading_shape, optional_seed
-from envkit._types import BatchShape, FilePath, LeafValue, TimeStep, ValueTree
-from envkit.core.stateful import Part
+from envkit._types import BatchShape, FilePath, TimeStep, ValueTree
+from envkit.core.layer import Part
 from envkit.core.taking import take
-from envkit.errors import SpecError
 from envkit.pipeline import files
+from envkit.pipeline.functions import Functions
 from envkit.pipeline.layer import wrapped
-from envkit.pipeline.replaying import replayed
+from envkit.pipeline.replaying import Replay
 from envkit.recording.episode import Episode
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.libraries import NUMPY, Library, is_foreign, library_among, library_of, to_numpy
 from envkit.specs.notebook import layers_html
-from envkit.specs.reading import LeafReader, Reader
-from envkit.specs.rows import Rows
-from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
-from envkit.specs.structure import copy_spec, leaves_with_paths
+from envkit.specs.structure import copy_spec
 from envkit.specs.timesteps import is_timestep, like, plain
-from envkit.transforms.recalling import ActionAndReward
-from envkit.transforms.stages import ActingRows, Series, blanked
+from envkit.transforms.chain import StepChain
 
 if TYPE_CHECKING:
     from envkit.batch.base import BatchEnvironment
 
 _OWNER = "Pipeline"
-_STATE_FIX = "Give the state that this pipeline's init, observe or act returned."
 
 
 class Pipeline:
@@ -60,22 +53,9 @@ class Pipeline:
         folders: Collection[pathlib.Path] = (),
     ) -> Pipeline:
         self._folders = folders
-        self._parts = [part._replace(stage=part.stage.frozen_copy()) for part in parts]
-        self._series = series = Series(
-            _OWNER, copy_spec(source_spec), [p.stage for p in self._parts]
-        )
-        observations, _, rewards, discounts = series.source_spec
-        self._observations = Reader(observations, _OWNER, "observation", copy=True)
-        self._actions = Reader(series.spec.actions, _OWNER, "action", copy=True)
-        self._paid = [
-            Rows(rewards, _OWNER, "reward", 0, True),
-            Rows(discounts, _OWNER, "discount", 1, True),
-        ]
-        self._rewards = Rows(series.spec.rewards, blank=0)
-        self._step_type = LeafReader(STEP_TYPE, copy=True, owner=_OWNER, field="step_type")
-        self._remembers = bool([*leaves_with_paths(series.init(()))])
-        showing = (part for part in parts if isinstance(part.stage.source(), ActionAndReward))
-        self._shows_actions = next((part.stage.name for part in showing), None)
+        self._parts = [part._replace(link=part.link.frozen_copy()) for part in parts]
+        self._chain = StepChain(copy_spec(source_spec), [part.link for part in self._parts])
+        self._functions = Functions(self._chain)
         return self
 
     @classmethod
@@ -99,138 +79,60 @@ class Pipeline:
     @property
     def source_spec(self) -> EnvironmentSpec:
         """The specs of the source's side."""
-        return copy_spec(self._series.source_spec)
+        return copy_spec(self._chain.source_spec)
 
     @property
     def spec(self) -> EnvironmentSpec:
         """The specs of the agent's side."""
-        return copy_spec(self._series.spec)
+        return copy_spec(self._chain.spec)
 
     def init(self, batch_shape: BatchShape = (), seed: int | None = None) -> Any:
         """A state for values with these leading axes: a tree of NumPy arrays.
 
         `seed` replaces the random layers' own. Row i draws as member i of a batch does.
         """
-        lead = leading_shape(_OWNER, batch_shape)
-        layers = self._series.init(lead, optional_seed(_OWNER, seed))
-        # With nothing to remember, any step may come first.
-        step_type = np.full(lead, LAST if self._remembers else StepType.MID, STEP_TYPE.dtype)
-        return self._closed(NUMPY, step_type, layers, acted=False)
+        return self._functions.init(leading_shape(_OWNER, batch_shape), optional_seed(_OWNER, seed))
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         """The next state, and the agent's timestep for the source's. FIRST restarts its row.
 
         After LAST, which a step limit may give, the row must have FIRST next.
         """
-        if type(timestep) is not TimeStep and is_timestep(timestep):
-            state, seen = self.observe(state, plain(timestep))
-            return state, like(timestep, *seen)
-        xp, previous, layers = self._opened(state, timestep)
-        if not isinstance(timestep, tuple) or len(timestep) < 4:
+        if type(timestep) is TimeStep or (type(timestep) is tuple and len(timestep) == 4):
+            return self._functions.observe(state, timestep)
+        if not is_timestep(timestep):
             raise TypeError(
-                f"{_OWNER}: expected a timestep, got {type(timestep).__name__}. Make one with "
-                "dm_env.restart(observation) or dm_env.transition(reward, observation)."
+                f"{_OWNER}: expected a state first, and then a timestep, got "
+                f"{type(timestep).__name__}. Make one with dm_env.restart(observation) or "
+                "dm_env.transition(reward, observation)."
             )
-        timestep, stuck = self._read(xp, previous, timestep)
-        if self._shows_actions is not None:
-            self._require_action(state, timestep[0])
-        layers, timestep = self._series.observe(layers, timestep)
-        if stuck is not None and timestep.reward is not None:
-            timestep = timestep._replace(reward=blanked(xp, self._rewards, timestep.reward, stuck))
-        step_type = np.array(timestep[0], STEP_TYPE.dtype) if xp is NUMPY else xp.copy(timestep[0])
-        return self._closed(xp, step_type, layers, acted=False), timestep
+        state, seen = self._functions.observe(state, plain(timestep))
+        return state, like(timestep, *seen)
 
     def act(self, state: Any, action: ValueTree) -> tuple[Any, ValueTree]:
         """The next state, and the source's action for the agent's. None gives None."""
-        if action is None:
-            return state, None
-        xp, previous, layers = self._opened(state, action)
-        lead = tuple(previous.shape)
-        rows = ActingRows(xp, lead, previous != LAST)
-        layers, action = self._series.act(layers, self._actions.read_in(xp, action, lead), rows)
-        return self._closed(xp, previous, layers, acted=True), action
-
-    def _closed(self, xp: Library, step_type: LeafValue, layers: Any, acted: bool) -> Any:
-        flags = xp.constant(np.full(tuple(step_type.shape), acted))
-        return {"step_type": step_type, "acted": flags, "layers": self._series.exported(layers, xp)}
-
-    def _require_action(self, state: Any, step_type: Any) -> None:
-        known = to_numpy((state["acted"], step_type))
-        if known is not None and np.any(~known[0] & (known[1] != FIRST)):
-            raise ValueError(
-                f"{_OWNER}: {self._shows_actions} shows the last action, and there was none. "
-                "Call act before each observe, but for FIRST."
-            )
-
-    def _opened(self, state: Any, value: Any) -> tuple[Library, LeafValue, Any]:
-        """The value's library, and in it a copy of the last step types and of the layers' state."""
-        if not isinstance(state, Mapping) or set(state) != {"step_type", "acted", "layers"}:
-            raise TypeError(
-                f"{_OWNER}: expected a state first, got {type(state).__name__}. {_STATE_FIX}"
-            )
-        xp, previous = library_among(value), state["step_type"]
-        if xp is NUMPY and is_foreign(previous) and to_numpy(state) is None:
-            xp = library_of(previous)
-        previous = np.array(np.asarray(previous)) if xp is NUMPY else xp.copy(previous)
-        try:
-            return xp, previous, self._series.imported(state["layers"], xp, tuple(previous.shape))
-        except (ValueError, KeyError, AttributeError) as error:
-            raise ValueError(f"{_OWNER}: the state is of other layers. {_STATE_FIX}") from error
-
-    def _read(self, xp: Library, previous: LeafValue, timestep: TimeStep) -> tuple[TimeStep, Any]:
-        """A private, cast timestep; and under a trace, the rows that go on after their LAST."""
-        lead = tuple(previous.shape)
-        if (shape := tuple(getattr(timestep[0], "shape", None) or np.shape(timestep[0]))) != lead:
-            raise SpecError(
-                f"expected the state's leading axes {lead}, got {shape}",
-                f"Give a step type for each row, or make the state with init({shape}).",
-            ).within(_OWNER, "step_type")
-        if xp is NUMPY:
-            step_type = self._step_type.read_action(timestep[0], lead)
-        else:
-            step_type = self._step_type.read_in(xp, timestep[0], lead, True)
-        first = step_type == FIRST
-        stuck = (previous == LAST) & ~first
-        if (known := xp.peek(stuck)) is None:
-            step_type = xp.where(stuck, np.int8(LAST), step_type)
-        elif known.any():
-            row = f" in row {np.argwhere(known)[0].tolist()}" if lead else ""
-            raise ValueError(
-                f"{_OWNER}: expected FIRST{row}, since no episode is under way. Begin with FIRST, "
-                "and restart the source whenever observe returns LAST."
-            )
-        if xp is NUMPY and not lead:
-            step_type = StepType(int(step_type))
-        paid = list(timestep[1:3])
-        if paid[0] is None and ((seen := xp.peek(first)) is None or seen.all()):
-            paid = [None, None]
-        else:
-            pairs = zip(self._paid, paid, strict=True)
-            paid = [blanked(xp, rows, rows.reader.read_in(xp, x, lead), first) for rows, x in pairs]
-        fields = (
-            step_type,
-            *paid,
-            self._observations.read_in(xp, timestep[3], lead),
-            *timestep[4:],
-        )
-        kind = type(timestep) if hasattr(timestep, "step_type") else TimeStep
-        return tuple.__new__(kind, fields), stuck if known is None else None
+        return (state, None) if action is None else self._functions.act(state, action)
 
     def replay(self, episode: Episode, seed: int | None = None) -> Episode:
         """A stored episode of the source, as the agent would have seen it. A step limit cuts it.
 
-        Stored actions are mapped forward, so one that was clipped comes back clipped. `seed` is as
-        for `init`.
+        Stored actions are mapped forward, so one that was clipped comes back clipped. A random
+        layer gives each episode its own noise, from `seed` or else from the layer's own.
 
         Raises:
             UnsupportedError: A layer loses the agent's action, as a delay does.
         """
-        if isinstance(episode, Episode) and episode.path.resolve().parent in self._folders:
+        folders = self._folders if isinstance(episode, Episode) else ()
+        if folders and episode.path.resolve().parent in folders:
             raise ValueError(
                 f"Pipeline.replay: {episode.path.parent} was recorded outside these layers, "
                 "which would be applied twice. Take the pipeline with above=EpisodeRecorder."
             )
-        return replayed(self._series, episode, optional_seed(_OWNER, seed))
+        return self._replay(episode, optional_seed(_OWNER, seed))
+
+    @functools.cached_property
+    def _replay(self) -> Replay:
+        return Replay(self._chain)
 
     @overload
     def wrap(self, source: BatchEnvironment) -> BatchEnvironment: ...
@@ -244,15 +146,16 @@ class Pipeline:
         Raises:
             SpecError: The source's specs are not `source_spec`. The message has the difference.
         """
-        return wrapped(source, self._series.source_spec, self._parts)
+        return wrapped(source, self._chain.source_spec, self._parts)
 
     def save(self, path: FilePath) -> None:
         """Writes it all as one JSON file. An earlier file is replaced whole, or not at all.
 
         Raises:
-            UnsupportedError: A layer holds a function, or its class is not registered.
+            UnsupportedError: A layer holds a function, or its class is not registered. Or a
+                normaliser's statistics are empty, or the file would give other values.
         """
-        files.write(path, self._series, self._parts)
+        files.write(path, self._chain, self._parts)
 
     @classmethod
     def load(cls, path: FilePath) -> Pipeline:
@@ -260,9 +163,9 @@ class Pipeline:
         return cls.__new__(cls)._filled(*files.read(path))
 
     def __repr__(self) -> str:
-        return f"<{_OWNER}: {', '.join(part.stage.name for part in self._parts) or 'no layers'}>"
+        return f"<{_OWNER}: {', '.join(part.link.name for part in self._parts) or 'no layers'}>"
 
     def _repr_html_(self) -> str:
-        found = [(part.stage.name, part.stage.spec) for part in self._parts]
+        found = [(part.link.name, part.link.transform.spec) for part in self._parts]
         title = "A pipeline, from the source to the agent"
         return layers_html(title, [("source_spec", self.source_spec), *found])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,17 +11,15 @@ from envkit.bridges.adopting import adopt
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
 from envkit.core.episode import streams_in
-from envkit.core.fields import FieldFunctions
+from envkit.core.layer import Layer, Part, require_specs
 from envkit.core.pace import Pace
-from envkit.core.stateful import Part, StageWrapper, require_specs
-from envkit.specs.environment import FIELDS, EnvironmentSpec
-from envkit.transforms.fusing import fused
-from envkit.transforms.stages import Fieldwise, Series
-from envkit.transforms.timing import StepLimit
+from envkit.errors import UnsupportedError
+from envkit.specs.environment import EnvironmentSpec
+from envkit.transforms.counting import StepLimit
 
 
-class PipelineWrapper(StageWrapper):
-    """What `Pipeline.wrap` returns. It casts and copies the source's values, as a bridge does."""
+class PipelineWrapper(Layer):
+    """What `Pipeline.wrap` returns: a layer with a link for each of the pipeline's."""
 
     _unsaved = {"_taken"}
 
@@ -28,24 +28,37 @@ class PipelineWrapper(StageWrapper):
     ) -> None:
         super().__init__(environment)
         require_specs("Pipeline.wrap", source_spec, self._specs)
-        streams = [part.stage.stream for part in parts if part.stage.streams]
-        # Past the source's own generators, so that one seed for all gives each other numbers.
+        streams = [part.link.stream for part in parts if part.link.transform.draws]
+        # Past the source's own random layers, so that one seed for all gives each other numbers.
         shift = max(streams_in(self._environment) + 1 - min(streams), 0) if streams else 0
-        self._taken = [p._replace(stage=p.stage.frozen_copy().seeded(None, shift)) for p in parts]
+        links = [
+            dataclasses.replace(p.link.frozen_copy(), stream=p.link.stream + shift) for p in parts
+        ]
+        self._taken = [part._replace(link=link) for part, link in zip(parts, links, strict=True)]
         self._layer_record.streams = len(streams)
-        self._run(Series("Pipeline", source_spec, [p.stage for p in self._taken]), as_bridge=True)
-        stages = [part.stage for part in self._taken]
-        if all(type(stage) is Fieldwise for stage in stages):
-            given = source_spec._replace(actions=self._specs.actions)
-            chains = ([stage.transforms[place] for stage in stages] for place in range(4))  # type: ignore[attr-defined]
-            self._go_direct(FieldFunctions(*map(fused, given, FIELDS, chains)))
+        self._hold_links(links)
+        if links:
+            self._set_specs(**links[-1].transform.spec._asdict())
+
+    @property
+    def statistics(self) -> Any:
+        """A copy of those of its outermost normaliser."""
+        held = [link.statistics for link in self._links if link.statistics]
+        return copy.deepcopy(held[-1]) if held else self._environment.statistics
+
+    @statistics.setter
+    def statistics(self, statistics: Any) -> None:
+        if any(link.statistics for link in self._links):
+            raise UnsupportedError(
+                "A pipeline's statistics never change. Set them on its stack, and take a new one."
+            )
+        self._environment.statistics = statistics
 
     def _parts(self) -> list[Part]:
         return list(self._taken)
 
     def _paced(self, inner: Pace) -> Pace:
-        held = (part.stage.source() for part in self._taken)
-        limits = (item.limit for item in held if isinstance(item, StepLimit))
+        limits = (x.transform.limit for x in self._links if isinstance(x.transform, StepLimit))
         return inner.limited(min(limits, default=None))
 
     def _how_built(self) -> Build:

@@ -15,7 +15,6 @@ from envkit.recording.documents import read_document
 from envkit.recording.layout import Layout
 from envkit.recording.notebook import episode_html
 from envkit.specs.bounds import bounds
-from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import leaves_with_paths, map_leaves
 
@@ -153,11 +152,9 @@ def in_spec_dtypes(episode: Episode) -> tuple[TimeStep, ValueTree]:
     return TimeStep(episode.timestep.step_type, *fields), episode.with_spec_dtypes("action")
 
 
-def with_values(
-    episode: Episode, spec: EnvironmentSpec, timestep: TimeStep, action: ValueTree
-) -> Episode:
-    """The episode, or its beginning, with values of other specs."""
-    layout, count = Layout(spec, episode._layout.info, None), len(timestep.step_type)
+def with_values(episode: Episode, layout: Layout, timestep: TimeStep, action: ValueTree) -> Episode:
+    """The episode, or its beginning, with values of another layout."""
+    count = len(timestep.step_type)
     values = {**timestep._asdict(), "action": action, "info": episode.with_spec_dtypes("info")}
     arrays = {}
     for field, columns in layout.by_field.items():

@@ -24,7 +24,6 @@ from envkit.recording.episode import Episode
 from envkit.recording.layout import FIELDS, FORMAT, Column, Layout, claim_folder
 from envkit.recording.runs import describe_run, seeding, write_run
 from envkit.recording.takes import Take
-from envkit.specs.casting import Caster
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import copy_spec, leaves_with_paths, map_leaves
 
@@ -35,7 +34,7 @@ class _Cell:
     def __init__(self, column: Column) -> None:
         self._column = column
         self._reader = LeafReader(column.leaf, column.path, copy=True)
-        self._narrow = Caster(column.dtype, column.path)
+        self._narrow = LeafReader(column.leaf, column.path, column.dtype)
 
     def __call__(self, value: LeafValue) -> LeafValue:
         column = self._column
@@ -92,6 +91,8 @@ class EpisodeRecorder(WritingWrapper):
             error.
         seed: Only noted in the files, for an environment that `envkit.load` did not seed.
     """
+
+    _keeps_values = True
 
     @reads_switches
     def __init__(
@@ -177,7 +178,7 @@ class EpisodeRecorder(WritingWrapper):
 
     def _interrupt(self) -> None:
         """Ends the episode at its last whole row. It cannot go on with one missing."""
-        self._running = False
+        self._reset_next_step = True
         self._end_episode()
 
     def _survives(self, error: BaseException, answered: bool) -> bool:

@@ -17,8 +17,7 @@ from envkit.specs.reading import Reader
 from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import copy_spec
-from envkit.transforms.frames import MAX_BYTES
-from envkit.transforms.stateful import blank
+from envkit.transforms.stateful import MAX_BYTES, blank
 
 _MAX_STEPS = 10_000
 

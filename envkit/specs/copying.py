@@ -16,6 +16,15 @@ import numpy as np
 from envkit.errors import UnsupportedError, cannot_copy
 
 
+class _Trial(dict[int, Any]):
+    """The memo of a copy that shares environments, which are large and may not copy."""
+
+
+def trial_copy(value: Any) -> Any:
+    """A copy to try something on, which leaves the state of `value` as it is."""
+    return independent(value, _Trial())
+
+
 def independent(value: Any, memo: dict[int, Any]) -> Any:
     """A deep copy that also has its own of whatever a function closes over.
 
@@ -24,6 +33,8 @@ def independent(value: Any, memo: dict[int, Any]) -> Any:
     kind = type(value)
     if id(value) in memo or kind is object:  # A bare object is a marker, known by its identity.
         return memo.get(id(value), value)
+    if type(memo) is _Trial and hasattr(kind, "reset") and hasattr(kind, "action_spec"):
+        return value
     if kind.__name__ == "generator":
         raise cannot_copy(f"The generator {value.__qualname__}", "keep its state in a class.")
     if inspect.isfunction(value):

@@ -32,6 +32,11 @@ def masks_in(value: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path
             yield path, np.hstack([*map(np.ravel, child), []])
 
 
+def is_mask(path: Path) -> bool:
+    """Whether a leaf of an observation stands under one of the usual names."""
+    return any(key in _NAMES for key in path)
+
+
 def needs_masks(spec: SpecTree) -> bool:
     """Whether a random action of this spec may be an illegal move."""
     return any(leaf.name == LEGAL_MOVE for leaf in Structure(spec).leaves)

@@ -1,31 +1,43 @@
 """Turns loose values into a spec's own types, and refuses those that would lose meaning.
 
-A value is read once, where it enters a layer. The arithmetic behind a reader trusts it.
+A value is read once, where it enters a chain of transforms. The arithmetic behind trusts it.
 """
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
 
 from envkit._types import DType, LeafValue, SpecTree, ValueTree
-from envkit.specs.bounds import bounds, dtype_range, is_integer, is_numeric
-from envkit.specs.casting import DTYPES, Caster
-from envkit.specs.libraries import NUMPY, Library, is_foreign
+from envkit.errors import SpecError, name_of_owner
+from envkit.specs.bounds import dtype_range, is_integer, is_numeric
 from envkit.specs.moves import taking_one_move
+from envkit.specs.namespaces import NUMPY, Namespace, is_foreign, namespace
 from envkit.specs.printing import brief
 from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
 
+_DTYPES = [np.dtype(code) for code in "?bBhHiIlLqQefd"]
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
-_SCALARS = frozenset({bool, int, float, *(dtype.type for dtype in DTYPES)})
+_SCALARS = frozenset({bool, int, float, *(dtype.type for dtype in _DTYPES)})
 _ndarray = np.ndarray
 _MOST_INDICES = 256
 
 
-class LeafReader(Caster):
+@functools.cache
+def _safe_sources(target: np.dtype[Any]) -> frozenset[np.dtype[Any]]:
+    """The dtypes whose cast to `target` needs no check. Real quantities outgrow float16."""
+    takes_all = target.kind == "f" and target.itemsize >= 4
+    is_number = target.kind in "biuf"
+    return frozenset(d for d in _DTYPES if takes_all or (is_number and np.can_cast(d, target)))
+
+
+class LeafReader(Constant):
     """Reads values of one leaf, in `dtype` or else the leaf's own.
 
     With `copy`, the result never shares memory with what came in. Errors name `owner` and `field`.
@@ -40,16 +52,19 @@ class LeafReader(Caster):
         owner: object = "",
         field: str = "",
     ) -> None:
-        super().__init__(leaf.dtype if dtype is None else dtype, path, owner, field)
+        self.dtype: np.dtype[Any] = np.dtype(leaf.dtype if dtype is None else dtype)
+        self.path, self._owner, self._field = path, name_of_owner(owner), field
+        self._safe = _safe_sources(self.dtype)
         self.shape: Shape = leaf.shape
         self._leaf = leaf
         self._copy = copy
-        self._scalar = self.dtype.type
+        self._scalar: Any = self.dtype.type
         numeric = is_numeric(leaf)
         # The two dtypes that nearly always come are told by identity, which is faster than a hash.
         self._exact = self.dtype if numeric else None
         self._declared = leaf.dtype if leaf.dtype in self._safe else None
-        self._limits = bounds(leaf) if is_integer(leaf) and isinstance(leaf, BoundedArray) else None
+        is_index = is_integer(leaf) and isinstance(leaf, BoundedArray)
+        self._limits = (leaf.minimum, leaf.maximum) if is_index else None
 
         self._unsigned = None
         if self._limits is not None and self.dtype == leaf.dtype and not self._limits[0].any():
@@ -62,12 +77,22 @@ class LeafReader(Caster):
         self._fits = self._index = (1, 0)
         # The valid actions met so far. Making a NumPy scalar takes five times as long.
         self._indices: dict[int, Any] = {}
-        if self._own and np.dtype(float) in self._safe and type(self._one * 0.5) is self._own:
+        if (
+            self._own
+            and np.dtype(float) in self._safe
+            and type(operator.mul(self._one, 0.5)) is self._own
+        ):
             self._floats = frozenset({float, np.float32, np.float64})
         if self._own and self.dtype.kind in "iu":
             self._fits = self._index = least, most = dtype_range(self.dtype)
             if self._limits is not None:
                 self._index = max(int(self._limits[0]), least), min(int(self._limits[1]), most)
+
+    def function_for(self, field: str, loose: bool) -> ValueFunction:
+        """The one of the three readings that a field needs."""
+        if field == "action":
+            return self.read if self._limits is None else self.read_action
+        return self.read_reward if loose else self.read
 
     def read(self, value: LeafValue, lead: Shape = ()) -> LeafValue:
         """`value` with shape `lead + shape` and the right dtype. Bounds are not checked."""
@@ -105,9 +130,9 @@ class LeafReader(Caster):
                 return index
         return self.in_range(self.read(value, lead))
 
-    def in_range(self, array: LeafValue, xp: Library = NUMPY) -> LeafValue:
+    def in_range(self, array: LeafValue) -> LeafValue:
         """`array`, unless the leaf is an integer one and `array` is outside its bounds."""
-        if self._limits is not None and (known := xp.peek(array)) is not None:
+        if self._limits is not None and (known := namespace(array).peek(array)) is not None:
             low, high = self._limits
             # As unsigned, a negative index is a huge one, so one comparison serves both bounds.
             most = self._unsigned if known.dtype is self.dtype else None
@@ -120,15 +145,43 @@ class LeafReader(Caster):
                 )
         return array
 
-    def read_in(
-        self, xp: Library, value: LeafValue, lead: Shape, action: bool = False
-    ) -> LeafValue:
-        """As `read` or `read_action`, into JAX or PyTorch. Values that it cannot see pass."""
+    def read_in(self, xp: Namespace, value: LeafValue, lead: Shape) -> LeafValue:
+        """As `read`, into JAX or PyTorch. Values that NumPy cannot see go unchecked."""
         if not is_foreign(value):
-            return xp.constant((self.read_action if action else self.read)(value, lead))
+            return xp.constant(self.read(value, lead))
         self._require_shape(tuple(value.shape), lead)
-        array = self.cast(xp.constant(value), xp)
-        return self.in_range(array, xp) if action else array
+        known = None if len(self._safe) == len(_DTYPES) else xp.peek(value)
+        if known is not None and known.dtype not in self._safe:
+            self.check_fit(np.asarray(known))
+        array = xp.astype(xp.constant(value), self.dtype)
+        return xp.copy(array) if self._copy and array is value else array
+
+    def check_fit(self, array: LeafValue) -> None:
+        """Refuses numbers that the dtype would change by more than rounding a float."""
+        if not array.size:
+            return
+        if self.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                lost = np.isinf(array.astype(self.dtype)) & np.isfinite(array)
+            culprit = array[lost].flat[0] if lost.any() else None
+        else:
+            if array.dtype.kind == "f" and not (array == np.trunc(array)).all():
+                raise self.error(
+                    f"expected whole numbers for {self.dtype}, got {brief(array)}",
+                    "Round the value, or make the spec floating-point.",
+                )
+            least, most = dtype_range(self.dtype)
+            low, high = array.min().item(), array.max().item()
+            culprit = low if low < least else high if high > most else None
+        if culprit is not None:
+            raise self.error(
+                f"{culprit} does not fit in {self.dtype}",
+                "Use a wider dtype for this leaf, or scale it first.",
+            )
+
+    def error(self, problem: str, fix: str) -> SpecError:
+        error = SpecError(problem, fix, self.path)
+        return error.within(self._owner, self._field) if self._owner else error
 
     def _require_shape(self, shape: Shape, lead: Shape) -> None:
         if shape != lead + self.shape:
@@ -141,7 +194,7 @@ class LeafReader(Caster):
         """As `read`, and an array of size 1 may stand for a scalar."""
         kind = type(value)
         if kind in self._floats and not lead:
-            return self._one * float(value)
+            return value if kind is self._own else self._one * float(value)
         if not (kind in _SCALARS or self.shape or lead) and self.as_array(value).size == 1:
             value = self.as_array(value).reshape(())[()]
         return self.read(value, lead)
@@ -190,6 +243,32 @@ class LeafReader(Caster):
             raise self.error(f"{value!r:.60} does not fit in any dtype", "Scale it.") from None
 
 
+class _Caster(Constant):
+    """A reader's casts, without its look at the shape."""
+
+    def __init__(self, reader: LeafReader) -> None:
+        self._reader, self._dtype, self._safe = reader, reader.dtype, reader._safe
+        self._declared, self._floats, self._one = reader._declared, reader._floats, reader._one
+
+    def cast(self, value: LeafValue, lead: Shape | None = None) -> LeafValue:
+        if (kind := type(value)) is _ndarray:
+            if (dtype := value.dtype) is self._dtype:
+                return value
+            if dtype is self._declared or dtype in self._safe:
+                return value.astype(self._dtype)
+        elif kind in self._floats:
+            return self._one * float(value)
+        xp, reader = namespace(value), self._reader
+        if lead is None:
+            lead = tuple(value.shape[: value.ndim - len(reader.shape)])
+        return reader.read(value, lead) if xp is NUMPY else reader.read_in(xp, value, lead)
+
+
+def caster(leaf: Array, path: Path = (), dtype: DType | None = None) -> Callable[..., LeafValue]:
+    """For arithmetic: casts an array of the leaf, within its own library, if the dtype holds it."""
+    return _Caster(LeafReader(leaf, path, dtype)).cast
+
+
 class Reader(Constant):
     """Reads whole values of a spec tree. Its errors name `owner` and `field`.
 
@@ -215,10 +294,7 @@ class Reader(Constant):
         self.leaf_readers = [
             LeafReader(leaf, path, None, copy, owner, field) for path, leaf in structure.items()
         ]
-        self.functions: list[ValueFunction] = [
-            item.read_action if field == "action" else item.read_reward if loose else item.read
-            for item in self.leaf_readers
-        ]
+        self.functions = [item.function_for(field, loose) for item in self.leaf_readers]
         # An array of this shape and dtype has nothing to be read into.
         passes = not copy and not self._is_action
         self._expected = [
@@ -231,14 +307,16 @@ class Reader(Constant):
             and all(len(path) == 1 for path in structure.paths)
             and len(spec) == len(structure.paths)
         ):
-            by_key = dict(zip((key for (key,) in structure.paths), self.functions, strict=True))
-            self._kind, self._keyed = type(spec), [(key, by_key[key]) for key in spec]
+            by_key = dict(zip((key for (key,) in structure.paths), self._expected, strict=True))
+            self._kind, self._keyed = type(spec), [(key, *by_key[key]) for key in spec]
             self.read = self._read_flat
         if self._is_action:
             self.read = taking_one_move(spec, self.read)
 
     def leaves(self, value: ValueTree, lead: Shape = ()) -> list[Any]:
         """The value's leaves, read, in dm-tree's order."""
+        if self.structure.is_leaf:
+            return [self.functions[0](value, lead)]
         leaves = self.structure.flatten(value)
         for index, shape, dtype in self._expected:
             leaf = leaves[index]
@@ -246,12 +324,16 @@ class Reader(Constant):
                 leaves[index] = self.functions[index](leaf, lead)
         return leaves
 
-    def read_in(self, xp: Library, value: ValueTree, lead: Shape) -> ValueTree:
+    def read_in(self, xp: Namespace, value: ValueTree, lead: Shape) -> ValueTree:
         """`read`, into any library."""
         if xp is NUMPY:
             return self.read(value, lead)
-        pairs = zip(self.leaf_readers, self.structure.flatten(value), strict=True)
-        return self.structure.unflatten([r.read_in(xp, v, lead, self._is_action) for r, v in pairs])
+        leaves = self.structure.flatten(value)
+        for index, reader in enumerate(self.leaf_readers):
+            leaves[index] = reader.read_in(xp, leaves[index], lead)
+            if self._is_action:
+                reader.in_range(leaves[index])
+        return self.structure.unflatten(leaves)
 
     def _read_flat(self, value: ValueTree, lead: Shape = ()) -> ValueTree:
         """The usual tree, a dict of arrays, without taking it apart first."""
@@ -259,8 +341,10 @@ class Reader(Constant):
             return self._read_tree(value, lead)
         result = self._kind()
         try:
-            for key, read in self._keyed:
-                result[key] = read(value[key], lead)
+            for key, index, shape, dtype in self._keyed:
+                leaf = value[key]
+                is_read = type(leaf) is _ndarray and leaf.dtype is dtype and leaf.shape == shape
+                result[key] = leaf if is_read and not lead else self.functions[index](leaf, lead)
         except KeyError:
             return self._read_tree(value, lead)
         return result

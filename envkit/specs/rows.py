@@ -11,8 +11,12 @@ from dm_env.specs import Array, BoundedArray, StringArray
 from envkit._types import LeafValue, Mask, SpecTree, ValueTree
 from envkit.specs.bounds import bounded, bounds, default_value
 from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.namespaces import NUMPY, namespace
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.structure import Constant, Shape, ValueFunction, map_leaves
+
+# What stands in a row of each field that has no value. None is any valid value.
+BLANKS = (None, None, 0, 1)
 
 
 def batched(spec: SpecTree, size: int | Shape, holding: int | None = None) -> SpecTree:
@@ -117,6 +121,21 @@ class Rows(Constant):
     def blank(self, count: int) -> ValueTree:
         """A batch of `count` blank rows."""
         return self.unflatten([row.repeat(count, 0) for row in self._blank_rows])
+
+    def blank_row(self) -> ValueTree:
+        """One blank value, with no leading axis."""
+        return self.unflatten([NUMPY.copy(blank) for blank in self.blanks])
+
+    def filled(self, lead: Shape) -> ValueTree:
+        """Blank values with these leading axes."""
+        return self.unflatten([np.full(lead + blank.shape, blank)[()] for blank in self.blanks])
+
+    def blanked(self, value: ValueTree, rows: Any) -> ValueTree:
+        """`value`, of any library, with blanks in the rows of the mask."""
+        pairs = zip(self.flatten(value), self.blanks, strict=True)
+        return self.unflatten(
+            [namespace(x).select(rows, NUMPY.copy(blank), x) for x, blank in pairs]
+        )
 
     def spread(self, value: ValueTree, mask: Mask) -> ValueTree:
         """A batch with the rows of `value` where `mask` is true, and blanks elsewhere."""

@@ -67,7 +67,8 @@ def mapping_like(model: Mapping[Any, Any], items: dict[Any, Any]) -> Any:
     return type(model)(items)  # type: ignore[call-arg]
 
 
-def _container_like(model: Any, items: dict[Any, Any]) -> Any:
+def container_like(model: Any, items: dict[Any, Any]) -> Any:
+    """A container of the type of `model`, with `items`, which has its keys in their order."""
     if isinstance(model, Mapping):
         return mapping_like(model, {key: items[key] for key in model})
     if is_namedtuple(model):
@@ -80,7 +81,7 @@ def map_leaves(function: Callable[[Path, Any], Any], node: Any, path: Path = ())
     pairs = children(node)
     if pairs is None:
         return function(path, node)
-    return _container_like(node, {k: map_leaves(function, v, (*path, k)) for k, v in pairs})
+    return container_like(node, {k: map_leaves(function, v, (*path, k)) for k, v in pairs})
 
 
 def leaves_with_paths(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -132,9 +133,9 @@ class Structure(Constant):
             return
         self._keys = [key for key, _ in pairs]
         # An empty container of the same kind, so that later edits of `spec` change nothing.
-        self._model = _container_like(spec, dict.fromkeys(self._keys))
+        self._model = container_like(spec, dict.fromkeys(self._keys))
         # A value of the same type as this needs no closer look.
-        self._usual = {} if hasattr(spec, "__missing__") else self._model
+        self._usual = dict if hasattr(spec, "__missing__") else type(self._model)
         self._is_mapping = isinstance(spec, Mapping)
         self._kinds: Any = _MAPPINGS if self._is_mapping else (tuple, list)
         self._count = len(pairs)
@@ -157,7 +158,7 @@ class Structure(Constant):
         """
         if self.is_leaf:
             return [value]
-        if type(value) is not type(self._usual):
+        if type(value) is not self._usual:
             value = self._by_name(value)
         if len(value) != self._count:
             raise self._mismatch(value)
@@ -211,7 +212,7 @@ class Structure(Constant):
                 key: next(leaves) if child.is_leaf else child._build(leaves)
                 for key, child in zip(self._keys, self._children, strict=True)
             }
-        return items if self._is_sorted_dict else _container_like(self._model, items)
+        return items if self._is_sorted_dict else container_like(self._model, items)
 
     def _mismatch(self, value: Any) -> SpecError:
         found = type(value).__name__

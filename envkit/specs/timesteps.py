@@ -28,7 +28,7 @@ def like(
     model: TimeStep, step_type: Any, reward: ValueTree, discount: ValueTree, observation: ValueTree
 ) -> TimeStep:
     """These four fields, with the type and any further fields of `model`."""
-    timestep = TimeStep(step_type, reward, discount, observation)
+    timestep = tuple.__new__(TimeStep, (step_type, reward, discount, observation))
     if type(model) is TimeStep or not is_timestep(model):
         return timestep
     return model._replace(**timestep._asdict())
@@ -37,3 +37,10 @@ def like(
 def as_first(model: TimeStep, observation: ValueTree) -> TimeStep:
     """`dm_env.restart`, with the type and any further fields of `model`."""
     return like(model, StepType.FIRST, None, None, observation)
+
+
+def with_field(timestep: TimeStep, place: int, value: Any) -> TimeStep:
+    """As a plain timestep's `_replace`, in a third of the time."""
+    fields = [*timestep]
+    fields[place] = value
+    return tuple.__new__(TimeStep, fields)

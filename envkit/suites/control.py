@@ -50,6 +50,8 @@ def _after_initializing(task: Any, finish: Callable[[Any], object]) -> Iterator[
 class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
     """A control-suite task. `physics` and `task` are reachable through it."""
 
+    _reads_values = True
+
     def __init__(
         self, environment: Any, domain: str = "", task: str = "", upright_start: bool = False
     ) -> None:
@@ -102,8 +104,8 @@ class ControlWrapper(PhysicsBridge, SetsParameters, HasConstraints):
             quadruped = import_dm_control("dm_control.suite.quadruped")
             quadruped._find_non_contacting_height(physics, (np.cos(half), 0, 0, np.sin(half)))
 
-    def _at_boundary(self, source: TimeStep) -> TimeStep:
-        timestep = super()._at_boundary(source)
+    def _on_step(self, timestep: TimeStep) -> TimeStep:
+        timestep = super()._on_step(timestep)
         if timestep.last():
             # At its time limit, dm_control does not ask whether the task has also terminated.
             discount = self._environment.task.get_termination(self._environment.physics)

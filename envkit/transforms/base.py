@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from envkit._declarations import declares
 from envkit._types import SpecTree, ValueTree
-from envkit.errors import MissingExtraError, SpecError, UnsupportedError
+from envkit.errors import SpecError, UnsupportedError, UntraceableError
 from envkit.specs.comparison import diff
 from envkit.specs.copying import attributes_copied
-from envkit.specs.libraries import NUMPY, Library, is_foreign, library_among, to_numpy, untraceable
-from envkit.specs.structure import Constant, Shape, Structure, copy_spec
+from envkit.specs.namespaces import NUMPY, Namespace, is_foreign, namespace_among, to_numpy
+from envkit.specs.reading import Reader
+from envkit.specs.structure import Constant, Shape, Structure, ValueFunction, copy_spec
+
+Way = Literal["apply", "invert"]
+_METHODS = frozenset({"apply", "invert"})
 
 
 class Transform(Constant):
@@ -23,10 +28,12 @@ class Transform(Constant):
     transform to observations and rewards, and its inverse to actions. A transform never
     changes once built.
 
-    A subclass passes both specs to `__init__` and overrides `apply`, `invert` or both.
+    A subclass passes both specs to `__init__` and overrides `apply`, `invert` or both. They get
+    arrays in the shapes and dtypes of one spec, and their results are cast to the other.
     """
 
-    _idle_ways: Collection[str] = ()
+    # Declared by envkit's own, whose results are in their specs' dtypes in every library.
+    _exact = False
 
     def __init__(self, source_spec: SpecTree, spec: SpecTree) -> None:
         self.source_spec = copy_spec(source_spec)
@@ -37,34 +44,13 @@ class Transform(Constant):
     def __call__(self, value: ValueTree) -> ValueTree:
         """Transforms one value, or many along leading batch and time axes.
 
-        envkit's own transforms give JAX arrays for JAX arrays, and tensors for PyTorch tensors.
+        It gives JAX arrays for JAX arrays, and tensors for PyTorch tensors.
         """
-        return self._either_way("apply", self._source, value)
+        return self._forward.call(value)
 
     def inverse(self, value: ValueTree) -> ValueTree:
         """Takes one value, or many along leading axes, back to `source_spec`."""
-        return self._either_way("invert", self._target, value)
-
-    def _either_way(self, way: str, structure: Structure, value: ValueTree) -> ValueTree:
-        lead, xp = leading_axes(structure, value), NUMPY
-        if _is_ours(self, way):
-            try:
-                xp = library_among(structure.flatten(value))
-            except MissingExtraError as error:
-                warnings.warn(f"The result is NumPy's. {error}", stacklevel=3)
-        return run_in(xp, self, way, value, lead)
-
-    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
-        """`apply` or `invert` in JAX or PyTorch. By default they work in NumPy, where they can."""
-        function, name = getattr(self, way), type(self).__name__
-        if (known := to_numpy(value)) is not None:
-            return xp.from_numpy(function(known, lead))
-        try:
-            return xp.from_numpy(function(value, lead))
-        except UnsupportedError:
-            raise
-        except Exception as error:
-            raise untraceable(name, f"its {way} raised {type(error).__name__}") from error
+        return self._backward.call(value)
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         """The function itself. Every leaf must have the leading axes `lead`."""
@@ -74,59 +60,99 @@ class Transform(Constant):
         """The inverse itself. Every leaf must have the leading axes `lead`."""
         raise UnsupportedError(f"{type(self).__name__} has no inverse.")
 
-    def _is_fixed(self) -> bool:
-        """Whether it holds none of a user's code, which may have state after all."""
-        return type(self).__module__.startswith("envkit.")
+    def _function(self, way: Way) -> ValueFunction | None:
+        """The shortest way to an exact transform's arithmetic. None where there is none."""
+        return getattr(self, way)
+
+    def _makes_new_arrays(self, way: Way) -> bool:
+        """Whether an exact transform's results are sure to share no memory with its input."""
+        return False
+
+    @functools.cached_property
+    def _forward(self) -> _Entrance:
+        return _Entrance(self, "apply", Reader(self.source_spec, copy=not is_exact(self)))
+
+    @functools.cached_property
+    def _backward(self) -> _Entrance:
+        return _Entrance(self, "invert", Reader(self.spec, "", "action", copy=not is_exact(self)))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return self if self._is_fixed() else attributes_copied(self, memo)
+        # A user's code may have state after all.
+        return self if is_exact(self) else attributes_copied(self, memo)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
 
-def leading_axes(structure: Structure, value: ValueTree) -> Shape:
-    leaves = structure.flatten(value)
-    if not leaves:
-        return ()
-    shape = leaves[0].shape if is_foreign(leaves[0]) else np.shape(leaves[0])
-    return tuple(shape[: max(len(shape) - len(structure.leaves[0].shape), 0)])
+def is_exact(transform: Transform) -> bool:
+    """Whether a transform runs envkit's own code alone."""
+    return declares(transform, "_exact", _METHODS)
 
 
-def _is_ours(transform: Transform, way: str) -> bool:
-    """Whether the method is envkit's own, which a subclass may have replaced."""
-    return getattr(type(transform), way).__module__.startswith("envkit.")
+def function_of(transform: Transform, way: Way) -> ValueFunction | None:
+    """The transform as a function from values that have been read to others. None if it is idle."""
+    return transform._function(way) if is_exact(transform) else _Checked(transform, way).call
 
 
-def run_in(xp: Library, transform: Transform, way: str, value: ValueTree, lead: Shape) -> ValueTree:
-    """The transform's "apply" or "invert", on the arrays of any library."""
+def in_numpy(xp: Namespace, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(namespace, *arguments)`, in NumPy wherever that can read the arguments.
+
+    A user's code may be meant for NumPy, so only a trace gives it another library's arrays.
+    """
     if xp is NUMPY:
-        return getattr(transform, way)(value, lead)
-    portable = type(transform)._in if _is_ours(transform, way) else Transform._in
-    return portable(transform, xp, way, value, lead)
+        return function(xp, *arguments)
+    if (known := to_numpy(arguments)) is not None:
+        return xp.from_numpy(function(NUMPY, *known))
+    try:
+        return function(xp, *arguments)
+    except (SpecError, UnsupportedError):
+        raise
+    except Exception as error:
+        raise UntraceableError(name, f"it raised {error!r:.120}") from error
 
 
-def is_fixed(transform: Transform) -> bool:
-    """Whether it is made of envkit's own code alone."""
-    return transform._is_fixed()
+class _Checked:
+    """A user's `apply` or `invert`, whose results are read."""
+
+    def __init__(self, transform: Transform, way: Way) -> None:
+        self._transform, self._way, self._name = transform, way, type(transform).__name__
+        given, made = transform.source_spec, transform.spec
+        if way == "invert":
+            given, made = made, given
+        self._given = Reader(given, copy=True)
+        self._made = Reader(made, field="action" * (way == "invert"), copy=True)
+
+    def call(self, value: ValueTree, lead: Shape) -> ValueTree:
+        xp = namespace_among(self._given.structure.flatten(value))
+        if xp is NUMPY:
+            return self._made.read(getattr(self._transform, self._way)(value, lead), lead)
+        return in_numpy(xp, self._name, functools.partial(self._converted, lead), value)
+
+    def _converted(self, lead: Shape, xp: Namespace, value: ValueTree) -> ValueTree:
+        value = self._given.read_in(xp, value, lead)  # JAX's dtypes may be narrower.
+        return self._made.read_in(xp, getattr(self._transform, self._way)(value, lead), lead)
 
 
-def changes(transform: Transform, way: str) -> bool:
-    """False if "apply" or "invert" only reads its value, and so may be left out behind a reader."""
-    return not (transform._is_fixed() and way in transform._idle_ways)
+class _Entrance:
+    """Reads a caller's loose value, with any leading axes, and transforms it."""
+
+    def __init__(self, transform: Transform, way: Way, reader: Reader) -> None:
+        self._function, self._reader = function_of(transform, way), reader
+
+    def call(self, value: ValueTree) -> ValueTree:
+        structure = self._reader.structure
+        leaves, lead = structure.flatten(value), ()
+        if leaves:
+            shape = leaves[0].shape if is_foreign(leaves[0]) else np.shape(leaves[0])
+            lead = tuple(shape[: max(len(shape) - len(structure.leaves[0].shape), 0)])
+        value = self._reader.read_in(namespace_among(leaves), value, lead)
+        return value if self._function is None else self._function(value, lead)
 
 
-class Rearranging(Transform):
-    """Base of transforms that only move leaves about, and so suit every library as they are."""
-
-    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
-        return getattr(self, way)(value, lead)
-
-
-class Identity(Rearranging):
+class Identity(Transform):
     """Changes nothing."""
 
-    _idle_ways = ("apply", "invert")
+    _exact = True
 
     def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, spec)
@@ -136,6 +162,9 @@ class Identity(Rearranging):
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         return value
+
+    def _function(self, way: Way) -> None:
+        return None
 
 
 class Chain(Transform):
@@ -148,31 +177,30 @@ class Chain(Transform):
     (5, 7, 3)
     """
 
+    _exact = True
+
     def __init__(self, spec: SpecTree, *parts: Transform | Callable[[SpecTree], Transform]) -> None:
         self.parts: list[Transform] = []
-        current = spec
         for part in parts:
-            self.parts.append(build(part, current))
-            current = self.parts[-1].spec
-        super().__init__(spec, current)
+            self.parts.append(build(part, self.parts[-1].spec if self.parts else spec))
+        super().__init__(spec, self.parts[-1].spec if self.parts else spec)
+        self._applies = [*filter(None, (function_of(part, "apply") for part in self.parts))]
+        self._inverts = [*filter(None, (function_of(part, "invert") for part in self.parts[::-1]))]
+        if not all(map(is_exact, self.parts)):
+            self._exact = False
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
-        for part in self.parts:
-            value = part.apply(value, lead)
+        for function in self._applies:
+            value = function(value, lead)
         return value
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
-        for part in reversed(self.parts):
-            value = part.invert(value, lead)
+        for function in self._inverts:
+            value = function(value, lead)
         return value
 
-    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
-        for part in self.parts if way == "apply" else reversed(self.parts):
-            value = run_in(xp, part, way, value, lead)
-        return value
-
-    def _is_fixed(self) -> bool:
-        return super()._is_fixed() and all(part._is_fixed() for part in self.parts)
+    def _function(self, way: Way) -> ValueFunction | None:
+        return getattr(self, way) if (self._applies if way == "apply" else self._inverts) else None
 
     def __repr__(self) -> str:
         return f"<Chain: {', '.join(type(part).__name__ for part in self.parts)}>"

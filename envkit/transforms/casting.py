@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import DType, LeafValue, SpecTree
+from envkit._types import DType, Keys, LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import (
     bounds,
@@ -20,61 +20,68 @@ from envkit.specs.bounds import (
     open_bounds,
     rebuilt,
 )
-from envkit.specs.libraries import Library
-from envkit.specs.reading import LeafReader
-from envkit.specs.structure import Path, Shape, Structure
-from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, read_as_float64
+from envkit.specs.namespaces import namespace
+from envkit.specs.reading import LeafReader, caster
+from envkit.specs.structure import Path, Shape, Structure, ValueFunction
+from envkit.transforms.leafwise import LeafPlan, Leafwise
 
 
 class _ClampedReturn:
-    """Casts float64 back, and pulls in the values that only the rounding of a bound let out."""
+    """Casts a float back, and pulls in the values that only the rounding of a bound let out."""
 
     def __init__(self, path: Path, source: Array, target: Array) -> None:
-        self._source = LeafReader(source, path)
+        self._cast = _CheckedReturn(path, source).invert
         self._exact = bounds(source)
         self._low, self._high = bounds(source, np.float64)
         self._outer_low, self._outer_high = bounds(target, np.float64)
         # Stands in for the clamped elements, whose own values may not fit the dtype.
         self._inside = np.asarray(nearest(source), np.float64)
 
-    def compute(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(value)
+        value = xp.astype(value, np.float64)
         low, high = map(xp.constant, xp.inward(self._low, self._high))
         below = (value <= low) & (value >= xp.constant(self._outer_low))
         above = (value >= high) & (value <= xp.constant(self._outer_high))
-        rest = self._source.cast(xp.where(below | above, self._inside, value), xp)
+        rest = self._cast(xp.where(below | above, self._inside, value), lead)
         least, most = xp.inward(*self._exact)
-        return xp.where(below, least, xp.where(above, most, self._source.in_range(rest, xp)))[()]
+        return xp.copy(xp.where(below, least, xp.where(above, most, rest)))[()]
 
 
-def _way_back(path: Path, source: Array, target: Array) -> LeafMap:
+class _CheckedReturn:
+    """Casts back, and refuses an integer outside the bounds that the new dtype could not keep."""
+
+    def __init__(self, path: Path, source: Array) -> None:
+        self._cast, self._in_range = caster(source, path), LeafReader(source, path).in_range
+
+    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
+        return self._in_range(self._cast(value, lead))
+
+
+def _way_back(path: Path, source: Array, target: Array) -> ValueFunction:
     if is_float(target) and isinstance(source, BoundedArray):
         (low, high), (new_low, new_high) = bounds(source, np.float64), bounds(target, np.float64)
         if (new_low < low).any() or (new_high > high).any():
-            clamp = _ClampedReturn(path, source, target)
-            return LeafMap(read_as_float64(path, source), clamp.compute)
-    if is_float(source):
-        return LeafMap(LeafReader(target, path, source.dtype).read)
-    return LeafMap(LeafReader(source, path).read_action)
+            return _ClampedReturn(path, source, target).invert
+        if not is_float(source):
+            return _CheckedReturn(path, source).invert
+    return caster(target, path, source.dtype)
 
 
 def _plan(path: Path, leaf: Array, dtype: np.dtype[Any], opens: bool) -> LeafPlan:
-    spec = leaf
-    if dtype != leaf.dtype:
-        low, high = bounds(leaf)
-        if dtype.kind != "f" and is_float(leaf):
-            low, high = np.ceil(low), np.floor(high)
-        least, most = dtype_range(dtype)
-        if dtype.kind == "f":
-            least, most = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
-        if low.size and (
-            (low > high).any() or low.max().item() > most or high.min().item() < least
-        ):
-            raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
-        spec = rebuilt(leaf, leaf.shape, dtype, low, high)
+    low, high = bounds(leaf)
+    if dtype.kind != "f" and is_float(leaf):
+        low, high = np.ceil(low), np.floor(high)
+    least, most = dtype_range(dtype)
+    if dtype.kind == "f":
+        least, most = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    if low.size and ((low > high).any() or low.max().item() > most or high.min().item() < least):
+        raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
+    spec = rebuilt(leaf, leaf.shape, dtype, low, high)
     back = _way_back(path, leaf, spec)
-    if opens and dtype != leaf.dtype and is_integer(leaf):
+    if opens and is_integer(leaf):
         spec = rebuilt(leaf, leaf.shape, dtype, *open_bounds(leaf, dtype))
-    return LeafPlan(spec, LeafMap(LeafReader(leaf, path, dtype).read), back)
+    return LeafPlan(spec, caster(leaf, path, dtype), back)
 
 
 def _real_dtype(name: Any) -> np.dtype[Any]:
@@ -92,13 +99,14 @@ class Cast(Leafwise):
 
     Bounds saturate. A value that an integer type or float16 cannot hold is an error, and so is
     a fractional one for an integer type. The inverse casts back, within the old bounds.
+    `keys` chooses the leaves.
 
     >>> Cast(Array((), "int64"), "int8")(300)
     Traceback (most recent call last):
     envkit.errors.SpecError: 300 does not fit in int8. Use a wider dtype ...
     """
 
-    def __init__(self, spec: SpecTree, dtype: DType | Mapping[Any, Any]) -> None:
+    def __init__(self, spec: SpecTree, dtype: DType | Mapping[Any, Any], keys: Keys = None) -> None:
         if isinstance(dtype, Mapping):
             table = {_real_dtype(old): _real_dtype(new) for old, new in dtype.items()}
         else:
@@ -106,13 +114,12 @@ class Cast(Leafwise):
             table = {leaf.dtype: new for leaf in Structure(spec).leaves}
 
         def plan(path: Path, leaf: Array) -> LeafPlan | None:
-            if not is_numeric(leaf):
+            new = table.get(leaf.dtype, leaf.dtype)
+            if not is_numeric(leaf) or new == leaf.dtype:
                 return None
-            return _plan(
-                path, leaf, table.get(leaf.dtype, leaf.dtype), not isinstance(self, ActionCast)
-            )
+            return _plan(path, leaf, new, opens=not isinstance(self, ActionCast))
 
-        super().__init__(spec, plan)
+        super().__init__(spec, plan, keys)
 
 
 class ActionCast(Cast):

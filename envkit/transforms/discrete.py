@@ -21,12 +21,12 @@ from envkit.specs.bounds import (
     is_numeric,
 )
 from envkit.specs.kinds import OneHotArray, SpaceArray, is_one_hot
-from envkit.specs.libraries import NUMPY, Library
+from envkit.specs.namespaces import namespace
 from envkit.specs.printing import brief
-from envkit.specs.reading import LeafReader, Reader
+from envkit.specs.reading import LeafReader, caster
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.base import Transform
-from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64
+from envkit.transforms.leafwise import LeafPlan, Leafwise
 
 _MAX_ONE_HOT = 2**24
 _MAX_CHOICES = 2**31 - 1
@@ -45,25 +45,25 @@ class _OneHot:
             if strict
             else bounded((count,), np.float32, 0, 1, leaf.name)
         )
-        self._vector = LeafReader(self.spec, path)
-        self.plan = LeafPlan(
-            self.spec,
-            LeafMap(LeafReader(leaf, path).read_action, self._to_vector),
-            LeafMap(self._vector.read, self._to_index),
+        self._reader = LeafReader(leaf, path)
+        self.plan = LeafPlan(self.spec, self._to_vector, self._to_index)
+
+    def _to_vector(self, index: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(index)
+        return xp.astype(
+            self._reader.in_range(index)[..., None] == xp.constant(self._values), np.float32
         )
 
-    def _to_vector(self, index: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        return xp.astype(index[..., None] == xp.constant(self._values), np.float32)
-
-    def _to_index(self, vector: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+    def _to_index(self, vector: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(vector)
         known = xp.peek(vector)
         if known is not None and self._strict and not is_one_hot(known):
-            raise self._vector.error(
+            raise self._reader.error(
                 f"expected a one-hot vector, got {brief(known)}",
                 "Set one element to 1 and the rest to 0, or pass strict=False for the argmax.",
             )
         if known is not None and np.isnan(known).any():
-            raise self._vector.error("NaN has no argmax", "Find where the agent makes it.")
+            raise self._reader.error("NaN has no argmax", "Find where the agent makes it.")
         return xp.constant(self._values)[xp.argmax(vector, axis=-1)]
 
 
@@ -85,10 +85,8 @@ class OneHot(Leafwise):
         if not any(map(_is_index, Structure(spec).leaves)):
             raise SpecError("no leaf is a discrete scalar", "Discretise it first.")
 
-        def plan(path: Path, leaf: Array) -> LeafPlan:
-            if not _is_index(leaf):
-                return action_passes(path, leaf)
-            return _OneHot(path, leaf, strict).plan
+        def plan(path: Path, leaf: Array) -> LeafPlan | None:
+            return _OneHot(path, leaf, strict).plan if _is_index(leaf) else None
 
         super().__init__(spec, plan)
 
@@ -100,6 +98,7 @@ class _Grid:
         size = math.prod(leaf.shape)
         self._leaf, self._bins, self._joint = leaf, bins, joint
         self._low, self._high = bounds(leaf, np.float64)
+        self._last, self._cast = np.float64(bins - 1), caster(leaf, path, np.int32)
         if joint:
             if size > 31 or bins**size > _MAX_CHOICES:
                 raise SpecError(
@@ -113,23 +112,21 @@ class _Grid:
             self.spec = SpaceArray(leaf.shape, np.int32, 0, bins - 1, leaf.name, "MultiDiscrete")
         else:
             self.spec = DiscreteArray(bins, np.int32, leaf.name)
-        self._index = LeafReader(self.spec, path)
-        self.plan = LeafPlan(
-            self.spec,
-            LeafMap(read_as_float64(path, leaf), self._to_index),
-            LeafMap(self._index.read_action, self._to_point),
-        )
+        self.plan = LeafPlan(self.spec, self._to_index, self._to_point)
 
-    def _to_index(self, point: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+    def _to_index(self, point: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(point)
         span = np.where(self._high > self._low, self._high - self._low, 1.0)
-        steps = xp.round((point - xp.constant(self._low)) / xp.constant(span) * (self._bins - 1))
-        steps = self._index.cast(xp.clip(steps, 0, self._bins - 1), xp)
+        share = xp.divide(xp.subtract(xp.astype(point, np.float64), self._low), span)
+        steps = xp.clip(xp.round(share * (self._bins - 1)), np.float64(0), self._last)
+        steps = self._cast(steps, lead)
         if self._joint:
             digits = steps.reshape((*lead, self._weights.size))
-            steps = self._index.cast(xp.sum(digits * xp.constant(self._weights), axis=-1), xp)
+            steps = xp.astype(xp.sum(digits * xp.constant(self._weights), axis=-1), np.int32)
         return steps
 
-    def _to_point(self, steps: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+    def _to_point(self, steps: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(steps)
         if self._joint:
             steps = (steps[..., None] // xp.constant(self._weights) % self._bins).reshape(
                 lead + self._leaf.shape
@@ -156,18 +153,17 @@ class _Combinations:
         self._counts = np.array(counts, np.int32)
         self._weights = (math.prod(counts) // np.cumprod(counts, dtype=np.int64)).astype(np.int32)
         spec = DiscreteArray(math.prod(counts), np.int32, leaf.name)
-        self.plan = LeafPlan(
-            spec,
-            LeafMap(LeafReader(leaf, path).read_action, self._to_index),
-            LeafMap(LeafReader(spec, path).read_action, self._to_elements),
-        )
+        self._in_range = LeafReader(leaf, path).in_range
+        self.plan = LeafPlan(spec, self._to_index, self._to_elements)
 
-    def _to_index(self, elements: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        flat = xp.astype(elements, np.int64).reshape((*lead, self._low.size))
+    def _to_index(self, elements: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(elements)
+        flat = xp.astype(self._in_range(elements), np.int64).reshape((*lead, self._low.size))
         digits = flat - xp.constant(self._low.astype(np.int64))
         return xp.astype(xp.sum(digits * xp.constant(self._weights), axis=-1), np.int32)
 
-    def _to_elements(self, index: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+    def _to_elements(self, index: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(index)
         digits = index[..., None] // xp.constant(self._weights) % xp.constant(self._counts)
         flat = xp.astype(digits, np.int64) + xp.constant(self._low.astype(np.int64))
         return xp.astype(flat, self._leaf.dtype).reshape(lead + self._leaf.shape)
@@ -207,18 +203,20 @@ class Discretize(Leafwise):
                 "no leaf is continuous", "Pass joint=True for one index, or leave this wrapper out."
             )
 
-        def plan(path: Path, leaf: Array) -> LeafPlan:
+        def plan(path: Path, leaf: Array) -> LeafPlan | None:
             if is_continuous(leaf):
                 return _Grid(path, leaf, count, joint).plan
             if not has_floats and _is_multi_discrete(leaf):
                 return _Combinations(path, leaf).plan
-            return action_passes(path, leaf)
+            return None
 
         super().__init__(spec, plan)
 
 
 class Buttons(Transform):
     """Offers combinations of named buttons as one index. It has an inverse only."""
+
+    _exact = True
 
     def __init__(self, spec: SpecTree, combinations: Iterable[Any], buttons: Sequence[Any]) -> None:
         fits = isinstance(spec, Array) and spec.shape == (len(buttons),) and is_numeric(spec)
@@ -238,12 +236,7 @@ class Buttons(Transform):
             raise SpecError("no combinations were given", "Give some, such as ['LEFT', 'DOWN+B'].")
         super().__init__(spec, DiscreteArray(len(rows), name=spec.name))
         self._table = np.array(rows, spec.dtype)
-        self._index = Reader(self.spec, field="action")
 
     def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
-        return self._in(NUMPY, "invert", value, lead)
-
-    def _in(self, xp: Library, way: str, value: LeafValue, lead: Shape) -> LeafValue:
-        if way == "apply":
-            return self.apply(value, lead)
-        return xp.copy(xp.constant(self._table)[self._index.read_in(xp, value, lead)])
+        xp = namespace(value)
+        return xp.copy(xp.constant(self._table)[value])

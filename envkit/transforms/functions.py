@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, StringArray
 
+from envkit._arguments import reads_switches
 from envkit._types import LeafValue, SpecTree, ValueTree
-from envkit.errors import SpecError
+from envkit.errors import SpecError, UntraceableError
 from envkit.specs.bounds import is_float, is_numeric
-from envkit.specs.copying import OwnFunction
+from envkit.specs.copying import OwnFunction, trial_copy
 from envkit.specs.images import keeping_axes
-from envkit.specs.libraries import Library, to_numpy, untraceable
+from envkit.specs.namespaces import NUMPY, namespace_among
 from envkit.specs.reading import Reader
+from envkit.specs.rows import Rows
 from envkit.specs.sampling import Sampler
-from envkit.specs.structure import Shape, Structure, is_namedtuple, mapping_like
-from envkit.transforms.base import Transform
+from envkit.specs.structure import Shape, Structure, is_namedtuple, leaves_with_paths, mapping_like
+from envkit.transforms.base import Chain, Transform
+from envkit.transforms.selection import OnParts
 
 _Function = Callable[[Any], Any]
 _SAMPLES = 16
@@ -55,9 +58,11 @@ def _holds_arrays(value: Any) -> bool:
     return not isinstance(value, (int, float, np.number, np.bool_))
 
 
-def _infer(function: _Function, source_spec: SpecTree) -> SpecTree:
+def inferred_spec(function: _Function, source_spec: SpecTree) -> SpecTree:
+    """The spec of the results for samples. They go to a copy, so that no state changes."""
     draw, rng = Sampler(source_spec), np.random.default_rng(0)
     try:
+        function = trial_copy(function)
         with np.errstate(all="ignore"):
             results = [function(draw(rng)) for _ in range(_SAMPLES)]
     except Exception as error:
@@ -81,22 +86,47 @@ def _infer(function: _Function, source_spec: SpecTree) -> SpecTree:
     return structure.unflatten([keeping_axes(before.get(path, leaf), leaf) for path, leaf in pairs])
 
 
-class _Rowwise:
-    """Calls a function of one value on each value along the leading axes."""
+def _require_rows_apart(function: _Function, spec: SpecTree) -> None:
+    """Refuses a batched function whose result for one row changes with another row."""
+    rows, rng = Rows(spec), np.random.default_rng(0)
+    first, second, third = (Sampler(spec)(rng) for _ in range(3))
 
-    def __init__(self, function: _Function, source: SpecTree, target: SpecTree, field: str) -> None:
-        self._function = OwnFunction(function)
-        # Copies both ways: the function may write to its argument, or reuse its result.
-        self._source = Reader(source, field=field, copy=True)
-        self._target = Reader(target, field=field, copy=True)
+    def first_row(other: ValueTree) -> list[Any]:
+        result = trial_copy(function)(rows.unflatten(rows.stack([first, other])))
+        return [np.asarray(leaf)[:1].tobytes() for _, leaf in leaves_with_paths(result)]
+
+    try:
+        with np.errstate(all="ignore"):
+            once, again, beside_another = map(first_row, (second, second, third))
+    except Exception:  # A sample may be one that no real source would give.
+        return
+    if once == again != beside_another:
+        raise SpecError(
+            "the batched function mixes the rows of its leading axes",
+            "Count axes from the end, as in x[..., :2] and axis=-1.",
+        )
+
+
+class _Call:
+    """Calls a function on each value along the leading axes or, if it is batched, on them all."""
+
+    def __init__(
+        self, function: _Function, source: SpecTree, target: SpecTree, field: str, batched: bool
+    ) -> None:
+        self._function, self._source, self._batched = function, Structure(source), batched
+        self._target = Reader(target, field=field)
 
     def __call__(self, value: ValueTree, lead: Shape) -> ValueTree:
+        if self._batched:
+            return self._function(value)
+        leaves, target = self._source.flatten(value), self._target.structure
+        if namespace_among(leaves) is not NUMPY:
+            raise UntraceableError("Map", "its function is NumPy's")
         if not lead:
-            return self._target.read(self._function(self._source.read(value, ())), ())
-        leaves, target = self._source.leaves(value, lead), self._target.structure
+            return self._function(value)
         results = [np.empty(lead + leaf.shape, leaf.dtype) for leaf in target.leaves]
         for index in np.ndindex(lead):
-            row = self._source.structure.unflatten([leaf[index] for leaf in leaves])
+            row = self._source.unflatten([leaf[index] for leaf in leaves])
             for result, part in zip(results, self._target.leaves(self._function(row)), strict=True):
                 result[(*index, ...)] = part
         return target.unflatten(results)
@@ -107,37 +137,52 @@ class Map(Transform):
 
     Without `spec`, the function is called on a few samples to learn the result's structure,
     shapes and dtypes; such a spec has no bounds. For actions, give `inverse` and no `function`.
+    A `batched` function takes any leading axes, or none, and is called once for them all.
 
     >>> Map(Array((3,), "float32"), np.sum).spec
     Array(shape=(), dtype=dtype('float32'), name=None)
+
+    Attributes:
+        functions: Those that were given.
     """
 
+    @reads_switches
     def __init__(
         self,
         source_spec: SpecTree,
         function: _Function | None,
         spec: SpecTree = None,
         inverse: _Function | None = None,
+        *,
+        batched: bool = False,
     ) -> None:
         given = [item for item in (function, inverse) if item is not None]
         if not given or not all(map(callable, given)):
             raise SpecError(f"expected a function, got {[*given, None][0]!r}", "Give one.")
         if spec is None:
-            spec = source_spec if function is None else _infer(function, source_spec)
+            spec = source_spec if function is None else inferred_spec(function, source_spec)
+        if batched:
+            for item, taken in ((function, source_spec), (inverse, spec)):
+                if item is not None:
+                    _require_rows_apart(item, taken)
         super().__init__(source_spec, spec)
-        self._forward = None if function is None else _Rowwise(function, source_spec, spec, "")
-        self._backward = None if inverse is None else _Rowwise(inverse, spec, source_spec, "action")
+        self.functions = [OwnFunction(item) for item in given]
+        self._apply = self._invert = None
+        if function is not None:
+            self._apply = _Call(self.functions[0], source_spec, spec, "", batched)
+        if inverse is not None:
+            self._invert = _Call(self.functions[-1], spec, source_spec, "action", batched)
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
-        return (self._forward or super().apply)(value, lead)
+        return (self._apply or super().apply)(value, lead)
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
-        return (self._backward or super().invert)(value, lead)
+        return (self._invert or super().invert)(value, lead)
 
-    def _is_fixed(self) -> bool:
-        return False
 
-    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
-        if to_numpy(value) is None:
-            raise untraceable("Map", "its function is NumPy's")
-        return super()._in(xp, way, value, lead)
+def functions_in(transform: Transform) -> list[OwnFunction]:
+    """The user's functions that a transform, or its parts, were given."""
+    if isinstance(transform, Map):
+        return transform.functions
+    parts = transform.parts if isinstance(transform, (Chain, OnParts)) else ()
+    return [function for part in parts for function in functions_in(part)]

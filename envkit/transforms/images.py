@@ -12,7 +12,7 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import one_of, reads_switches, real_number, whole_number
 from envkit._extras import require
 from envkit._types import DType, ImageSize, Keys, LeafValue, ResizeMethod, SpecTree
-from envkit.errors import SpecError, name_of_owner
+from envkit.errors import SpecError, UntraceableError, name_of_owner
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, rebuilt
 from envkit.specs.images import (
     ImageAxes,
@@ -22,11 +22,11 @@ from envkit.specs.images import (
     require_axes,
     with_axes,
 )
-from envkit.specs.libraries import NUMPY, Library, untraceable
-from envkit.specs.reading import LeafReader
+from envkit.specs.keys import chosen_paths
+from envkit.specs.namespaces import NUMPY, namespace
+from envkit.specs.reading import caster
 from envkit.specs.structure import Path, Shape, Structure
-from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise
-from envkit.transforms.selection import chosen_paths
+from envkit.transforms.leafwise import LeafPlan, Leafwise
 
 _MAX_SIDE = 8192
 _OPENCV_METHODS = {"area": "INTER_AREA", "bilinear": "INTER_LINEAR", "nearest": "INTER_NEAREST"}
@@ -102,19 +102,19 @@ class _Blend:
         self._sizes, self._order = source.sizes, self._ordered(source)
         order = self._ordered(axes)
         self._blended, self._back = [axes.sizes[i] for i in order], np.argsort(order).tolist()
-        self.plan = LeafPlan(self._spec, LeafMap(LeafReader(leaf, path).read, self.compute))
+        self.plan = LeafPlan(self._spec, self.apply)
 
     def _ordered(self, axes: ImageAxes) -> list[int]:
         return sorted(range(len(axes.roles)), key=lambda i: self.rank.get(axes.roles[i], 0))
 
-    def compute(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        if xp is not NUMPY:
+    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
+        if (xp := namespace(value)) is not NUMPY:
             if (known := xp.peek(value)) is None:
-                raise untraceable(type(self).__name__.strip("_"), "it needs OpenCV or Pillow")
-            return xp.constant(self.compute(known.astype(self._spec.dtype), lead, NUMPY))
+                raise UntraceableError(type(self).__name__.strip("_"), "it needs OpenCV or Pillow")
+            return xp.constant(self.apply(known.astype(self._spec.dtype), lead))
         if lead:
             images = value.reshape(math.prod(lead), *value.shape[len(lead) :])
-            results = np.array([self.compute(image, (), xp) for image in images], self._spec.dtype)
+            results = np.array([self.apply(image, ()) for image in images], self._spec.dtype)
             return results.reshape(lead + self._spec.shape)
         result = self.blend(np.ascontiguousarray(value.reshape(self._sizes).transpose(self._order)))
         result = np.ascontiguousarray(result.reshape(self._blended).transpose(self._back))
@@ -162,6 +162,8 @@ class Resize(_Images):
     uint8 image or stack of images, and every such float leaf bounded by [0, 1].
     """
 
+    _has_inverse = False
+
     def __init__(
         self,
         spec: SpecTree,
@@ -180,6 +182,8 @@ class Resize(_Images):
 
 class Downsample(_Images):
     """Shrinks images by area, to `side // ratio` on each side. `keys` is as for `Resize`."""
+
+    _has_inverse = False
 
     def __init__(self, spec: SpecTree, ratio: float, keys: Keys = None) -> None:
         real_number(self, "ratio", ratio, 1)
@@ -212,6 +216,8 @@ class Grayscale(_Images):
     The colour axis goes, or with `keep_channel`, has size 1. `keys` is as for `Resize`.
     """
 
+    _has_inverse = False
+
     @reads_switches
     def __init__(self, spec: SpecTree, keep_channel: bool = False, keys: Keys = None) -> None:
         def plan(path: Path, leaf: Array) -> LeafPlan:
@@ -239,25 +245,22 @@ class _MoveChannels:
             groups, is_side = [*groups, (("channel", 1),)], [*is_side, False]
         self._order = sorted(range(len(groups)), key=is_side.__getitem__)
         self._shape, self._full = leaf.shape, ImageAxes(tuple(groups)).shape
-        low, high = (self._apply(bound, (), NUMPY) for bound in bounds(leaf))
+        low, high = (self._apply(bound, ()) for bound in bounds(leaf))
         axes = ImageAxes(tuple(groups[index] for index in self._order))
         spec = with_axes(rebuilt(leaf, axes.shape, leaf.dtype, low, high), axes)
-        self.plan = LeafPlan(
-            spec,
-            LeafMap(LeafReader(leaf, path).read, self._apply),
-            LeafMap(LeafReader(spec, path).read, self._invert),
-        )
+        self.plan = LeafPlan(spec, self._apply, self._invert)
 
-    def _apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        return _transposed(xp, value.reshape(lead + self._full), self._order, len(lead))
+    def _apply(self, value: LeafValue, lead: Shape) -> LeafValue:
+        return _transposed(value.reshape(lead + self._full), self._order, len(lead))
 
-    def _invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+    def _invert(self, value: LeafValue, lead: Shape) -> LeafValue:
         back = np.argsort(self._order).tolist()
-        return _transposed(xp, value, back, len(lead)).reshape(lead + self._shape)
+        return _transposed(value, back, len(lead)).reshape(lead + self._shape)
 
 
-def _transposed(xp: Library, value: LeafValue, order: list[int], skipped: int) -> LeafValue:
-    return xp.permute_dims(value, (*range(skipped), *(skipped + axis for axis in order)))
+def _transposed(value: LeafValue, order: list[int], skipped: int) -> LeafValue:
+    xp = namespace(value)
+    return xp.copy(xp.permute_dims(value, (*range(skipped), *(skipped + i for i in order))))
 
 
 class ChannelsFirst(_Images):
@@ -279,20 +282,18 @@ class _Fraction:
             problem = f"expected uint8, got {leaf.dtype}"
             raise SpecError(problem, "Use ScaleObservationWrapper for other dtypes.", path)
         self._full = dtype.type(255)
-        self._source = LeafReader(leaf, path)
-        low, high = (self._apply(bound, (), NUMPY) for bound in bounds(leaf))
+        self._cast = caster(leaf, path)
+        low, high = (self._apply(bound, ()) for bound in bounds(leaf))
         spec = bounded(leaf.shape, dtype, low, high, leaf.name)
-        self.plan = LeafPlan(
-            spec,
-            LeafMap(self._source.read, self._apply),
-            LeafMap(LeafReader(spec, path).read, self._invert),
-        )
+        self.plan = LeafPlan(spec, self._apply, self._invert)
 
-    def _apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
+    def _apply(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(value)
         return xp.astype(value, self._full.dtype) / xp.constant(self._full)
 
-    def _invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        return self._source.cast(xp.round(value * xp.constant(self._full)), xp)
+    def _invert(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(value)
+        return self._cast(xp.round(value * xp.constant(self._full)), lead)
 
 
 class ImageToFloat(Leafwise):

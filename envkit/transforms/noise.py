@@ -1,67 +1,63 @@
-"""Stateful transforms that draw random numbers. They work in NumPy alone."""
+"""Transforms that make sensors and motors unreliable. Their random numbers are an input."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array
 
-from envkit._types import Keys, SpecTree, TimeStep
+from envkit._types import Keys, LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounds, is_continuous, is_numeric, nearest, with_zero
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.images import keeping_axes
 from envkit.specs.kinds import OneHotArray
-from envkit.specs.libraries import Library
-from envkit.specs.structure import Shape, Structure
-from envkit.transforms.extension import Extension
-from envkit.transforms.selection import chosen_paths
-from envkit.transforms.stateful import OnField, Trusted, blank
+from envkit.specs.namespaces import namespace
+from envkit.specs.structure import Path, Shape, Structure
+from envkit.transforms.stateful import Draws, Leaf, OnField, blank
 
 
 def _suitable(
-    spec: SpecTree, keys: Keys, suits: Callable[[Array], bool], kind: str
-) -> dict[int, Array]:
-    chosen = chosen_paths(spec, keys)
+    spec: SpecTree, chosen: Collection[Path], keys: Keys, suits: Callable[[Array], bool], kind: str
+) -> set[Path]:
     found = {path for path, leaf in Structure(spec).items() if path in chosen and suits(leaf)}
-    if keys is not None and found != chosen:
-        raise SpecError(f"is not {kind}", "Leave it out of keys.", min(chosen - found, key=str))
+    if keys is not None and (others := set(chosen) - found):
+        raise SpecError(f"is not {kind}", "Leave it out of keys.", min(others, key=str))
     if not found:
         raise SpecError(f"no leaf is {kind}", "Leave this wrapper out.")
-    return {i: leaf for i, (path, leaf) in enumerate(Structure(spec).items()) if path in found}
+    return found
 
 
-def _replaced(spec: SpecTree, leaves: Mapping[int, Array]) -> SpecTree:
-    structure = Structure(spec)
-    pairs = enumerate(structure.leaves)
-    return structure.unflatten([keeping_axes(old, leaves.get(i, old)) for i, old in pairs])
+def _own_numbers(leaf: Leaf, value: LeafValue, numbers: LeafValue) -> LeafValue:
+    """One of the step's random numbers for each element of the value."""
+    return numbers[..., leaf.elements].reshape(value.shape)
 
 
 class Gaussian(OnField):
     """Adds noise to continuous leaves. Observations lose their bounds, and actions keep to them."""
 
-    draws = True
-
     def __init__(self, spec: EnvironmentSpec, field: str, std: float, keys: Keys) -> None:
-        inner = getattr(spec, f"{field}s")
-        self._std, self._leaves = std, _suitable(inner, keys, is_continuous, "continuous")
-        opened = {i: Array(x.shape, x.dtype, x.name) for i, x in self._leaves.items()}
-        super().__init__(
-            spec, field, _replaced(inner, opened) if field != "action" and std else None
-        )
-        self._bounds = {i: bounds(leaf) for i, leaf in self._leaves.items() if field == "action"}
+        self._std, self._opens = std, field != "action" and std > 0
+        super().__init__(spec, field, keys)
+        self.draws = Draws("normal", self.size)
+        self._bounds = {leaf.place: bounds(leaf.source) for leaf in self.leaves if self.acts}
 
-    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
-        for index, leaf in self._leaves.items():
-            value = leaves[index]
-            noisy = value + self._std * state["random"].normal(leaf.shape)
-            if self._bounds:
-                # The noise is what is clipped: an action that came out of bounds may stay there.
-                low, high = self._bounds[index]
-                noisy = np.clip(noisy, np.minimum(low, value), np.maximum(high, value))
-            leaves[index] = noisy.astype(leaf.dtype)
+    def choose(self, spec: SpecTree, keys: Keys, masks: bool) -> Collection[Path]:
+        return _suitable(spec, super().choose(spec, keys, masks), keys, is_continuous, "continuous")
+
+    def leaf_spec(self, path: Path, leaf: Array) -> Array:
+        return Array(leaf.shape, leaf.dtype, leaf.name) if self._opens else leaf
+
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: LeafValue
+    ) -> tuple[Any, LeafValue]:
+        xp, noisy = namespace(value), value + self._std * _own_numbers(leaf, value, given)
+        if self.acts:
+            # The noise is what is clipped: an action that came out of bounds may stay there.
+            low, high = xp.inward(*self._bounds[leaf.place])
+            noisy = xp.clip(noisy, xp.minimum(value, low), xp.maximum(value, high))
+        return state, xp.astype(noisy, leaf.spec.dtype)
 
 
 def _has_free_elements(leaf: Array) -> bool:
@@ -74,8 +70,6 @@ class Outage(OnField):
     It then `holds` its last value, or else reads as the valid one nearest 0.
     """
 
-    draws = True
-
     def __init__(
         self,
         spec: EnvironmentSpec,
@@ -85,91 +79,70 @@ class Outage(OnField):
         holds: bool,
         keys: Keys,
     ) -> None:
-        inner = getattr(spec, f"{field}s")
-        self._leaves = _suitable(inner, keys, _has_free_elements, "made of independent numbers")
-        if field == "observation" and not holds:
-            self._leaves = {index: with_zero(leaf) for index, leaf in self._leaves.items()}
-        super().__init__(spec, field, _replaced(inner, self._leaves))
-        self._probability, self._steps, self._holds = probability, steps, holds
+        self._probability, self._steps, self._holds = probability, np.int64(steps), holds
+        self._shows_zero = field == "observation" and not holds
+        super().__init__(spec, field, keys)
+        self.draws, self.delays_actions = Draws("uniform", self.size), self.acts and holds
 
-    def init(self, batch_shape: Shape) -> dict[str, Any]:
-        leaves = self._leaves.values()
-        return {
-            "left": [np.zeros(batch_shape + leaf.shape, np.int64) for leaf in leaves],
-            "stand_in": [np.full(batch_shape + x.shape, nearest(x), x.dtype) for x in leaves],
-            # The first value of an episode has none to be stuck at.
-            "can_fail": np.full(batch_shape, not self._holds),
-        }
+    def choose(self, spec: SpecTree, keys: Keys, masks: bool) -> Collection[Path]:
+        chosen = super().choose(spec, keys, masks)
+        return _suitable(spec, chosen, keys, _has_free_elements, "made of independent numbers")
 
-    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
-        for place, (index, leaf) in enumerate(self._leaves.items()):
-            drawn, left = (
-                state["random"].uniform(leaf.shape, state["can_fail"]),
-                state["left"][place],
-            )
-            left = np.where((left == 0) & (drawn < self._probability), self._steps, left)
-            leaves[index] = np.where(left > 0, state["stand_in"][place], leaves[index])[()]
-            state["left"][place] = np.maximum(left - 1, 0)
-            if self._holds:
-                state["stand_in"][place] = leaves[index].copy()
-        state["can_fail"] = state["can_fail"] | True
+    def leaf_spec(self, path: Path, leaf: Array) -> Array:
+        return with_zero(leaf) if self._shows_zero else leaf
 
+    def leaf_state(self, leaf: Leaf, batch_shape: Shape) -> Any:
+        shape = batch_shape + leaf.spec.shape
+        # An episode's first value has none to be stuck at, and -1 steps left keep it from failing.
+        left = np.full(shape, -1 if self._holds else 0, np.int64)
+        return left, np.full(shape, nearest(leaf.spec), leaf.spec.dtype)
 
-class Dummy(Trusted):
-    """Adds `size` standard normal numbers to the observation as `key`."""
-
-    draws = True
-
-    def __init__(self, spec: EnvironmentSpec, size: int, key: str) -> None:
-        self._extend = Extension("", spec.observations, {key: Array((size,), np.float64, key)})
-        super().__init__(spec, spec._replace(observations=self._extend.spec))
-        self._size, self._key = size, key
-
-    def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
-        extra = {self._key: state["random"].normal((self._size,))}
-        return state, self._extend.adding(timestep, extra)
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: LeafValue
+    ) -> tuple[Any, LeafValue]:
+        xp, (left, stand_in) = namespace(value), state
+        fails = (left == 0) & (_own_numbers(leaf, value, given) < self._probability)
+        left = xp.where(fails, self._steps, left)
+        value = xp.where(left > 0, stand_in, value)[()]
+        state = xp.maximum(left - 1, np.int64(0)), xp.copy(value) if self._holds else stand_in
+        return state, value
 
 
 class _Holding(OnField):
-    """Sends the last action again, in the rows that `_holds` chooses."""
+    """Sends the last action again, in the rows that `holds` chooses."""
 
-    draws = True
+    draws = Draws("uniform", 1)
+    delays_actions = True
 
     def __init__(self, spec: EnvironmentSpec, probability: float, steps: int) -> None:
         super().__init__(spec, "action")
         self._probability, self._steps = probability, steps
 
-    def init(self, batch_shape: Shape) -> dict[str, Any]:
-        held = [blank(leaf, batch_shape) for leaf in self.structure.leaves]
-        return {"held": held, "steps": np.zeros(batch_shape, np.int64)}
+    def leaf_state(self, leaf: Leaf, batch_shape: Shape) -> Any:
+        return blank(leaf.source, batch_shape), np.zeros(batch_shape, np.int64)[()]
 
-    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
-        holds, held = self._holds(state), state["held"]
-        for index, leaf in enumerate(leaves):
-            held[index] = xp.select(holds, held[index], leaf).copy()
-            leaves[index] = held[index].copy()
-        state["steps"] = state["steps"] + 1
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: LeafValue
+    ) -> tuple[Any, LeafValue]:
+        xp, (held, count) = namespace(value), state
+        holds, count = self.holds(count, given[..., 0][()] < self._probability)
+        held = xp.select(holds, held, value)
+        return (held, count), xp.copy(held)
 
-    def _holds(self, state: dict[str, Any]) -> Any:
+    def holds(self, count: Any, happens: Any) -> tuple[Any, Any]:
+        """Whether the last action is sent again, and the next count."""
         raise NotImplementedError
 
 
 class Sticky(_Holding):
-    """Every `steps`-th action but the first sticks with `probability`."""
+    """Every `steps`-th action but the first sticks with `probability`. It counts the steps."""
 
-    def _holds(self, state: dict[str, Any]) -> Any:
-        may_stick = (state["steps"] > 0) & (state["steps"] % self._steps == 0)
-        return state["random"].uniform((), may_stick) < self._probability
+    def holds(self, count: Any, happens: Any) -> tuple[Any, Any]:
+        return happens & (count > 0) & (count % self._steps == 0), count + 1
 
 
 class Hold(_Holding):
-    """With `probability`, an action is kept for `steps` steps in all."""
+    """With `probability`, an action is kept for `steps` steps in all. It counts those left."""
 
-    def init(self, batch_shape: Shape) -> dict[str, Any]:
-        return {**super().init(batch_shape), "until": np.zeros(batch_shape, np.int64)}
-
-    def _holds(self, state: dict[str, Any]) -> Any:
-        holds = state["steps"] < state["until"]
-        begins = state["random"].uniform((), ~holds) < self._probability
-        state["until"] = np.where(holds, state["until"], state["steps"] + self._steps * begins)
-        return holds
+    def holds(self, count: Any, happens: Any) -> tuple[Any, Any]:
+        return count > 0, namespace(count).where(count > 0, count - 1, (self._steps - 1) * happens)

@@ -1,125 +1,118 @@
-"""Stateful transforms that normalise by running statistics, one set for all rows."""
+"""Transforms that normalise by running statistics, one set for all rows."""
 
 from __future__ import annotations
 
-import copy
-import warnings
+import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import LeafValue
+from envkit._arguments import real_number
+from envkit._types import Keys, LeafValue, SpecTree, TimeStep
 from envkit.errors import SpecError
-from envkit.specs.bounds import is_numeric
+from envkit.specs.bounds import is_continuous, is_numeric
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.images import keeping_axes
-from envkit.specs.libraries import Library
+from envkit.specs.namespaces import namespace
 from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Path, Shape, Structure, path_name
-from envkit.transforms.stateful import OnField, Trusted
-from envkit.transforms.statistics import Moments, RunningStatistics, is_empty, prepare_statistics
+from envkit.transforms.stateful import Leaf, OnField
+from envkit.transforms.statistics import Moments, limits_of
+
+_FLOAT64, _ZERO = np.dtype(np.float64), np.float64(0)
+Statistics = dict[str, Moments]
 
 
 class Normalizer(OnField):
-    """What the two share. Arguments are as for their wrappers.
+    """What the two share. `learn` gives the next statistics, and `observe` is given those.
 
-    Attributes:
-        statistics: The only part of it that changes, with `frozen`.
-        frozen: Whether the statistics are only read.
-        name: What a warning calls it.
-        is_shared: Whether the statistics were given to it, so that others may hold them too.
+    Its arguments are as for their wrappers, and `owner` is named if one is wrong.
     """
-
-    is_shared = False
 
     def __init__(
         self,
         spec: EnvironmentSpec,
         field: str,
-        paths: Collection[Path],
-        statistics: RunningStatistics,
+        keys: Keys,
+        owner: object,
         clip: float | None,
         epsilon: float,
     ) -> None:
-        self.statistics, self.frozen, self.name = statistics, False, type(self).__name__
-        self._clip, self._epsilon, self._checked = clip, epsilon, False
-        structure = Structure(getattr(spec, f"{field}s"))
-        leaves, shapes = list(structure.leaves), {}
-        self._leaves = []
-        for index, (path, leaf) in enumerate(structure.items()):
-            if path in paths:
-                leaves[index], shapes[path] = (
-                    keeping_axes(leaf, self._leaf_spec(path, leaf)),
-                    leaf.shape,
-                )
-                self._leaves.append((index, path_name(path), leaves[index].dtype))
-        if not self._leaves:
-            raise SpecError("no leaf is floating-point", "Name the leaves to normalise in `keys`.")
-        prepare_statistics(statistics, shapes)
-        super().__init__(spec, field, structure.unflatten(leaves))
+        self._limits = limits_of(owner, clip)
+        self._epsilon = real_number(owner, "epsilon", epsilon, math.ulp(0))
+        super().__init__(spec, field, keys)
+        self._names = {leaf.place: path_name(leaf.path) for leaf in self.leaves}
 
-    def _leaf_spec(self, path: Path, leaf: Array) -> Array:
+    def leaf_spec(self, path: Path, leaf: Array) -> Array:
         if not is_numeric(leaf):
             raise SpecError(f"cannot normalise dtype {leaf.dtype}", "Leave it out.", path)
         dtype = leaf.dtype if leaf.dtype == np.float64 else np.float32
-        if self._clip is None:
+        if self._limits is None:
             return Array(leaf.shape, dtype, leaf.name)
-        return BoundedArray(leaf.shape, dtype, -self._clip, self._clip, leaf.name)
+        return BoundedArray(leaf.shape, dtype, *self._limits, leaf.name)
 
-    def _moments(self, name: str, values: LeafValue, rows: Any = True) -> Moments:
-        """The leaf's statistics, after those `rows` of `values` unless they are frozen."""
-        moments = self.statistics.moments
-        if not self.frozen:
-            if rows is not False:
-                moments[name] = moments[name].updated(values if rows is True else values[rows])
-        elif not self._checked:
-            self._checked = True
-            if is_empty(self.statistics):
-                warnings.warn(
-                    f"{self.name} is frozen, and its statistics are empty, so it changes nothing. "
-                    "Give it those that training has updated.",
-                    stacklevel=2,
-                )
-        return moments[name]
-
-    def frozen_copy(self) -> Trusted:
-        twin = copy.copy(self)
-        twin.statistics, twin.frozen, twin._checked = copy.deepcopy(self.statistics), True, False
-        return twin
-
-    def save_shared(self) -> Any:
-        return dict(self.statistics.moments)
-
-    def load_shared(self, saved: Any) -> None:
-        # A frozen layer only reads statistics, which another may own and have moved on.
-        if not self.frozen:
-            self.statistics.moments = dict(saved)
+    def learn(self, statistics: Statistics, state: Any, timestep: TimeStep) -> Statistics:
+        raise NotImplementedError
 
 
 class NormalizeObservation(Normalizer):
-    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
-        for index, name, dtype in self._leaves:
-            value = xp.astype(leaves[index], np.float64)
-            moments = self._moments(name, value)
-            centred = value - xp.constant(moments.mean)
-            leaves[index] = xp.astype(moments.scaled(xp, centred, self._epsilon, self._clip), dtype)
+    def __init__(self, spec: EnvironmentSpec, keys: Keys, *options: Any) -> None:
+        super().__init__(spec, "observation", keys, *options)
+
+    def choose(self, spec: SpecTree, keys: Keys, masks: bool) -> Collection[Path]:
+        floats = {path for path, leaf in Structure(spec).items() if is_continuous(leaf)}
+        chosen = [p for p in super().choose(spec, keys, masks) if keys is not None or p in floats]
+        if not chosen:
+            raise SpecError("no leaf is floating-point", "Name the leaves to normalise in `keys`.")
+        return chosen
+
+    def learn(self, statistics: Statistics, state: Any, timestep: TimeStep) -> Statistics:
+        values, learnt = self.structure.flatten(timestep.observation), dict(statistics)
+        for place, name in self._names.items():
+            value = namespace(values[place]).astype(values[place], _FLOAT64)
+            learnt[name] = statistics[name].centred_on(value).updated(value)
+        return learnt
+
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: Statistics
+    ) -> tuple[Any, LeafValue]:
+        xp, moments = namespace(value), given[self._names[leaf.place]]
+        centred = xp.astype(value, _FLOAT64) - xp.constant(moments.mean)
+        return state, leaf.cast(moments.scaled(centred, self._epsilon, self._limits))
 
 
 class NormalizeReward(Normalizer):
-    """Divides by the deviation of the return, which `discount_factor` discounts."""
+    """Divides by the deviation of the return, which is its state.
 
-    discount_factor = 0.99
+    The starting guess stays at 0, where every return begins. Centred on the first reward, it would
+    let that one through a hundred times as large.
+    """
 
-    def init(self, batch_shape: Shape) -> dict[str, Any]:
-        return {"returns": [np.zeros(batch_shape + leaf.shape) for leaf in self.structure.leaves]}
+    def __init__(self, spec: EnvironmentSpec, discount_factor: float, *options: Any) -> None:
+        super().__init__(spec, "reward", None, *options)
+        self._discount_factor = discount_factor
 
-    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
-        returns, moved = state["returns"], step_type != FIRST
-        for index, name, dtype in self._leaves:
-            value = xp.astype(leaves[index], np.float64)
-            total = returns[index] * self.discount_factor + value
-            moments = self._moments(name, total, moved)
-            leaves[index] = xp.astype(moments.scaled(xp, value, self._epsilon, self._clip), dtype)
-            returns[index] = xp.where(xp.isfinite(total), total, np.float64(0))
+    def leaf_state(self, leaf: Leaf, batch_shape: Shape) -> Any:
+        return np.zeros(batch_shape + leaf.shape)[()]
+
+    def learn(self, statistics: Statistics, state: Any, timestep: TimeStep) -> Statistics:
+        pays = timestep.step_type != FIRST
+        if pays is False:
+            return statistics
+        rewards = self.structure.flatten(timestep.reward)
+        return {
+            name: statistics[name].updated(self._return(state[place], rewards[place]), pays)
+            for place, name in self._names.items()
+        }
+
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: Statistics
+    ) -> tuple[Any, LeafValue]:
+        xp, total = namespace(value), self._return(state, value)
+        moments = given[self._names[leaf.place]]
+        scaled = moments.scaled(xp.astype(value, _FLOAT64), self._epsilon, self._limits)
+        return xp.where(abs(total) < math.inf, total, _ZERO), leaf.cast(scaled)
+
+    def _return(self, before: LeafValue, reward: LeafValue) -> LeafValue:
+        return before * self._discount_factor + reward

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
@@ -17,88 +19,104 @@ from envkit.specs.bounds import (
     is_numeric,
     open_bounds,
 )
-from envkit.specs.casting import Caster
-from envkit.specs.libraries import Library
+from envkit.specs.namespaces import namespace
+from envkit.specs.reading import caster
 from envkit.specs.structure import Path, Shape
-from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise, action_passes, read_as_float64
-from envkit.transforms.selection import chosen_paths
+from envkit.transforms.leafwise import LeafPlan, Leafwise
+
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class _Rescale:
-    """Maps a leaf's bounded elements to [start, 1], in float64. The others pass through."""
+    """Maps a leaf's bounded elements to [start, 1]. The others pass through."""
 
     def __init__(self, path: Path, leaf: Array, start: float, clip: bool) -> None:
-        low, high = self._bounds = open_bounds(leaf, np.float64)
-        self._mask = mask = bounded_elements(leaf)
-        self._clip = clip
-        self._cast = Caster(leaf.dtype, path).cast
-        self._is_float = is_float(leaf)
-        self._is_wide = leaf.dtype == np.float64
-        self._outer = np.where(mask, start, low), np.where(mask, 1.0, high)
-        dtype = leaf.dtype if self._is_float else np.float32
-        self.spec = bounded(leaf.shape, dtype, *self._outer, leaf.name)
+        self._bounds = low, high = open_bounds(leaf, np.float64)
+        self._is_bounded = is_bounded = bounded_elements(leaf)
+        self._new_bounds = np.where(is_bounded, start, low), np.where(is_bounded, 1.0, high)
+        self._clips, self._rounds, self._cast = clip, not is_float(leaf), caster(leaf, path)
+        dtype = leaf.dtype if is_float(leaf) else np.float32
+        self.spec = bounded(leaf.shape, dtype, *self._new_bounds, leaf.name)
 
-        low, high = np.where(mask, low, start), np.where(mask, high, 1.0)
+        low, high = np.where(is_bounded, low, start), np.where(is_bounded, high, 1.0)
         self._origin, self._start, self._width = low, start, 1.0 - start
         self._span = np.where(high > low, high - low, 1.0)
-        scale = (high - low) / self._width
-        offset = low - start * scale
-        # Stretch by a rounding error until the ends reach the bounds; a clamp makes them exact.
-        nudge = np.spacing(np.maximum(np.abs(low), np.abs(high)))
-        while (short := (start * scale + offset > low) | (scale + offset < high)).any():
-            scale = np.where(short, scale + nudge, scale)
-        self._exact = bool(((start * scale + offset == low) & (scale + offset == high)).all())
-        # With clipping, a fixed element needs no zero scale, which would make NaN of infinity.
-        self._scale = np.asarray(np.where((scale == 0) & clip, 1.0, scale))
-        self._offset = np.asarray(offset)
-        self._only_clips = clip and bool((self._scale == 1).all() and not offset.any())
-        read = read_as_float64(path, leaf)
-        self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
-
-    def apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        origin, span, low, high = map(xp.constant, (self._origin, self._span, *self._bounds))
-        scaled = (value - origin) / span * self._width + self._start
-        if not xp.is_wide:  # In float32, a value on its bound may land just past the new one.
-            scaled = xp.where(
-                (value >= low) & (value <= high), xp.clip(scaled, *self._outer), scaled
-            )
-        return xp.astype(xp.where(self._mask, scaled, value), self.spec.dtype)[()]
-
-    def invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        result = (
-            value if self._only_clips else xp.add(xp.multiply(value, self._scale), self._offset)
+        # The way back, which each action takes, needs no casts if float32 holds all its terms.
+        is_single = leaf.dtype == np.float32 and (self._span < 1e30).all()
+        self._dtype = _FLOAT32 if is_single else _FLOAT64
+        self._needs_casts = leaf.dtype != self._dtype
+        self._limits = open_bounds(leaf, self._dtype)
+        low, high = low.astype(self._dtype), high.astype(self._dtype)
+        scale, self._offset = _line_through(start, low, high)
+        self._is_centred = not self._offset.any()
+        self._lands_exactly = bool(
+            ((start * scale + self._offset == low) & (scale + self._offset == high)).all()
         )
-        low, high = self._bounds if xp.is_wide else xp.inward(*self._bounds)
-        if self._clip:
+        # With clipping, a fixed element needs no zero scale, which would make NaN of infinity.
+        self._scale = np.where((scale == 0) & clip, 1, scale).astype(self._dtype)
+        self.plan = LeafPlan(self.spec, self.apply, self.invert)
+
+    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(value)
+        value = xp.astype(value, _FLOAT64)
+        scaled = xp.divide(xp.subtract(value, self._origin), self._span) * self._width + self._start
+        if not xp.is_wide:  # In float32, a value on its bound may land just past the new one.
+            scaled = _clipped_if_valid(scaled, self._new_bounds, value, self._bounds)
+        return xp.astype(xp.where(self._is_bounded, scaled, value), self.spec.dtype)[()]
+
+    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(value)
+        value = xp.astype(value, self._dtype) if self._needs_casts else value
+        result = xp.multiply(value, self._scale)
+        result = result if self._is_centred else xp.add(result, self._offset)
+        low, high = self._limits if xp.is_wide else xp.inward(*self._limits)
+        if self._clips:
             result = xp.clip(result, low, high)
-        elif not (self._exact and xp.is_wide):
-            least, most = map(xp.constant, self._outer)
-            valid = (value >= least) & (value <= most)
-            result = xp.where(valid, xp.clip(result, low, high), result)
-        if self._is_wide:
+        elif not (self._lands_exactly and xp.is_wide):
+            result = _clipped_if_valid(result, (low, high), value, self._new_bounds)
+        if not self._needs_casts:
             return result
-        return self._cast(result if self._is_float else xp.round(result), xp)
+        return self._cast(xp.round(result) if self._rounds else result, lead)
+
+
+def _line_through(start: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    """The scale and the offset that take `start` to `low` and 1 to `high`, or just past them."""
+    start = low.dtype.type(start)
+    scale = (high - low) / low.dtype.type(1 - start)
+    offset = low - start * scale
+    # Stretch by a rounding error until the ends reach the bounds; a clamp makes them exact.
+    nudge = np.spacing(np.maximum(np.abs(low), np.abs(high)))
+    while (short := (start * scale + offset > low) | (scale + offset < high)).any():
+        scale = np.where(short, scale + nudge, scale)
+    return scale, np.asarray(offset)
+
+
+def _clipped_if_valid(result: LeafValue, limits: Any, value: LeafValue, valid: Any) -> LeafValue:
+    """Clamps the rounding error of results whose `value` lay within the bounds `valid`."""
+    xp = namespace(result)
+    is_valid = (value >= xp.constant(valid[0])) & (value <= xp.constant(valid[1]))
+    return xp.where(is_valid, xp.clip(result, *limits), result)
 
 
 class _Tanh:
     def __init__(self, path: Path, leaf: Array) -> None:
         self._rescale = _Rescale(path, leaf, -1.0, clip=True)
-        self._mask = mask = bounded_elements(leaf)
+        self._is_bounded = is_bounded = bounded_elements(leaf)
         low, high = bounds(leaf)
-        self.spec = Array(leaf.shape, leaf.dtype, leaf.name)
-        if not mask.all():
-            low, high = np.where(mask, -np.inf, low), np.where(mask, np.inf, high)
-            self.spec = bounded(leaf.shape, leaf.dtype, low, high, leaf.name)
-        read = read_as_float64(path, leaf)
-        self.plan = LeafPlan(self.spec, LeafMap(read, self.apply), LeafMap(read, self.invert))
+        spec = Array(leaf.shape, leaf.dtype, leaf.name)
+        if not is_bounded.all():
+            low, high = np.where(is_bounded, -np.inf, low), np.where(is_bounded, np.inf, high)
+            spec = bounded(leaf.shape, leaf.dtype, low, high, leaf.name)
+        self.plan = LeafPlan(spec, self.apply, self.invert)
 
-    def apply(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        value = self._rescale.apply(value, lead, xp)
+    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp, value = namespace(value), self._rescale.apply(value, lead)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return xp.where(self._mask, xp.atanh(value), value)[()]
+            return xp.where(self._is_bounded, xp.atanh(value), value)[()]
 
-    def invert(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        return self._rescale.invert(xp.where(self._mask, xp.tanh(value), value), lead, xp)
+    def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(value)
+        return self._rescale.invert(xp.where(self._is_bounded, xp.tanh(value), value), lead)
 
 
 def _has_range(leaf: Array) -> bool:
@@ -117,10 +135,8 @@ class Canonical(Leafwise):
 
     @reads_switches
     def __init__(self, spec: SpecTree, clip: bool = False) -> None:
-        def plan(path: Path, leaf: Array) -> LeafPlan:
-            if not _has_range(leaf):
-                return action_passes(path, leaf)
-            return _Rescale(path, leaf, -1.0, clip).plan
+        def plan(path: Path, leaf: Array) -> LeafPlan | None:
+            return _Rescale(path, leaf, -1.0, clip).plan if _has_range(leaf) else None
 
         super().__init__(spec, plan)
 
@@ -129,35 +145,24 @@ class Tanh(Leafwise):
     """Opens bounded floats to the whole line. The inverse squashes by tanh into the bounds."""
 
     def __init__(self, spec: SpecTree) -> None:
-        def plan(path: Path, leaf: Array) -> LeafPlan:
-            if not _has_range(leaf):
-                return action_passes(path, leaf)
-            return _Tanh(path, leaf).plan
-
-        super().__init__(spec, plan)
+        super().__init__(spec, lambda path, x: _Tanh(path, x).plan if _has_range(x) else None)
 
 
 class _Clamp:
-    def __init__(self, path: Path, leaf: Array) -> None:
-        self._cast = Caster(leaf.dtype, path).cast
-        self._low, self._high = bounds(leaf, np.float64)
+    def __init__(self, leaf: Array) -> None:
+        self._bounds = bounds(leaf)
+        self.plan = LeafPlan(leaf, self.apply, self.apply)
 
-    def compute(self, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-        low, high = xp.inward(self._low, self._high)
-        return self._cast(xp.minimum(xp.maximum(value, low), high), xp)
+    def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
+        xp = namespace(value)
+        return xp.clip(value, *xp.inward(*self._bounds))
 
 
 class ClipToBounds(Leafwise):
     """Keeps the spec, and clips floats to their bounds in both directions."""
 
     def __init__(self, spec: SpecTree) -> None:
-        def plan(path: Path, leaf: Array) -> LeafPlan:
-            if not _has_range(leaf):
-                return action_passes(path, leaf)
-            clamp = LeafMap(read_as_float64(path, leaf), _Clamp(path, leaf).compute)
-            return LeafPlan(leaf, clamp, clamp)
-
-        super().__init__(spec, plan)
+        super().__init__(spec, lambda _, leaf: _Clamp(leaf).plan if _has_range(leaf) else None)
 
 
 class UnitScale(Leafwise):
@@ -168,12 +173,9 @@ class UnitScale(Leafwise):
     """
 
     def __init__(self, spec: SpecTree, keys: Keys = None) -> None:
-        chosen = chosen_paths(spec, keys)
         scaled = []
 
         def plan(path: Path, leaf: Array) -> LeafPlan | None:
-            if path not in chosen:
-                return None
             if not is_numeric(leaf) or not bounded_elements(leaf).any():
                 if keys is None:
                     return None
@@ -181,7 +183,7 @@ class UnitScale(Leafwise):
             scaled.append(path)
             return _Rescale(path, leaf, 0.0, clip=False).plan
 
-        super().__init__(spec, plan)
+        super().__init__(spec, plan, keys)
         if not scaled:
             raise SpecError("no leaf has bounds to scale by", _NO_BOUNDS)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,63 +11,45 @@ from envkit._arguments import suggestion
 from envkit._types import Keys, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import nearest
-from envkit.specs.libraries import NUMPY, Library
+from envkit.specs.keys import chosen_paths, named_paths
+from envkit.specs.namespaces import namespace_in
 from envkit.specs.reading import Reader
 from envkit.specs.structure import (
     Path,
     Shape,
     Structure,
     children,
-    key_name,
+    container_like,
+    is_namedtuple,
     mapping_like,
-    path_name,
 )
 from envkit.specs.validation import validate
-from envkit.transforms.base import Identity, Rearranging, Transform
+from envkit.transforms.base import Identity, Transform, function_of, is_exact
 
 
-def chosen_paths(spec: SpecTree, keys: Keys) -> set[Path]:
-    """The leaves under `keys`, which are top-level keys or paths such as `arm/angle`.
-
-    None chooses every leaf.
-    """
-    paths = Structure(spec).paths
-    if keys is None:
-        return set(paths)
-    names = [key_name(key) for key in ([keys] if isinstance(keys, (str, int)) else keys)]
-    if not names:
-        raise SpecError("no keys were given", "Name at least one, or give None for all.")
-    under: dict[str, list[Path]] = {}
-    for path in paths:
-        for depth in range(1, len(path) + 1):
-            under.setdefault(path_name(path[:depth]), []).append(path)
-    for name in names:
-        if name not in under:
-            fix = suggestion(name, under) if under else "The spec has no keys; leave them out."
-            raise SpecError(f"there is no key {name!r}", fix)
-    return {path for name in names for path in under[name]}
-
-
-def _prune(node: Any, path: Path, chosen: set[Path]) -> Any:
+def pruned(node: Any, chosen: set[Path], path: Path = ()) -> Any:
+    """The spec with only the `chosen` leaves, or None if it has none of them."""
     pairs = children(node)
     if pairs is None:
         return node if path in chosen else None
     if all(leaf in chosen for leaf in Structure(node, path).paths) and Structure(node).paths:
         return node
-    pruned = {key: _prune(child, (*path, key), chosen) for key, child in pairs}
-    order = node if isinstance(node, Mapping) else pruned
-    kept = {key: pruned[key] for key in order if pruned[key] is not None}
+    parts = {key: pruned(child, chosen, (*path, key)) for key, child in pairs}
+    order = node if isinstance(node, Mapping) else parts
+    kept = {key: parts[key] for key in order if parts[key] is not None}
     if not kept:
         return None
     # Part of a tuple keeps its old indices, or field names, as the keys of a dict.
     return mapping_like(node, kept) if isinstance(node, Mapping) else kept
 
 
-class Filter(Rearranging):
+class Filter(Transform):
     """Keeps the leaves under `keys`: top-level keys, or paths such as `arm/angle`."""
 
-    def __init__(self, spec: SpecTree, keys: Iterable[Any]) -> None:
-        super().__init__(spec, _prune(spec, (), chosen_paths(spec, keys)))
+    _exact = True
+
+    def __init__(self, spec: SpecTree, keys: Keys) -> None:
+        super().__init__(spec, pruned(spec, chosen_paths(spec, keys)))
         position = {path: index for index, path in enumerate(self._source.paths)}
         self._kept = [position[path] for path in self._target.paths]
 
@@ -86,8 +68,19 @@ def _require_keys(spec: SpecTree, keys: Iterable[Any]) -> None:
             raise SpecError(f"there is no key {key!r}", suggestion(key, spec))
 
 
-class Rename(Rearranging):
+def require_new_key(spec: Mapping[Any, Any], key: Any) -> None:
+    if key in (None, ""):
+        raise SpecError(f"key must be a name, got {key!r}", "Give one, or leave it out.")
+    if key in spec:
+        raise SpecError(
+            f"already has the key {key!r}", "Move it with RenameObservationWrapper first."
+        )
+
+
+class Rename(Transform):
     """Renames top-level keys by a mapping from old to new."""
+
+    _exact = True
 
     def __init__(self, spec: SpecTree, names: Mapping[Any, Any]) -> None:
         if not isinstance(names, Mapping) or any(new in (None, "") for new in names.values()):
@@ -118,44 +111,85 @@ class Select(Transform):
     The inverse fills the other keys from `defaults`, or else with the valid value nearest 0.
     """
 
+    _exact = True
+
     def __init__(self, spec: SpecTree, key: Any, defaults: Mapping[Any, Any] | None = None) -> None:
         _require_keys(spec, [key, *(defaults or {})])
         super().__init__(spec, spec[key])
         self._key = key
-        self._reader = Reader(spec, field="action")
         self._defaults = Reader(spec, copy=True).read({**nearest(spec), **(defaults or {})}, ())
         validate(spec, self._defaults)
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
-        return self._in(NUMPY, "apply", value, lead)
+        return value[self._key]
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
-        return self._in(NUMPY, "invert", value, lead)
-
-    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
-        if way == "apply":
-            return self._reader.read_in(xp, value, lead)[self._key]
+        xp = namespace_in(value)
         fills = [
-            np.array(np.broadcast_to(leaf, lead + np.shape(leaf)))
+            xp.constant(np.array(np.broadcast_to(leaf, lead + np.shape(leaf))))
             for leaf in self._source.flatten(self._defaults)
         ]
-        return self._reader.read_in(xp, {**self._source.unflatten(fills), self._key: value}, lead)
+        action = self._source.unflatten(fills)
+        return mapping_like(action, {**action, self._key: value})
 
 
-class _ListAsDict(Rearranging):
+class _ListAsDict(Transform):
+    _exact = True
+
     def __init__(self, spec: list[SpecTree]) -> None:
         self._keys = [str(index) for index in range(len(spec))]
         super().__init__(spec, dict(zip(self._keys, spec, strict=True)))
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
-        self._source.flatten(value)  # Refuses another structure.
         return dict(zip(self._keys, value, strict=True))
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
-        self._target.flatten(value)
         return [value[key] for key in self._keys]
 
 
-def list_as_dict(spec: SpecTree) -> Rearranging:
+def list_as_dict(spec: SpecTree) -> Transform:
     """Makes a list a dict keyed by its indices as text, and leaves any other spec as it is."""
     return _ListAsDict(spec) if isinstance(spec, list) else Identity(spec)
+
+
+class OnParts(Transform):
+    """Applies a transform of its own to each part that `keys` names, and keeps the rest.
+
+    `transform` builds each from the part's spec.
+    """
+
+    _exact = True
+
+    def __init__(self, spec: SpecTree, keys: Keys, transform: Callable[..., Transform]) -> None:
+        paths = named_paths(spec, keys)
+        if any(a != b and a == b[: len(a)] for a in paths for b in paths):
+            raise SpecError("one key lies within another", "Give only one of the two.")
+        parts = {path: transform(_part_at(spec, path)) for path in paths}
+        new = spec
+        for path, part in parts.items():
+            new = _replaced(new, path, part.spec)
+        super().__init__(spec, new)
+        self.parts = list(parts.values())
+        functions = ((path, function_of(part, "apply")) for path, part in parts.items())
+        self._functions = [(path, function) for path, function in functions if function]
+        if not all(map(is_exact, self.parts)):
+            self._exact = False
+
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
+        for path, function in self._functions:
+            value = _replaced(value, path, function(_part_at(value, path), lead))
+        return value
+
+
+def _part_at(tree: Any, path: Path) -> Any:
+    for key in path:
+        tree = getattr(tree, str(key)) if is_namedtuple(tree) else tree[key]
+    return tree
+
+
+def _replaced(tree: Any, path: Path, part: Any) -> Any:
+    """A new tree, with `part` at `path`."""
+    if not path:
+        return part
+    items = dict(children(tree) or ())
+    return container_like(tree, {**items, path[0]: _replaced(items[path[0]], path[1:], part)})

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-import inspect
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import LeafValue, SpecTree, ValueTree
+from envkit._types import Keys, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_numeric, open_bounds, reshaped
-from envkit.specs.libraries import NUMPY, Library
-from envkit.specs.reading import LeafReader, Reader
-from envkit.specs.structure import Path, Shape, Structure
-from envkit.transforms.base import Transform
-from envkit.transforms.leafwise import LeafMap, LeafPlan, Leafwise
-
-# Without NumPy's dispatch to other array libraries, which is a quarter of the call.
-_concatenate = inspect.unwrap(np.concatenate)
-_ndarray = np.ndarray
+from envkit.specs.keys import chosen_paths
+from envkit.specs.namespaces import namespace
+from envkit.specs.reading import LeafReader, caster
+from envkit.specs.structure import Path, Shape, Structure, ValueFunction, mapping_like
+from envkit.transforms.base import Transform, Way
+from envkit.transforms.leafwise import LeafPlan, Leafwise
+from envkit.transforms.selection import Filter, pruned, require_new_key
 
 
 class Concat(Transform):
@@ -39,6 +36,8 @@ class Concat(Transform):
     Attributes:
         slices: Where each leaf lies in the vector, by its path.
     """
+
+    _exact = True
 
     def __init__(self, spec: SpecTree, name: str | None = "state") -> None:
         items = Structure(spec).items()
@@ -63,68 +62,72 @@ class Concat(Transform):
             low, high = (np.concatenate(side, axis=None) for side in sides)
             joined = bounded((self._size,), dtype, low, high, name)
         super().__init__(spec, joined)
-        self._vector = LeafReader(joined)
-        self._parts = Reader(spec)
-        self._places = [
-            (
-                index,
-                place if leaf.shape else place.start,
-                leaf.shape,
-                leaf.dtype,
-                None if leaf.shape else leaf.dtype.type,
-                read,
-            )
-            for index, ((_, leaf), place, read) in enumerate(
-                zip(items, self.slices.values(), self._parts.functions, strict=True)
-            )
+        # The leaves that are not yet vectors of that dtype, with their sizes.
+        self._unfit = [
+            (index, math.prod(leaf.shape))
+            for index, (_, leaf) in enumerate(items)
+            if len(leaf.shape) != 1 or leaf.dtype != dtype
         ]
+        self._is_idle = self._source.is_leaf and not self._unfit
+
+    def _makes_new_arrays(self, way: Way) -> bool:
+        return not self._is_idle
+
+    def _function(self, way: Way) -> ValueFunction | None:
+        return None if self._is_idle else getattr(self, way)
 
     def _bounds_in(self, leaf: Array, dtype: Any) -> tuple[Any, Any]:
         return open_bounds(leaf, dtype)
 
     def apply(self, value: ValueTree, lead: Shape) -> LeafValue:
-        if lead:
-            return _concatenate(
-                self._as_rows(self._parts.leaves(value, lead), lead), -1, dtype=self._dtype
-            )
-        vector, parts = np.empty(self._size, self._dtype), self._source.flatten(value)
-        for index, place, shape, dtype, scalar, read in self._places:
-            part = parts[index]
-            if (kind := type(part)) is not scalar and (
-                kind is not _ndarray or part.dtype is not dtype or part.shape != shape
-            ):
-                part = read(part, ())
-            vector[place] = part if len(shape) < 2 else part.ravel()
-        return vector
-
-    def _into(self, dtype: Any) -> Concat:
-        """The same, but that `apply` joins straight into `dtype`."""
-        twin = copy.copy(self)
-        twin._dtype = dtype
-        return twin
+        parts = self._source.flatten(value)
+        xp = namespace(parts[0])
+        for index, size in self._unfit:
+            parts[index] = xp.astype(parts[index].reshape((*lead, size)), self._dtype)
+        return xp.concat(parts, axis=-1)
 
     def invert(self, value: LeafValue, lead: Shape) -> ValueTree:
-        return self._source.unflatten(self._split(NUMPY, self._vector.read(value, lead), lead))
+        xp, parts = namespace(value), []
+        for where, leaf, cast, in_range in self._splits:
+            part = xp.copy(value[..., where].reshape(lead + leaf.shape))[()]
+            parts.append(in_range(cast(part, lead)))
+        return self._source.unflatten(parts)
 
-    def _as_rows(self, parts: list[Any], lead: Shape) -> list[Any]:
-        pairs = zip(parts, self.slices.values(), strict=True)
-        return [part.reshape((*lead, where.stop - where.start)) for part, where in pairs]
-
-    def _split(self, xp: Library, vector: LeafValue, lead: Shape) -> list[Any]:
+    @functools.cached_property
+    def _splits(self) -> list[Any]:
         return [
-            part.in_range(
-                part.cast(xp.copy(vector[..., where].reshape(lead + part.shape))[()], xp), xp
-            )
-            for part, where in zip(self._parts.leaf_readers, self.slices.values(), strict=True)
+            (self.slices[path], leaf, caster(leaf, path), LeafReader(leaf, path).in_range)
+            for path, leaf in self._source.items()
         ]
 
-    def _in(self, xp: Library, way: str, value: ValueTree, lead: Shape) -> ValueTree:
-        if way == "invert":
-            vector = self._vector.read_in(xp, value, lead)
-            return self._source.unflatten(self._split(xp, vector, lead))
-        parts = self._source.flatten(self._parts.read_in(xp, value, lead))
-        rows = self._as_rows([xp.astype(part, self._dtype) for part in parts], lead)
-        return xp.concat(rows, axis=-1)
+
+class ConcatInto(Transform):
+    """Joins the leaves under `keys` of a dict into one vector under `into`, and keeps the rest.
+
+    Attributes:
+        concat: What joins them.
+    """
+
+    _exact = True
+
+    def __init__(self, spec: SpecTree, keys: Keys, into: str) -> None:
+        self._chosen = Filter(spec, keys)
+        self.concat, self._into = Concat(self._chosen.spec, into), into
+        others = set(Structure(spec).paths) - chosen_paths(spec, keys)
+        rest = pruned(spec, others) or {}
+        if not isinstance(rest, Mapping):
+            raise SpecError("expected a dict of specs", "Leave `into` out.")
+        require_new_key(rest, into)
+        model = spec if isinstance(spec, Mapping) else {}
+        super().__init__(spec, mapping_like(model, {**rest, into: self.concat.spec}))
+        places = {path: index for index, path in enumerate(self._source.paths)}
+        # Where each new leaf comes from. The vector is put after the old leaves.
+        self._sources = [-1 if path == (into,) else places[path] for path in self._target.paths]
+
+    def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
+        vector = self.concat.apply(self._chosen.apply(value, lead), lead)
+        leaves = [*self._source.flatten(value), vector]
+        return self._target.unflatten([leaves[index] for index in self._sources])
 
 
 class ActionConcat(Concat):
@@ -134,33 +137,30 @@ class ActionConcat(Concat):
         return bounds(leaf, dtype)
 
 
-def _reshape(shape: Shape, value: LeafValue, lead: Shape, xp: Library) -> LeafValue:
-    # A copy, since a view would change with a source's reused buffer.
-    return value if tuple(value.shape) == lead + shape else xp.copy(value).reshape(lead + shape)
+def _reshape(shape: Shape, value: LeafValue, lead: Shape) -> LeafValue:
+    return value.reshape(lead + shape)
 
 
-def _reshape_plan(path: Path, leaf: Array, shape: Shape) -> LeafPlan:
-    spec = reshaped(leaf, shape)
-    return LeafPlan(
-        spec,
-        LeafMap(LeafReader(leaf, path).read, functools.partial(_reshape, shape)),
-        LeafMap(LeafReader(spec, path).read, functools.partial(_reshape, leaf.shape)),
-    )
+def _reshape_plan(leaf: Array, shape: Shape) -> LeafPlan | None:
+    if shape == leaf.shape:
+        return None
+    there, back = (functools.partial(_reshape, each) for each in (shape, leaf.shape))
+    return LeafPlan(reshaped(leaf, shape), there, back)
 
 
 class Flatten(Leafwise):
-    """Makes each leaf a vector, and keeps the structure."""
+    """Makes each leaf under `keys` a vector, and keeps the structure."""
 
-    def __init__(self, spec: SpecTree) -> None:
-        super().__init__(
-            spec, lambda path, leaf: _reshape_plan(path, leaf, (math.prod(leaf.shape),))
-        )
+    _makes_views = True
+
+    def __init__(self, spec: SpecTree, keys: Keys = None) -> None:
+        super().__init__(spec, lambda _, leaf: _reshape_plan(leaf, (math.prod(leaf.shape),)), keys)
 
 
 class ExpandScalars(Leafwise):
-    """Gives each scalar leaf the shape `(1,)`."""
+    """Gives each scalar leaf under `keys` the shape `(1,)`."""
 
-    def __init__(self, spec: SpecTree) -> None:
-        super().__init__(
-            spec, lambda path, leaf: None if leaf.shape else _reshape_plan(path, leaf, (1,))
-        )
+    _makes_views = True
+
+    def __init__(self, spec: SpecTree, keys: Keys = None) -> None:
+        super().__init__(spec, lambda _, leaf: _reshape_plan(leaf, leaf.shape or (1,)), keys)

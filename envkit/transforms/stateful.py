@@ -1,23 +1,34 @@
-"""Transforms that remember: the shape that they share, and the base of envkit's own."""
+"""Transforms of whole steps: the shape that they share, and two that others are made of."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from dm_env import StepType
 from dm_env.specs import Array, StringArray
 
-from envkit._types import LeafValue, SpecTree, TimeStep, ValueTree
-from envkit.errors import SpecError
-from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.libraries import NUMPY, Library, library_of
-from envkit.specs.structure import Shape, Structure, copy_spec
+from envkit._types import Keys, LeafValue, SpecTree, TimeStep, ValueTree
+from envkit.errors import SpecError, blaming
+from envkit.specs.environment import FIELDS, EnvironmentSpec
+from envkit.specs.images import keeping_axes
+from envkit.specs.keys import chosen_paths
+from envkit.specs.reading import caster
+from envkit.specs.structure import Path, Shape, Structure, ValueFunction, copy_spec
+from envkit.transforms.base import (
+    EnvironmentTransform,
+    Identity,
+    Transform,
+    build,
+    function_of,
+    is_exact,
+)
 
-_MID = StepType.MID
 MAX_BYTES = 2**31
+# A transform, a function from a spec to one, or None for no change.
+FieldPart = Transform | Callable[[SpecTree], Transform] | None
 
 
 class Stateful:
@@ -65,80 +76,169 @@ class Stateful:
         return f"<{type(self).__name__}>"
 
 
-class Trusted(Stateful):
-    """Base of envkit's own, whose results are not checked or copied again.
+class Draws(NamedTuple):
+    """The random numbers that a row needs for one step: standard normal, or uniform on [0, 1)."""
 
-    Its state is a dict, which it may write to. It hands out nothing that shares memory with that,
-    and returns every array in its spec's dtype.
+    distribution: Literal["normal", "uniform"]
+    size: int
+
+
+class Exact(Stateful):
+    """Base of envkit's own, which declare what they do, and whose results need no reading.
+
+    The state is an array, or nested tuples of them, and is never written to. No value that is
+    returned shares memory with it.
 
     Attributes:
-        reads: The fields that it looks at. A layer reads no others.
-        keeps: The entries of its state that FIRST leaves as they are.
-        draws: Whether it is random. Its state then has `Draws` under "random".
-        loses_actions: Whether the agent's action cannot be told from the one sent on.
-        obstacle: Why it cannot leave its stack, if it cannot.
+        acts: Whether `act` does anything.
+        observes: Whether `observe` does.
+        changes: The fields whose values it changes, `step_type` among them.
+        field: The one field that it treats, if there is one, for errors.
+        delays_actions: Whether it may send on an earlier action than the one it is given.
+        draws: Its random numbers, which `act` or `observe` then takes as a third argument.
         history_bytes: The size of the earlier values that one row keeps.
     """
 
-    reads: Collection[str] = ()
-    keeps: Collection[str] = ()
-    draws = False
-    loses_actions = False
-    obstacle: str | None = None
+    acts = False
+    observes = True
+    changes: Collection[str] = ()
+    field = ""
+    delays_actions = False
+    draws: Draws | None = None
     history_bytes = 0
 
-    def init(self, batch_shape: Shape) -> dict[str, Any]:
-        return {}
-
-    def frozen_copy(self) -> Trusted:
-        """What a pipeline takes: the same, with nothing in it that goes on changing."""
-        return self
-
-    def save_shared(self) -> Any:
-        """For a snapshot: what it keeps for all rows together, such as statistics."""
-
-    def load_shared(self, saved: Any) -> None:
-        """The reverse of `save_shared`."""
+    def makes_new_arrays(self, field: str) -> bool:
+        """Whether it is sure neither to hand on nor to keep an array that comes in `field`."""
+        return False
 
 
-class OnField(Trusted):
-    """Base of those that treat one field: the action or a part of the timestep."""
+class Fields(Exact):
+    """A stateless transform for each field. A chain calls their functions one by one.
 
-    def __init__(self, source_spec: EnvironmentSpec, field: str, spec: SpecTree = None) -> None:
-        changed = None if spec is None else source_spec._replace(**{f"{field}s": spec})
-        super().__init__(source_spec, changed)
-        self.field, self.reads, self.loses_actions = field, (field,), field == "action"
-        self.structure = Structure(getattr(source_spec, f"{field}s"))
-        self._place = None if field == "action" else TimeStep._fields.index(field)
+    Attributes:
+        transforms: The four.
+        functions: For each field that changes, its function: for actions, the inverse.
+        exact: The fields for which no user's code runs.
+    """
 
-    def change(self, state: dict[str, Any], leaves: list[Any], step_type: Any, xp: Library) -> None:
-        """Replaces `leaves`, and the entries of `state`. For an action, `step_type` is None."""
+    observes = False
+
+    def __init__(self, spec: EnvironmentSpec, **parts: FieldPart) -> None:
+        built = []
+        for field, inner in zip(FIELDS, spec, strict=True):
+            with blaming("", field):
+                built.append(build(parts.get(field) or Identity, copy_spec(inner)))
+        super().__init__(spec, EnvironmentSpec(*(transform.spec for transform in built)))
+        self.transforms = EnvironmentTransform(*built)
+        self.functions: dict[str, ValueFunction] = {}
+        for field, transform in zip(FIELDS, built, strict=True):
+            if function := function_of(transform, "invert" if field == "action" else "apply"):
+                self.functions[field] = function
+        self.changes = tuple(self.functions)
+        self.exact = {field for field, item in zip(FIELDS, built, strict=True) if is_exact(item)}
+
+    def makes_new_arrays(self, field: str) -> bool:
+        transform = self.transforms[FIELDS.index(field)]
+        return field in self.exact and transform._makes_new_arrays(
+            "invert" if field == "action" else "apply"
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Leaf:
+    """One of the leaves that an `OnField` treats.
+
+    Attributes:
+        place: Its index among all the field's leaves.
+        path: The keys that lead to it.
+        shape: Its shape as it comes in.
+        source: Its spec as it comes in.
+        spec: Its spec as it goes out.
+        elements: Where its elements lie among those of all the treated leaves.
+        cast: Gives a result the dtype of `spec`, unless that cannot hold it.
+    """
+
+    place: int
+    path: Path
+    shape: Shape
+    source: Array
+    spec: Array
+    elements: slice
+    cast: Callable[..., LeafValue]
+
+
+class OnField(Exact):
+    """Treats some leaves of one field, each with a state of its own.
+
+    A subclass writes `change`, and perhaps `leaf_spec` and `leaf_state`. A mask of legal actions
+    is left alone unless `keys` names it, or `masks` is true.
+    """
+
+    def __init__(
+        self, spec: EnvironmentSpec, field: str, keys: Keys = None, *, masks: bool = False
+    ) -> None:
+        inner = getattr(spec, f"{field}s")
+        self.structure, self.leaves = Structure(inner), list[Leaf]()
+        specs, start = list(self.structure.leaves), 0
+        with blaming("", field):
+            chosen = self.choose(inner, keys, masks or field != "observation")
+            for place, (path, leaf) in enumerate(self.structure.items()):
+                if path in chosen:
+                    specs[place] = new = keeping_axes(leaf, self.leaf_spec(path, leaf))
+                    elements = slice(start, start := start + math.prod(leaf.shape))
+                    self.leaves.append(
+                        Leaf(place, path, leaf.shape, leaf, new, elements, caster(new, path))
+                    )
+        super().__init__(spec, spec._replace(**{f"{field}s": self.structure.unflatten(specs)}))
+        self.field, self.size, self.changes = field, start, (field,)
+        self.acts, self.observes = field == "action", field != "action"
+        self._place = 0 if self.acts else TimeStep._fields.index(field)
+
+    def choose(self, spec: SpecTree, keys: Keys, masks: bool) -> Collection[Path]:
+        """The leaves to treat."""
+        return chosen_paths(spec, keys, masks=masks)
+
+    def leaf_spec(self, path: Path, leaf: Array) -> Array:
+        """A treated leaf's new spec."""
+        return leaf
+
+    def leaf_state(self, leaf: Leaf, batch_shape: Shape) -> Any:
+        """A treated leaf's state at an episode's start."""
+        return ()
+
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: Any
+    ) -> tuple[Any, LeafValue]:
+        """The leaf's next state and its new value.
+
+        For an action, `step_type` is None. `given` is the step's random numbers or statistics.
+        """
         raise NotImplementedError
 
-    def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
-        place, step_type = self._place, timestep[0]
-        if place is None:
-            return state, timestep
-        leaves = self.structure.flatten(timestep[place])
-        self.change(state, leaves, step_type, NUMPY if step_type is _MID else library_of(step_type))
-        return state, with_field(timestep, place, self.structure.unflatten(leaves))
+    def init(self, batch_shape: Shape) -> Any:
+        return tuple(self.leaf_state(leaf, batch_shape) for leaf in self.leaves)
 
-    def act(self, state: Any, action: ValueTree) -> tuple[Any, ValueTree]:
-        if self._place is not None:
-            return state, action
-        leaves = self.structure.flatten(action)
-        self.change(state, leaves, None, library_of(leaves[0] if leaves else None))
-        return state, self.structure.unflatten(leaves)
+    def observe(self, state: Any, timestep: TimeStep, given: Any = None) -> tuple[Any, TimeStep]:
+        fields, place = [*timestep], self._place
+        state, fields[place] = self._each(state, fields[place], timestep.step_type, given)
+        return state, tuple.__new__(TimeStep, fields)
+
+    def act(self, state: Any, action: ValueTree, given: Any = None) -> tuple[Any, ValueTree]:
+        return self._each(state, action, None, given)
+
+    def _each(self, state: Any, value: ValueTree, step_type: Any, given: Any) -> tuple[Any, Any]:
+        if self.structure.is_leaf and self.leaves:
+            own, value = self.change(self.leaves[0], state[0], value, step_type, given)
+            return (own,), value
+        states, values = [*state], self.structure.flatten(value)
+        for index, leaf in enumerate(self.leaves):
+            states[index], values[leaf.place] = self.change(
+                leaf, states[index], values[leaf.place], step_type, given
+            )
+        return tuple(states), self.structure.unflatten(values)
 
 
-def with_field(timestep: TimeStep, place: int, value: Any) -> TimeStep:
-    """As `_replace`, in a third of the time. A timestep keeps its type, and any further fields."""
-    fields = [*timestep]
-    fields[place] = value
-    return tuple.__new__(type(timestep), fields)
-
-
-def size_of(leaves: Iterable[Array]) -> int:
+def size_of(leaves: Collection[Array]) -> int:
     """The bytes of one value of each leaf."""
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
 

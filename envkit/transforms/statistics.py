@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import math
 import pathlib
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,64 +15,84 @@ from envkit._arguments import real_number
 from envkit._files import atomic_write, require_format
 from envkit._types import FilePath, LeafValue, ValueTree
 from envkit.errors import SpecError
-from envkit.specs.libraries import NUMPY, Library
+from envkit.specs.masks import is_mask
+from envkit.specs.namespaces import namespace
 from envkit.specs.structure import Path, Shape, leaves_with_paths, map_leaves, path_name
 
+Limits = tuple[LeafValue, LeafValue]
+_ZERO = np.float64(0)
 _VERSION = 1
 _MAX_BYTES = 2**28
-# The weight of the starting guess, mean 0 and variance 1, as in Gymnasium.
+# The weight of the starting guess, whose variance is 1, as in Gymnasium.
 _PRIOR = 1e-4
+# Its mean: as good as 0, exact in float32, and never the mean of real values.
+_NO_MEAN = 2.0**-100
+# Threads may share statistics. An update holds this from reading them to replacing them.
+_LOCK = threading.Lock()
 
 
 class Moments(NamedTuple):
     """One leaf's statistics. An update makes new ones, so that old ones can be kept."""
 
-    weight: float
+    weight: Any
     mean: Any
     variance: Any
 
-    def updated(self, values: LeafValue) -> Moments:
-        """With one float64 value, or many along leading axes. Any not finite is left out."""
-        if values.ndim > np.ndim(self.mean):
-            rows = values.reshape(
-                math.prod(values.shape[: values.ndim - self.mean.ndim]), *self.mean.shape
-            )
-            rows = rows[np.isfinite(rows).all(tuple(range(1, rows.ndim)))]
-            if len(rows) != 1:
-                with np.errstate(all="ignore"):
-                    return (
-                        self.merged(Moments(len(rows), rows.mean(0), rows.var(0)))
-                        if len(rows)
-                        else self
-                    )
-            values = rows[0]
-        # For one value, the general formula differs from this in the last bits.
-        weight = self.weight + 1
-        with np.errstate(all="ignore"):
-            delta = values - self.mean
-            mean = self.mean + delta / weight
-            variance = (self.variance + delta * delta / weight) * (self.weight / weight)
-        # One NaN must not spoil the rest of the run.
-        return Moments(weight, mean, variance) if np.isfinite(variance).all() else self
+    def updated(self, values: LeafValue, rows: Any = True) -> Moments:
+        """With float64 values, one or many along leading axes, in the `rows` of a mask.
+
+        An element that is not finite counts as the current mean.
+        """
+        xp, offsets = namespace(values), values - self.mean
+        batch_shape = values.shape[: values.ndim - self.mean.ndim]
+        count = math.prod(batch_shape)
+        if rows is not True:
+            offsets, count = xp.select(~rows, _ZERO, offsets), xp.count(rows)
+        squares = offsets * offsets
+        if not xp.surely_all(counts := squares < math.inf):
+            offsets, squares = xp.where(counts, offsets, _ZERO), xp.where(counts, squares, _ZERO)
+        if batch_shape:
+            axes = tuple(range(len(batch_shape)))
+            offsets, squares = xp.sum(offsets, axis=axes), xp.sum(squares, axis=axes)
+        weight = self.weight + count
+        shift = offsets / weight
+        variance = abs((self.variance * self.weight + squares) / weight - shift * shift)
+        return Moments(weight, self.mean + shift, variance)
+
+    def centred_on(self, values: LeafValue) -> Moments:
+        """These, with each element that has had no finite value centred on its first ones.
+
+        A guess of 0 would add to the variance of values that lie far from 0, for a long time.
+        """
+        xp, is_guess = namespace(values), self.mean == _NO_MEAN
+        if not xp.may_hold(is_guess):
+            return self
+        axes, counts = tuple(range(values.ndim - self.mean.ndim)), xp.isfinite(values)
+        total = xp.sum(xp.where(counts, values, _ZERO), axis=axes)
+        count = xp.sum(xp.astype(counts, np.float64), axis=axes)
+        mean = total / xp.maximum(count, np.float64(1))
+        return self._replace(mean=xp.where(is_guess & (count > 0), mean, self.mean))
 
     def merged(self, other: Moments) -> Moments:
         weight = self.weight + other.weight
         delta = other.mean - self.mean
         squares = self.variance * self.weight + other.variance * other.weight
         variance = (squares + delta * delta * self.weight * other.weight / weight) / weight
-        mean = self.mean + delta * other.weight / weight
-        return (
-            Moments(weight, mean, np.maximum(variance, 0)) if np.isfinite(variance).all() else self
-        )
+        return Moments(weight, self.mean + delta * other.weight / weight, np.maximum(variance, 0))
 
-    def scaled(
-        self, xp: Library, value: LeafValue, epsilon: float, clip: float | None
-    ) -> LeafValue:
+    def scaled(self, value: LeafValue, epsilon: float, limits: Limits | None) -> LeafValue:
         """`value` divided by the deviation, and clipped."""
-        value = value / xp.constant(np.sqrt(self.variance + epsilon))
-        if clip is None:
-            return value
-        return xp.minimum(xp.maximum(value, np.float64(-clip)), np.float64(clip))
+        xp = namespace(value)
+        value = value / xp.constant((self.variance + epsilon) ** 0.5)
+        return value if limits is None else xp.clip(value, *limits)
+
+
+def limits_of(owner: object, clip: float | None) -> Limits | None:
+    """The bounds to which a normaliser's `clip` holds its values."""
+    if clip is None:
+        return None
+    limit = real_number(owner, "clip", clip, 0)
+    return np.array(-limit), np.array(limit)
 
 
 class RunningStatistics:
@@ -90,19 +111,22 @@ class RunningStatistics:
     def update(self, values: ValueTree) -> None:
         """Takes in an array of values, or a tree of them, with any leading axes.
 
-        New statistics learn their leaves from it: every float one, or a lone one, with one row for
-        each value along its first axis.
+        New statistics learn their leaves from it: every float one but masks, or a lone one, with
+        one row for each value along its first axis.
         """
         leaves = self._leaves(values)
         if not self.moments:
-            chosen = {n: x for n, x in leaves.items() if x.dtype.kind == "f" or len(leaves) == 1}
+            floats = {n: x for n, x in leaves.items() if x.dtype.kind == "f"}
+            chosen = {n: x for n, x in floats.items() if not is_mask(tuple(n.split("/")))}
+            chosen = leaves if len(leaves) == 1 else chosen
             if not chosen or not all(array.ndim for array in chosen.values()):
                 raise ValueError(
                     "RunningStatistics: expected arrays of floats, with a row for each value."
                 )
             prepare_statistics(self, {(name,): array.shape[1:] for name, array in chosen.items()})
         self._require(leaves)
-        self.moments = {n: m.updated(leaves[n].astype(np.float64)) for n, m in self.moments.items()}
+        arrays = {name: leaves[name].astype(np.float64) for name in self.moments}
+        learn(self, lambda old: {n: old[n].centred_on(x).updated(x) for n, x in arrays.items()})
 
     def merge(self, other: RunningStatistics) -> None:
         """Takes in all that `other` has seen, as if these statistics had seen it too."""
@@ -113,10 +137,8 @@ class RunningStatistics:
         if not other.moments:
             return
         prepare_statistics(self, {(n,): np.shape(item.mean) for n, item in other.moments.items()})
-        # Both began from the same guess, which must count once.
-        guess = Moments(-_PRIOR, 0.0, 1.0)
-        pairs = self.moments.items()
-        self.moments = {name: own.merged(other.moments[name]).merged(guess) for name, own in pairs}
+        theirs = other.moments
+        learn(self, lambda ours: {name: _joined(ours[name], theirs[name]) for name in ours})
 
     def normalize(
         self, values: ValueTree, *, clip: float | None = None, epsilon: float = 1e-8
@@ -125,7 +147,7 @@ class RunningStatistics:
 
         Nothing is updated. Leaves without statistics pass through.
         """
-        clip = None if clip is None else real_number(self, "clip", clip, 0)
+        limits = limits_of(self, clip)
         epsilon = real_number(self, "epsilon", epsilon, math.ulp(0))
         if is_empty(self):
             raise ValueError("RunningStatistics: these are empty. Update them first.")
@@ -137,7 +159,7 @@ class RunningStatistics:
             if name not in self.moments:
                 return leaf
             moments, array = self.moments[name], leaves[name]
-            result = moments.scaled(NUMPY, array.astype(np.float64) - moments.mean, epsilon, clip)
+            result = moments.scaled(array.astype(np.float64) - moments.mean, epsilon, limits)
             return result.astype(np.float64 if array.dtype == np.float64 else np.float32)
 
         return normalized((), values) if "" in leaves else map_leaves(normalized, values)
@@ -175,7 +197,7 @@ class RunningStatistics:
 
     def save(self, path: FilePath) -> None:
         """Writes the statistics as JSON. An earlier file is replaced whole, or not at all."""
-        data = json.dumps(statistics_to_data(self)).encode()
+        data = json.dumps(statistics_to_data(self, self.moments)).encode()
         if len(data) > _MAX_BYTES:
             raise ValueError(
                 "RunningStatistics: a file holds at most 256 MiB. Pickle these instead."
@@ -208,6 +230,19 @@ class RunningStatistics:
         return statistics
 
 
+def learn(statistics: RunningStatistics, update: Callable[..., Any], *arguments: Any) -> None:
+    """Replaces the moments by `update(moments, *arguments)`."""
+    with _LOCK:
+        statistics.moments = update(statistics.moments, *arguments)
+
+
+def _joined(ours: Moments, theirs: Moments) -> Moments:
+    if min(ours.weight, theirs.weight) < 2 * _PRIOR:
+        return max(ours, theirs, key=lambda moments: moments.weight)
+    # Each began from a guess, and only one must count.
+    return ours.merged(theirs.merged(Moments(-_PRIOR, theirs.mean, 1.0)))
+
+
 def _read_moments(leaf: dict[str, Any]) -> Moments:
     mean, variance = (np.array(leaf[k], float).reshape(leaf["shape"]) for k in ("mean", "variance"))
     weight = float(leaf["weight"])
@@ -229,7 +264,7 @@ def prepare_statistics(statistics: RunningStatistics, shapes: dict[Path, Shape])
         held = {renamed[name]: shape for name, shape in held.items()}
     if not held:
         statistics.moments = {
-            k: Moments(_PRIOR, np.zeros(s), np.ones(s)) for k, s in wanted.items()
+            k: Moments(_PRIOR, np.full(s, _NO_MEAN)[()], np.ones(s)[()]) for k, s in wanted.items()
         }
     elif held != wanted:
         raise SpecError(
@@ -243,15 +278,16 @@ def is_empty(statistics: RunningStatistics) -> bool:
     return all(item.weight < 2 * _PRIOR for item in statistics.moments.values())
 
 
-def statistics_to_data(statistics: RunningStatistics) -> dict[str, Any]:
+def statistics_to_data(statistics: RunningStatistics, names: Collection[str]) -> dict[str, Any]:
     leaves = {
         name: {
-            "weight": item.weight,
+            "weight": float(item.weight),
             "shape": list(np.shape(item.mean)),
             "mean": np.ravel(item.mean).tolist(),
             "variance": np.ravel(item.variance).tolist(),
         }
         for name, item in statistics.moments.items()
+        if name in names
     }
     return {"version": _VERSION, "leaves": leaves}
 

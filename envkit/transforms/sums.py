@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray
 
-from envkit._types import SpecTree, ValueTree
-from envkit.errors import SpecError, blaming
+from envkit._types import LeafValue, ValueTree
+from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, open_bounds
-from envkit.specs.reading import Reader
+from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.structure import Constant, Path, Structure
 
 # A sum of more terms than this gets no bound.
@@ -28,73 +30,46 @@ def _repeated_sum(bound: Any, terms: int | None) -> Any:
     return total
 
 
-class RewardSum(Constant):
-    """Adds up to `terms` rewards in float64; with `discounts`, each weighted by those before it.
+class DiscountedSum(Constant):
+    """Adds up to `terms` rewards, each weighted by the discounts before it.
 
-    A running total is a list of leaves. `empty` says that a sum of no rewards may be handed out.
+    Attributes:
+        reward_spec: That of the sum.
+        discount_spec: That of the discounts' product.
     """
 
-    def __init__(
-        self,
-        owner: object,
-        rewards: SpecTree,
-        terms: int | None,
-        discounts: SpecTree = None,
-        empty: bool = False,
-    ) -> None:
-        self._rewards = Reader(rewards, owner, "reward")
-        self._discounts = None if discounts is None else Reader(discounts, owner, "discount")
-        structure = self._rewards.structure
-        with blaming(owner, "reward"):
-            weights = self._weight_specs(structure)
-            leaves = [
-                _sum_spec(path, leaf, weight, terms, empty)
-                for (path, leaf), weight in zip(structure.items(), weights, strict=True)
-            ]
-        self.spec = structure.unflatten(leaves)
-        self._result = Reader(self.spec, owner, "reward", copy=True)
-        if self._discounts is not None:
-            inner = self._discounts.structure
-            self.discount_spec = inner.unflatten([_product_spec(leaf) for leaf in inner.leaves])
-            self._product = Reader(self.discount_spec, owner, "discount")
-
-    def _weight_specs(self, rewards: Structure) -> list[Any]:
-        if self._discounts is None:
-            return [None] * len(rewards.leaves)
-        discounts = self._discounts.structure
+    def __init__(self, spec: EnvironmentSpec, terms: int) -> None:
+        rewards, discounts = Structure(spec.rewards), Structure(spec.discounts)
         if not discounts.is_leaf and discounts.paths != rewards.paths:
             raise SpecError(
                 "rewards and discounts have different structures",
                 "Give one discount, or one for each reward.",
             )
-        return self._per_reward(discounts.leaves)
+        weights = discounts.leaves * (len(rewards.leaves) if discounts.is_leaf else 1)
+        pairs = zip(rewards.items(), weights, strict=True)
+        sums = [sum_spec(path, leaf, terms, weight=weight) for (path, leaf), weight in pairs]
+        self.reward_spec = rewards.unflatten(sums)
+        self.discount_spec = discounts.unflatten([*map(_product_spec, discounts.leaves)])
+        self._rewards, self._discounts = rewards, discounts
 
-    def _per_reward(self, discounts: list[Any]) -> list[Any]:
-        count = len(self._rewards.structure.leaves)
-        return discounts if len(discounts) == count else discounts * count
+    def __call__(self, steps: Sequence[tuple[ValueTree, ValueTree]]) -> tuple[ValueTree, ValueTree]:
+        """The sum and the product, for each step's reward and discount in float64."""
+        if self._rewards.is_leaf:
+            return _discounted(steps)
+        rewards = zip(*(self._rewards.flatten(reward) for reward, _ in steps), strict=True)
+        discounts = [*zip(*(self._discounts.flatten(d) for _, d in steps), strict=True)]
+        pairs = zip(rewards, itertools.cycle(discounts))
+        totals, products = zip(
+            *(_discounted(zip(*pair, strict=True)) for pair in pairs), strict=True
+        )
+        return self._rewards.unflatten(totals), self._discounts.unflatten(products)
 
-    def zero(self) -> list[Any]:
-        return [np.zeros(leaf.shape) for leaf in self._rewards.structure.leaves]
 
-    def add(
-        self, total: list[Any], reward: ValueTree, weights: list[Any] | None = None
-    ) -> list[Any]:
-        parts = [np.asarray(part, np.float64) for part in self._rewards.leaves(reward)]
-        if weights is not None:
-            parts = [p * w for p, w in zip(parts, self._per_reward(weights), strict=True)]
-        return [old + part for old, part in zip(total, parts, strict=True)]
-
-    def discounted(self, weights: list[Any] | None, discount: ValueTree) -> list[Any]:
-        """`weights` times this step's discount."""
-        assert self._discounts is not None
-        parts = [np.array(part, np.float64) for part in self._discounts.leaves(discount)]
-        return parts if weights is None else [w * p for w, p in zip(weights, parts, strict=True)]
-
-    def reward(self, total: list[Any]) -> ValueTree:
-        return self._result.read(self._result.structure.unflatten([t[()] for t in total]), ())
-
-    def discount(self, weights: list[Any]) -> ValueTree:
-        return self._product.read(self._product.structure.unflatten([w[()] for w in weights]), ())
+def _discounted(steps: Iterable[tuple[LeafValue, LeafValue]]) -> tuple[LeafValue, LeafValue]:
+    total, product = 0.0, 1.0
+    for reward, discount in steps:
+        total, product = total + product * reward, product * discount
+    return total, product
 
 
 def _is_fraction(discount: Array) -> bool:
@@ -112,7 +87,13 @@ def _product_spec(leaf: Array) -> Array:
     return bounded(leaf.shape, leaf.dtype, np.where(keeps_low, low, 0), high, leaf.name)
 
 
-def _sum_spec(path: Path, leaf: Array, weight: Any, terms: int | None, empty: bool) -> Array:
+def sum_spec(
+    path: Path, leaf: Array, terms: int | None, *, weight: Any = None, empty: bool = False
+) -> Array:
+    """The spec of a sum of up to `terms` values, each times some product of the spec `weight`.
+
+    `empty` says that a sum of none may be handed out.
+    """
     if not is_numeric(leaf):
         raise SpecError(f"cannot add up dtype {leaf.dtype}", "Give numeric rewards.", path)
     if weight is not None and weight.shape not in ((), leaf.shape):

@@ -3,6 +3,9 @@
 Start with the four that most agents use: `single_precision`, `canonical_spec`,
 `concatenate_observations` and `frame_stacking`. Each of Acme's wrappers is in the file that Acme
 names, and the rest are grouped by what they change.
+
+Most only name a transform, which has the arithmetic. `core.layer.Layer` steps it, and runs the
+transforms of adjacent wrappers as one chain, from the `step` of the outermost.
 """
 
 from envkit.bridges.gym import GymWrapper
@@ -12,9 +15,8 @@ from envkit.bridges.open_spiel import OLT, OpenSpielWrapper
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.bridges.zoo_turns import PettingZooAECWrapper
 from envkit.core.episode import EpisodeWrapper
-from envkit.core.layer import TransformWrapper
+from envkit.core.layer import StatefulWrapper, TransformWrapper
 from envkit.core.stack import layers
-from envkit.core.stateful import StatefulWrapper
 from envkit.core.taking import stack_transforms
 from envkit.core.wrapper import EnvironmentWrapper, wrap_all
 from envkit.transforms.statistics import RunningStatistics

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import dm_env
+from dm_env import StepType
+from dm_env.specs import Array
 
 from envkit._arguments import whole_number
 from envkit._types import TimeStep, ValueTree
-from envkit.core.acme import AcmeSubclassing
+from envkit.core.acme import AcmeSubclassing, Setting
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.pace import Pace
+from envkit.errors import blaming
 from envkit.specs.reading import Reader
-from envkit.specs.timesteps import like
-from envkit.transforms.sums import RewardSum
+from envkit.specs.structure import map_leaves
+from envkit.specs.timesteps import as_first, like
+from envkit.transforms.sums import DiscountedSum
 
 _MAX_REPEATS = 1_000_000
+_FIRST, _MID, _LAST = StepType
+
+
+def _in_float64(_: object, leaf: Array) -> Array:
+    return Array(leaf.shape, float)
 
 
 class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
@@ -32,34 +39,55 @@ class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
     [3.0, 7.0]
     """
 
-    _unsaved = {"_sum"}
+    _num_repeats = Setting("num_repeats")
+    _unsaved = {"_sum", "_num_repeats"}
+    _reads_values = True
 
     def __init__(self, environment: dm_env.Environment, num_repeats: int = 1) -> None:
         super().__init__(environment)
         self._num_repeats = whole_number(self, "num_repeats", num_repeats, 1, _MAX_REPEATS)
-        _, actions, rewards, discounts = self._specs
-        self._sum = RewardSum(self, rewards, self._num_repeats, discounts)
-        self._copy_action = Reader(actions, self, "action", copy=True).read
-        if self._num_repeats > 1:
-            self._set_specs(rewards=self._sum.spec, discounts=self._sum.discount_spec)
+        self._rebuild_transform()
+
+    def _has_transform(self) -> bool:
+        return "_sum" in vars(self)
+
+    def _rebuild_transform(self) -> None:
+        inner = self._source_specs()
+        repeats = whole_number(self, "num_repeats", self._num_repeats, 1, _MAX_REPEATS)
+        with blaming(self, "reward"):
+            self._sum = DiscountedSum(inner, repeats)
+        summed = inner._replace(rewards=self._sum.reward_spec, discounts=self._sum.discount_spec)
+        self._set_specs(**(summed if repeats > 1 else inner)._asdict())
+        self._read_action = Reader(inner.actions, self, "action", copy=True).read
+        self._read_observation = Reader(inner.observations, self, "observation", copy=True).read
+        rewards, discounts = (map_leaves(_in_float64, spec) for spec in inner[2:])
+        self._read_reward = Reader(rewards, self, "reward", copy=True, loose=True).read
+        self._read_discount = Reader(discounts, self, "discount", copy=True, loose=True).read
+        self._read_total = Reader(self._reward_spec, self, "reward").read
+        self._read_product = Reader(self._discount_spec, self, "discount").read
 
     def _paced(self, inner: Pace) -> Pace:
         return inner.repeated(self._num_repeats)
 
     def _step_source(self, action: ValueTree) -> TimeStep:
-        if self._num_repeats == 1:
-            return self._environment.step(action)
-        total = self._sum.zero()
-        weights: Any = None
+        step, read_action, answers = self._environment.step, self._read_action, self._answers
+        read_reward, read_discount, paid = self._read_reward, self._read_discount, []
         for _ in range(self._num_repeats):
-            timestep = self._environment.step(self._copy_action(action, ()))
-            self._answered()
-            if timestep.first():
+            timestep = step(read_action(action, ()))  # A copy each time, for the source to keep.
+            answers.count += 1
+            if (step_type := timestep.step_type) == _FIRST:
                 return timestep
-            total = self._sum.add(total, timestep.reward, weights)
-            weights = self._sum.discounted(weights, timestep.discount)
-            if timestep.last():
+            paid.append((read_reward(timestep.reward, ()), read_discount(timestep.discount, ())))
+            if step_type == _LAST:
                 break
-        reward = self._sum.reward(total)
-        discount = self._sum.discount(weights)
-        return like(timestep, timestep.step_type, reward, discount, timestep.observation)
+        total, product = self._sum(paid)
+        return like(
+            timestep,
+            _LAST if step_type == _LAST else _MID,
+            self._read_total(total, ()),
+            self._read_product(product, ()),
+            self._read_observation(timestep.observation, ()),
+        )
+
+    def _on_first(self, timestep: TimeStep) -> TimeStep:
+        return as_first(timestep, self._read_observation(timestep.observation, ()))

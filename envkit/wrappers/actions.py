@@ -155,7 +155,8 @@ class SelectActionWrapper(TransformWrapper):
 class MapActionWrapper(TransformWrapper):
     """Sends `function(action)` to the environment, cast to its action spec.
 
-    `spec` describes the actions that the function takes; by default, the inner ones.
+    `spec` describes the actions that the function takes; by default, the inner ones. A `batched`
+    function is called once for all of a batch's rows.
 
     Specs: the action's is `spec`, if that is given.
 
@@ -167,13 +168,18 @@ class MapActionWrapper(TransformWrapper):
     [8, 5]
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,
         function: Callable[[ValueTree], ValueTree],
         spec: SpecTree = None,
+        *,
+        batched: bool = False,
     ) -> None:
-        super().__init__(environment, action=lambda inner: Map(inner, None, spec, function))
+        super().__init__(
+            environment, action=lambda inner: Map(inner, None, spec, function, batched=batched)
+        )
 
 
 _PRESETS = {"sonic": ("LEFT", "RIGHT", "LEFT+DOWN", "RIGHT+DOWN", "DOWN", "DOWN+B", "B")}

@@ -13,9 +13,10 @@ from dm_env import StepType
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import reads_switches, real_number, whole_number
+from envkit._declarations import overrides
 from envkit._types import ImageSize, LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
-from envkit.core.acme import AcmeSubclassing, SpecAttribute, overrides
+from envkit.core.acme import AcmeSubclassing
 from envkit.core.episode import EpisodeWrapper, notify
 from envkit.core.pace import Pace
 from envkit.core.stack import info_entry
@@ -45,9 +46,13 @@ NUM_COLOR_CHANNELS = 3
 # Acme's last weight is a rounding error away from 0.114, and the floor can tell.
 _ACME_WEIGHTS = np.array([0.299, 0.587, 1 - (0.299 + 0.587)])
 _DOPAMINE_WEIGHTS = np.array([0.2989, 0.587, 0.114])
+_REFUSALS = dict.fromkeys(
+    ("_postprocess_pixels", "_observation_on_reset"),
+    "Override _preprocess_pixels(timestep_stack), which returns one frame.",
+)
 
 
-class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
+class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper, refusals=_REFUSALS):
     """Repeats actions and stacks frames. A subclass makes each frame, in `_preprocess_pixels`.
 
     Needs the `atari` extra.
@@ -76,12 +81,7 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         grayscaling: Makes frames grey, with no channel axis.
     """
 
-    _unsaved = {"_resize", "_observation_spec"}
-    _observation_spec = SpecAttribute()
-    _acme_refusals = dict.fromkeys(
-        ("_postprocess_pixels", "_observation_on_reset"),
-        "Override _preprocess_pixels(timestep_stack), which returns one frame.",
-    )
+    _unsaved = {"_resize", "_stock_spec"}
 
     @reads_switches
     def __init__(
@@ -141,8 +141,9 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
             observations=self._init_observation_spec(),
             actions=DiscreteArray(action.num_values, np.int32, action.name),
             rewards=reward,
-            discounts=with_zero(self._specs.discounts),
+            discounts=with_zero(self._discount_spec),
         )
+        self._stock_spec = self._observation_spec
 
     @property
     def raw_observation(self) -> LeafValue:
@@ -173,11 +174,12 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         self._resize = self._resizing(BoundedArray(self._screen_shape[:rank], np.uint8, 0, 255))
         self._fitted = self._frame_shape
 
-    def _after_init(self) -> None:
+    def _when_built(self) -> None:
+        super()._when_built()
         if self._fitted != self._frame_shape:
             self._fit_frames()
-            if "_observation_spec" not in vars(self):
-                self._set_specs(observations=self._init_observation_spec())
+            if self._observation_spec is self._stock_spec:
+                self._observation_spec = self._stock_spec = self._init_observation_spec()
 
     @property
     def _frame_shape(self) -> tuple[int, ...]:
@@ -223,11 +225,11 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         first = self._with_lives(timestep)
-        self._begin(first)
+        self._start_counting(first)
         observation = self._observation_from_timestep_stack([first])
         return self._postprocess_observation(as_first(timestep, observation))
 
-    def _begin(self, first: TimeStep) -> None:
+    def _start_counting(self, first: TimeStep) -> None:
         self._episode_len = 0
         self._lives = self._shown_lives = first.observation[LIVES_INDEX]
         self._frame_stacker.reset()
@@ -254,7 +256,7 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
             timestep,
             StepType.LAST if is_last else StepType.MID,
             np.float64(reward),
-            self._specs.discounts.dtype.type(discount),
+            self._discount_spec.dtype.type(discount),
             self._observation_from_timestep_stack(stack),
         )
         return self._postprocess_observation(timestep)
@@ -263,7 +265,7 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         if not isinstance(timestep_stack[0].observation, tuple):  # From a subclass's own step.
             timestep_stack = [*map(self._with_lives, timestep_stack)]
         if timestep_stack[0].first():  # Perhaps from its own reset.
-            self._begin(timestep_stack[0])
+            self._start_counting(timestep_stack[0])
         counts = [self._shown_lives, *(item.observation[LIVES_INDEX] for item in timestep_stack)]
         self._lost_life = any(after < before for before, after in itertools.pairwise(counts))
         self._shown_lives = counts[-1]
@@ -279,16 +281,15 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper):
         """The frame as uint8 of the spec's shape, unless a subclass has a spec of its own."""
         if getattr(frame, "dtype", None) == np.uint8 and frame.shape == self._frame_shape:
             return frame
-        if "_observation_spec" in vars(self) or overrides(
-            type(self), "observation_spec", "_init_observation_spec"
-        ):
+        own = overrides(self, BaseAtariWrapper, "observation_spec", "_init_observation_spec")
+        if own or self._observation_spec is not self._stock_spec:
             return frame
         leaf = Array(self._frame_shape, np.float64 if self._to_float else np.uint8)
         return Reader(leaf, self, "_preprocess_pixels").read(frame, ())
 
     def _postprocess_observation(self, timestep: TimeStep) -> TimeStep:
         if self._zero_discount and self._lost_life:  # For a subclass's own step.
-            timestep = timestep._replace(discount=self._specs.discounts.dtype.type(0))
+            timestep = timestep._replace(discount=self._discount_spec.dtype.type(0))
         limit = self._max_abs_reward
         if timestep.first() or limit == math.inf:
             return timestep

@@ -12,7 +12,7 @@ from dm_env.specs import BoundedArray
 
 from envkit import transforms
 from envkit._arguments import one_of
-from envkit._types import DType, SpecTree
+from envkit._types import DType, Keys, SpecTree
 from envkit.core.layer import TransformWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric
@@ -27,6 +27,7 @@ class CastWrapper(TransformWrapper):
     """Casts the numeric leaves of `fields` to `dtype`, or by a mapping from old dtypes to new.
 
     A value that an integer type or float16 cannot hold is an error. Actions are cast back.
+    `keys` chooses the leaves of the observation.
 
     Specs: the dtypes of those fields change.
 
@@ -40,6 +41,7 @@ class CastWrapper(TransformWrapper):
         environment: dm_env.Environment,
         dtype: DType | Mapping[Any, Any],
         fields: _Field | Iterable[_Field] = ("observation",),
+        keys: Keys = None,
     ) -> None:
         names = [fields] if isinstance(fields, str) else fields
         casts: dict[str, Any] = {
@@ -48,6 +50,12 @@ class CastWrapper(TransformWrapper):
             )
             for name in names
         }
+        if keys is not None:
+            if "observation" not in casts:
+                raise ValueError(
+                    f"{type(self).__name__}: keys needs 'observation' among the fields."
+                )
+            casts["observation"] = functools.partial(transforms.Cast, dtype=dtype, keys=keys)
         super().__init__(environment, **casts)
 
 

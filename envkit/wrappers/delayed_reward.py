@@ -5,12 +5,17 @@ from __future__ import annotations
 import dm_env
 
 from envkit._arguments import whole_number
-from envkit.core.acme import AcmeStageWrapper
-from envkit.errors import blaming
-from envkit.transforms.delays import LumpSum
+from envkit.core.acme import AcmeSubclassing, Setting
+from envkit.core.layer import Layer
+from envkit.transforms.rewards import LumpSum
+
+_REFUSALS = {
+    "_zero_reward": "Sums start from 0 in the structure of the reward spec. To pay anything "
+    "else, override _on_step(timestep)."
+}
 
 
-class DelayedRewardWrapper(AcmeStageWrapper):
+class DelayedRewardWrapper(AcmeSubclassing, Layer, refusals=_REFUSALS):
     """Pays the sum of rewards every `accumulation_period` steps and at LAST, and 0 otherwise.
 
     With None, it pays at LAST only.
@@ -24,17 +29,18 @@ class DelayedRewardWrapper(AcmeStageWrapper):
     [0.0, 3.0, 0.0, 7.0]
     """
 
-    _acme_refusals = {
-        "_zero_reward": "Sums start from 0 in the structure of the reward spec. To pay anything "
-        "else, override _on_step(timestep)."
-    }
+    _accumulation_period = Setting("accumulation_period")
+    _unsaved = {"_accumulation_period"}
 
     def __init__(
         self, environment: dm_env.Environment, accumulation_period: int | None = 1
     ) -> None:
         super().__init__(environment)
-        period = accumulation_period
+        self._accumulation_period = accumulation_period
+        self._rebuild_transform()
+
+    def _rebuild_transform(self) -> None:
+        period = self._accumulation_period
         if period is not None:
             period = whole_number(self, "accumulation_period", period)
-        with blaming(self, "reward"):
-            self._use(LumpSum(self._specs, period))
+        self._use(LumpSum, period)

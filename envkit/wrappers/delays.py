@@ -5,27 +5,17 @@ from __future__ import annotations
 import dm_env
 
 from envkit._arguments import whole_number
-from envkit.core.stateful import StageWrapper
-from envkit.errors import blaming
-from envkit.transforms.delays import Delay, RewardDelay
-
-_MAX_DELAY = 100_000
-
-
-class _Delaying(StageWrapper):
-    _field: str
-
-    def __init__(self, environment: dm_env.Environment, delay: int) -> None:
-        super().__init__(environment)
-        steps = whole_number(self, "delay", delay, 0, _MAX_DELAY)
-        with blaming(self, self._field):
-            self._use(self._delay_by(steps))
-
-    def _delay_by(self, steps: int) -> Delay:
-        return Delay(self._specs, self._field, steps)
+from envkit._types import Keys
+from envkit.core.layer import Layer
+from envkit.transforms.rewards import RewardDelay
+from envkit.transforms.windows import ActionDelay, Delay
 
 
-class ActionDelayWrapper(_Delaying):
+def _steps(owner: object, delay: int) -> int:
+    return whole_number(owner, "delay", delay, 0, 100_000)
+
+
+class ActionDelayWrapper(Layer):
     """Takes each action `delay` steps late. Until then, the episode's first action is taken.
 
     Specs: unchanged.
@@ -38,11 +28,15 @@ class ActionDelayWrapper(_Delaying):
     [5, 5, 5, 6]
     """
 
-    _field = "action"
+    def __init__(self, environment: dm_env.Environment, delay: int) -> None:
+        super().__init__(environment)
+        self._use(ActionDelay, _steps(self, delay))
 
 
-class ObservationDelayWrapper(_Delaying):
+class ObservationDelayWrapper(Layer):
     """Shows each observation `delay` steps late. Until then, the episode's first is shown.
+
+    `keys` chooses the leaves. By default, all but masks of legal actions.
 
     Specs: unchanged.
 
@@ -52,10 +46,12 @@ class ObservationDelayWrapper(_Delaying):
     [0, 0, 0, 1, 2]
     """
 
-    _field = "observation"
+    def __init__(self, environment: dm_env.Environment, delay: int, keys: Keys = None) -> None:
+        super().__init__(environment)
+        self._use(Delay, "observation", _steps(self, delay), keys)
 
 
-class RewardDelayWrapper(_Delaying):
+class RewardDelayWrapper(Layer):
     """Pays each reward `delay` steps late, and 0 until the first arrives.
 
     LAST pays all that are still queued, so the return is unchanged. Put it outside any step
@@ -70,7 +66,6 @@ class RewardDelayWrapper(_Delaying):
     [0.0, 0.0, 1.0, 2.0, 12.0]
     """
 
-    _field = "reward"
-
-    def _delay_by(self, steps: int) -> Delay:
-        return RewardDelay(self._specs, steps)
+    def __init__(self, environment: dm_env.Environment, delay: int) -> None:
+        super().__init__(environment)
+        self._use(RewardDelay, _steps(self, delay))

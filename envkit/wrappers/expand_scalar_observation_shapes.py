@@ -5,12 +5,17 @@ from __future__ import annotations
 import dm_env
 
 from envkit import transforms
+from envkit._types import Keys
 from envkit.core.acme import AcmeSubclassing
 from envkit.core.layer import TransformWrapper
 
 
-class ExpandScalarObservationShapesWrapper(AcmeSubclassing, TransformWrapper):
+class ExpandScalarObservationShapesWrapper(
+    AcmeSubclassing, TransformWrapper, init_is_optional=True
+):
     """Gives each scalar leaf of the observation the shape `(1,)`.
+
+    `keys` chooses the leaves.
 
     Specs: the shape `()` becomes `(1,)`.
 
@@ -20,7 +25,5 @@ class ExpandScalarObservationShapesWrapper(AcmeSubclassing, TransformWrapper):
     (1,)
     """
 
-    _acme_has_no_init = True
-
-    def __init__(self, environment: dm_env.Environment) -> None:
-        super().__init__(environment, observation=transforms.ExpandScalars)
+    def __init__(self, environment: dm_env.Environment, keys: Keys = None) -> None:
+        super().__init__(environment, observation=lambda spec: transforms.ExpandScalars(spec, keys))

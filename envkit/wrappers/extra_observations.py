@@ -13,19 +13,15 @@ from dm_env.specs import Array
 from envkit._arguments import real_number, whole_number
 from envkit._types import TimeStep
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.layer import Layer, links_of, state_of
 from envkit.core.stack import info_entry, layers
-from envkit.core.stateful import StageWrapper, state_of, transform_of
 from envkit.core.taking import steps_in_time
-from envkit.errors import blaming
 from envkit.specs.bounds import default_value
-from envkit.transforms.extension import Extension
-from envkit.transforms.noise import Dummy
-from envkit.transforms.recalling import RewardShown
-from envkit.transforms.timing import Timeout
+from envkit.transforms.extras import Dummy, Extension, RewardShown, Timeout
 from envkit.wrappers.step_limit import StepLimitWrapper, limits_in
 
 
-class RewardObservationWrapper(StageWrapper):
+class RewardObservationWrapper(Layer):
     """Adds the last reward to the observation as `key`; 0 at FIRST.
 
     An observation that is not a dict moves under `observation`.
@@ -40,8 +36,7 @@ class RewardObservationWrapper(StageWrapper):
 
     def __init__(self, environment: dm_env.Environment, key: str = "reward") -> None:
         super().__init__(environment)
-        with blaming(self, "observation"):
-            self._use(RewardShown(self._specs, key))
+        self._use(RewardShown, key)
 
 
 class InfoObservationWrapper(EpisodeWrapper):
@@ -83,7 +78,7 @@ class InfoObservationWrapper(EpisodeWrapper):
         return self._extend(timestep, extra)
 
 
-class TimeoutObservationWrapper(StageWrapper):
+class TimeoutObservationWrapper(Layer):
     """Adds `value_estimation_timeout`, which is `1 - steps / step_limit`, to the observation.
 
     By default the limit is that of the `StepLimitWrapper` inside, and so are the steps counted.
@@ -112,25 +107,21 @@ class TimeoutObservationWrapper(StageWrapper):
             allowed = {id(layer): steps for layer, steps in limits_in(environment)}
             depth = min(depths, key=lambda i: allowed[id(stack[i])])
             limiter = stack[depth]
-            step_limit = transform_of(limiter).limit
+            step_limit = links_of(limiter)[0].transform.limit
             if not all(map(steps_in_time, stack[: depth + 1])):
-                count = functools.partial(_steps_of, limiter)
+                count = functools.partial(state_of, limiter)
+                self._obstacle = "it counts the steps of a limit beneath a layer that changes them"
         self._limit = real_number(self, "step_limit", step_limit, 1, finite=False)
-        with blaming(self, "observation"):
-            self._use(Timeout(self._specs, self._limit, count))
+        self._use(Timeout, self._limit, count)
 
     def _part_arguments(self) -> dict[str, Any]:
         return {**super()._part_arguments(), "step_limit": self._limit}
 
 
-def _steps_of(limiter: StepLimitWrapper) -> Any:
-    return state_of(limiter)["steps"]
-
-
 _MAX_DUMMIES = 1_000_000
 
 
-class DummyObservationWrapper(StageWrapper):
+class DummyObservationWrapper(Layer):
     """Adds `size` standard normal numbers, which mean nothing, to the observation as `key`.
 
     An observation that is not a dict moves under `observation`.
@@ -151,5 +142,4 @@ class DummyObservationWrapper(StageWrapper):
     ) -> None:
         super().__init__(environment)
         count = whole_number(self, "size", size, 1, _MAX_DUMMIES)
-        with blaming(self, "observation"):
-            self._use(Dummy(self._specs, count, key), seed)
+        self._use(Dummy, count, key, seed=seed)

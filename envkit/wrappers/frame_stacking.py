@@ -5,16 +5,16 @@ from __future__ import annotations
 import dm_env
 
 from envkit._arguments import reads_switches
-from envkit._types import Padding, StackAxis
+from envkit._types import Keys, Padding, StackAxis
 from envkit.core.acme_frames import AcmeFrameStacking
-from envkit.errors import blaming
-from envkit.transforms.frames import Frames, FrameStack
-from envkit.transforms.stackers import FrameStacker
+from envkit.transforms.stacker import FrameStacker
+from envkit.transforms.windows import Frames, FrameStack
 
+# Acme has `FrameStacker` in this file. The wrapper's arithmetic is `FrameStack`.
 __all__ = ["FrameStacker", "FrameStackingWrapper"]
 
 
-class FrameStackingWrapper(AcmeFrameStacking):
+class FrameStackingWrapper(AcmeFrameStacking, init_is_optional=True):
     """Stacks the last `num_frames` observations on a new axis of every leaf, oldest first.
 
     Specs: a new axis. Padding with zeros widens the bounds to hold 0.
@@ -31,6 +31,7 @@ class FrameStackingWrapper(AcmeFrameStacking):
         padding: What stands before the episode's start: `"zero"`, which widens bounds to hold
             0, or `"repeat"`, the first observation.
         axis: -1 for a new last axis, or 0 for a new first one.
+        keys: The leaves to stack. By default, all of them.
     """
 
     @reads_switches
@@ -42,9 +43,7 @@ class FrameStackingWrapper(AcmeFrameStacking):
         *,
         padding: Padding = "zero",
         axis: StackAxis = -1,
+        keys: Keys = None,
     ) -> None:
         super().__init__(environment)
-        frames = Frames(self, num_frames, flatten, padding, axis)
-        with blaming(self, "observation"):
-            self._use(FrameStack(self._specs, frames))
-        self._offer_stackers(num_frames=num_frames, flatten=flatten, padding=padding, axis=axis)
+        self._use(FrameStack, Frames(self, num_frames, flatten, padding, axis), keys)

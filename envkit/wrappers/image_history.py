@@ -6,14 +6,13 @@ import dm_env
 
 from envkit._arguments import whole_number
 from envkit._types import Keys
-from envkit.core.stateful import StageWrapper
-from envkit.errors import blaming
-from envkit.transforms.image_history import MaxPool, PartialStack
+from envkit.core.layer import Layer
+from envkit.transforms.windows import MaxPool, PartialStack
 
 _MAX_FRAMES = 1000
 
 
-class MaxPoolWrapper(StageWrapper):
+class MaxPoolWrapper(Layer):
     """Makes each image the element-wise maximum of the episode's last `num_frames`.
 
     Beneath `ActionRepeatWrapper`, it pools the last of the skipped frames, which undoes a
@@ -38,11 +37,10 @@ class MaxPoolWrapper(StageWrapper):
     ) -> None:
         super().__init__(environment)
         count = whole_number(self, "num_frames", num_frames, 1, _MAX_FRAMES)
-        with blaming(self, "observation"):
-            self._use(MaxPool(self._specs, count, keys))
+        self._use(MaxPool, count, keys)
 
 
-class PartialFrameStackingWrapper(StageWrapper):
+class PartialFrameStackingWrapper(Layer):
     """Keeps the newest image whole, after one `channel` of each of the `num_frames - 1` before.
 
     An image of C channels gets C + num_frames - 1, oldest first, with zeros before the
@@ -66,5 +64,4 @@ class PartialFrameStackingWrapper(StageWrapper):
         super().__init__(environment)
         count = whole_number(self, "num_frames", num_frames, 1, _MAX_FRAMES)
         index = whole_number(self, "channel", channel, 0)
-        with blaming(self, "observation"):
-            self._use(PartialStack(self._specs, count, index, keys))
+        self._use(PartialStack, count, index, keys)

@@ -80,6 +80,6 @@ class LifeLossWrapper(EpisodeWrapper):
         self._resumes = self._mode == "end" and not timestep.last()
         if self._mode == "restart":
             notify(self._environment, "cut")
-        zero = nearest(self._specs.discounts)
+        zero = nearest(self._discount_spec)
         step_type = timestep.step_type if self._mode == "discount" else StepType.LAST
         return timestep._replace(step_type=step_type, discount=zero)

@@ -11,12 +11,13 @@ import numpy as np
 
 from envkit._arguments import whole_number
 from envkit._types import TimeStep, ValueTree
-from envkit.core.episode import EpisodeWrapper, KeepsValues
-from envkit.core.returns import ReturnCounter
+from envkit.core.episode import EpisodeWrapper
+from envkit.core.layer import Layer
 from envkit.errors import SpecError, blaming
 from envkit.specs.environment import FIELDS
 from envkit.specs.structure import Structure
 from envkit.specs.validation import StrictActions, validate_with
+from envkit.transforms.counting import Tally
 
 
 class EpisodeStatistics(NamedTuple):
@@ -27,8 +28,10 @@ class EpisodeStatistics(NamedTuple):
     seconds: float
 
 
-class EpisodeStatisticsWrapper(KeepsValues, EpisodeWrapper):
+class EpisodeStatisticsWrapper(Layer):
     """Keeps the return and length of episodes, as this layer sees them.
+
+    An episode that a step limit outside it cuts off counts too.
 
     At LAST, `get_info()["episode"]` also has them, under Gymnasium's keys `r`, `l` and `t`.
 
@@ -45,9 +48,11 @@ class EpisodeStatisticsWrapper(KeepsValues, EpisodeWrapper):
         num_episodes: How many episodes have finished.
     """
 
+    _only_transforms = _keeps_values = True
+
     def __init__(self, environment: dm_env.Environment, history: int = 100) -> None:
         super().__init__(environment)
-        self._counter = ReturnCounter(self._specs.rewards, self)
+        self._use(Tally)
         self.finished_episodes: collections.deque[EpisodeStatistics] = collections.deque(
             maxlen=whole_number(self, "history", history, 1, 2**31)
         )
@@ -57,12 +62,13 @@ class EpisodeStatisticsWrapper(KeepsValues, EpisodeWrapper):
     @property
     def episode_return(self) -> ValueTree:
         """The current episode's return so far."""
-        return self._counter.total
+        totals = self._link_states[0][1:]
+        return self._links[0].transform.rewards.unflatten([total.copy() for total in totals])
 
     @property
     def episode_length(self) -> int:
         """The current episode's steps so far."""
-        return int(self._counter.steps)
+        return int(self._link_states[0][0])
 
     def get_info(self) -> dict[str, Any]:
         if not self._finished:
@@ -70,23 +76,21 @@ class EpisodeStatisticsWrapper(KeepsValues, EpisodeWrapper):
         episode = dict(zip("rlt", self.finished_episodes[-1], strict=True))
         return {**super().get_info(), "episode": episode}
 
-    def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._counter.reset()
+    def _note_first(self) -> None:
         self._started, self._finished = time.perf_counter(), False
-        return timestep
+        super()._note_first()
 
-    def _on_step(self, timestep: TimeStep) -> TimeStep:
-        self._counter.add(timestep.reward)
-        if timestep.last():
+    def _note_last(self) -> None:
+        if not self._reset_next_step:
             seconds = time.perf_counter() - self._started
             finished = EpisodeStatistics(self.episode_return, self.episode_length, seconds)
             self.finished_episodes.append(finished)
             self.num_episodes += 1
             self._finished = True
-        return timestep
+        super()._note_last()
 
 
-class ValidatingWrapper(KeepsValues, EpisodeWrapper):
+class ValidatingWrapper(EpisodeWrapper):
     """Raises `SpecError` at the first action or timestep that does not fit its spec, or is NaN.
 
     Nothing is cast, but for Python numbers and lists in actions, which have no dtype.
@@ -101,6 +105,7 @@ class ValidatingWrapper(KeepsValues, EpisodeWrapper):
     envkit.errors.SpecError: ValidatingWrapper: action: expected a value in [-2.0, 2.0]...
     """
 
+    _keeps_values = True
     _unsaved = {"_structures"}
 
     def __init__(self, environment: dm_env.Environment) -> None:

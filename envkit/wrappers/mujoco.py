@@ -7,8 +7,12 @@ import dm_env
 from envkit.core.acme import AcmeSubclassing
 from envkit.wrappers.pixels import PixelObservationWrapper
 
+_REFUSALS = {
+    "_convert_timestep": "Override _on_step(timestep), which sees FIRST too, and call super."
+}
 
-class MujocoPixelWrapper(AcmeSubclassing, PixelObservationWrapper):
+
+class MujocoPixelWrapper(AcmeSubclassing, PixelObservationWrapper, refusals=_REFUSALS):
     """Makes one camera's uint8 frame the whole observation, which is then no dict.
 
     Needs the `control` extra.
@@ -20,10 +24,6 @@ class MujocoPixelWrapper(AcmeSubclassing, PixelObservationWrapper):
     ...     env.reset().observation.shape
     (84, 84, 3)
     """
-
-    _acme_refusals = {
-        "_convert_timestep": "Override _on_step(timestep), which sees FIRST too, and call super."
-    }
 
     def __init__(
         self,

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import dm_env
 
-from envkit.core.acme import AcmeTransformWrapper
+from envkit.core.acme import ConvertsTimesteps
 from envkit.specs.environment import FIELDS
 from envkit.transforms.selection import list_as_dict
 
+_REFUSALS = dict.fromkeys(
+    ("_list_to_dict", "_dict_to_list"),
+    "Override _convert_timestep(timestep) for timesteps, or _step_source(action) for actions.",
+)
 
-class MultiagentDictKeyWrapper(AcmeTransformWrapper):
+
+class MultiagentDictKeyWrapper(ConvertsTimesteps, init_is_optional=True, refusals=_REFUSALS):
     """Makes each of the four specs that is a list, and its values, a dict keyed "0", "1" and so on.
 
     Any other field passes through.
@@ -22,11 +27,6 @@ class MultiagentDictKeyWrapper(AcmeTransformWrapper):
     >>> list(MultiagentDictKeyWrapper(source).action_spec())
     ['0', '1']
     """
-
-    _acme_refusals = dict.fromkeys(
-        ("_list_to_dict", "_dict_to_list"),
-        "Override _convert_timestep(timestep) for timesteps, or _step_source(action) for actions.",
-    )
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment, **dict.fromkeys(FIELDS, list_as_dict))

@@ -6,12 +6,11 @@ import dm_env
 
 from envkit._arguments import real_number, whole_number
 from envkit._types import Keys
-from envkit.core.stateful import StageWrapper
-from envkit.errors import blaming
+from envkit.core.layer import Layer
 from envkit.transforms.noise import Gaussian, Outage
 
 
-class _Noisy(StageWrapper):
+class _Noisy(Layer):
     _field: str
 
     def __init__(
@@ -23,14 +22,13 @@ class _Noisy(StageWrapper):
     ) -> None:
         super().__init__(environment)
         deviation = real_number(self, "std", std, 0)
-        with blaming(self, self._field):
-            self._use(Gaussian(self._specs, self._field, deviation, keys), seed)
+        self._use(Gaussian, self._field, deviation, keys, seed=seed)
 
 
 class ObservationNoiseWrapper(_Noisy):
     """Adds Gaussian noise of deviation `std` to continuous observations, which lose their bounds.
 
-    `keys` chooses the leaves.
+    `keys` chooses the leaves. By default, all but masks of legal actions.
 
     Specs: those leaves lose their bounds.
 
@@ -61,7 +59,7 @@ class ActionNoiseWrapper(_Noisy):
     _field = "action"
 
 
-class _Failing(StageWrapper):
+class _Failing(Layer):
     _field: str
     _holds = False
 
@@ -76,8 +74,7 @@ class _Failing(StageWrapper):
         super().__init__(environment)
         chance = real_number(self, "probability", probability, 0, 1)
         length = whole_number(self, "steps", steps, 1, 2**31)
-        with blaming(self, self._field):
-            self._use(Outage(self._specs, self._field, chance, length, self._holds, keys), seed)
+        self._use(Outage, self._field, chance, length, self._holds, keys, seed=seed)
 
 
 class DroppedObservationWrapper(_Failing):

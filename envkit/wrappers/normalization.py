@@ -2,72 +2,63 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import dm_env
 
-from envkit._arguments import reads_switches, real_number
+from envkit._arguments import reads_switches, real_number, switch
 from envkit._types import Keys
-from envkit.core.stateful import StageWrapper
+from envkit.core.layer import Layer
 from envkit.core.wrapper import freeze
 from envkit.errors import blaming
-from envkit.specs.bounds import is_continuous
-from envkit.specs.structure import Path, Structure
-from envkit.transforms.normalizing import NormalizeObservation, Normalizer, NormalizeReward
-from envkit.transforms.selection import chosen_paths
-from envkit.transforms.statistics import RunningStatistics
+from envkit.specs.masks import is_mask
+from envkit.specs.structure import path_name
+from envkit.transforms.links import Link
+from envkit.transforms.normalizing import NormalizeObservation, NormalizeReward
+from envkit.transforms.statistics import RunningStatistics, prepare_statistics
 
 
-class _Normalizing(StageWrapper):
-    """What the two normalisers share: their arguments, their statistics, and freezing."""
+class _Normalizing(Layer):
+    """What the two normalisers share: their statistics, and freezing."""
 
-    _unsaved = {"_normalizer", "frozen"}
+    _unsaved = {"frozen"}
 
-    def _prepare(
-        self,
-        kind: type[Normalizer],
-        field: str,
-        paths: set[Path],
-        statistics: RunningStatistics | None,
-        frozen: bool,
-        clip: float | None,
-        epsilon: float,
-    ) -> Any:
-        if not isinstance(statistics, RunningStatistics | None):
-            raise TypeError(
-                f"{type(self).__name__}: statistics must be a RunningStatistics, got "
-                f"{statistics!r}. Read a file with RunningStatistics.load."
-            )
-        self._normalizer = normalizer = kind(
-            self._specs,
-            field,
-            paths,
-            RunningStatistics() if statistics is None else statistics,
-            None if clip is None else real_number(self, "clip", clip, 0),
-            real_number(self, "epsilon", epsilon, math.ulp(0)),
-        )
-        normalizer.name, normalizer.is_shared = type(self).__name__, statistics is not None
-        self._freeze(frozen)
-        self._use(normalizer)
-        return normalizer
+    def _start(self, link: Link, statistics: RunningStatistics | None, frozen: bool) -> None:
+        self.statistics = RunningStatistics() if statistics is None else statistics
+        link.frozen, link.owns_statistics = frozen, statistics is None
 
     @property
-    def statistics(self) -> RunningStatistics:
-        """The statistics in use, to save or to share."""
-        return self._normalizer.statistics
+    def statistics(self) -> Any:
+        """The `RunningStatistics` in use, to save, to share or to replace."""
+        return self._links[0].statistics
+
+    @statistics.setter
+    def statistics(self, statistics: RunningStatistics) -> None:
+        if not isinstance(statistics, RunningStatistics):
+            raise TypeError(
+                f"{type(self).__name__}: statistics must be a RunningStatistics, got "
+                f"{statistics!r:.60}. Read a file with RunningStatistics.load."
+            )
+        (link,) = self._links
+        shapes = {leaf.path: leaf.shape for leaf in link.transform.leaves}
+        for path, leaf in link.transform.structure.items():
+            if is_mask(path) and path_name(path) in statistics.moments:  # As 0.2.0 stored them.
+                shapes[path] = leaf.shape
+        with blaming(self, link.transform.field):
+            prepare_statistics(statistics, shapes)
+        link.statistics, link.owns_statistics = statistics, False
 
     @property
     def frozen(self) -> bool:
         """Whether the statistics are only read. Setting it also sets every normaliser inside."""
-        return self._normalizer.frozen
+        return self._links[0].frozen
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
         freeze(self, frozen)
 
     def _freeze(self, frozen: bool) -> bool:
-        self._normalizer.frozen = bool(frozen)
+        self._links[0].frozen = switch(self, "frozen", frozen)
         return True
 
     def _part_arguments(self) -> dict[str, Any]:
@@ -85,11 +76,12 @@ class NormalizeObservationWrapper(_Normalizing):
     >>> source = fakes.ScriptedEnvironment([restart(1.0), termination(0, 3.0)])
     >>> env = NormalizeObservationWrapper(source)
     >>> [round(float(env.step(0).observation), 2) for _ in range(2)]
-    [0.01, 1.0]
+    [0.0, 1.0]
 
     Args:
         environment: The environment to wrap.
-        keys: The leaves to normalise, integer ones too. By default, all float leaves.
+        keys: The leaves to normalise, integer ones too. By default, all float leaves but masks of
+            legal actions.
         statistics: Statistics to share or carry on from. By default, new ones.
         frozen: Uses the statistics without updating them. It is also an attribute to set.
         clip: Clips the result to [-clip, clip].
@@ -108,13 +100,7 @@ class NormalizeObservationWrapper(_Normalizing):
         epsilon: float = 1e-8,
     ) -> None:
         super().__init__(environment)
-        spec = self._specs.observations
-        options = (statistics, frozen, clip, epsilon)
-        with blaming(self, "observation"):
-            paths = chosen_paths(spec, keys)
-            if keys is None:
-                paths = {path for path, leaf in Structure(spec).items() if is_continuous(leaf)}
-            self._prepare(NormalizeObservation, "observation", paths, *options)
+        self._start(self._use(NormalizeObservation, keys, self, clip, epsilon), statistics, frozen)
 
 
 class NormalizeRewardWrapper(_Normalizing):
@@ -145,7 +131,4 @@ class NormalizeRewardWrapper(_Normalizing):
     ) -> None:
         super().__init__(environment)
         factor = real_number(self, "discount_factor", discount_factor, 0, 1)
-        options = (statistics, frozen, clip, epsilon)
-        with blaming(self, "reward"):
-            paths = chosen_paths(self._specs.rewards, None)
-            self._prepare(NormalizeReward, "reward", paths, *options).discount_factor = factor
+        self._start(self._use(NormalizeReward, factor, self, clip, epsilon), statistics, frozen)

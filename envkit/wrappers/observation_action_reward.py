@@ -6,13 +6,15 @@ import dm_env
 
 from envkit._types import TimeStep, ValueTree
 from envkit.core.acme import AcmeSubclassing
-from envkit.core.stateful import StageWrapper
-from envkit.transforms.recalling import OAR, ActionAndReward
+from envkit.core.layer import Layer
+from envkit.transforms.extras import OAR, ActionAndReward
 
 __all__ = ["OAR", "ObservationActionRewardWrapper"]
 
 
-class ObservationActionRewardWrapper(AcmeSubclassing, StageWrapper):
+class ObservationActionRewardWrapper(
+    AcmeSubclassing, Layer, hook="_augment_observation", init_is_optional=True
+):
     """Makes the observation an `OAR`. At FIRST, action and reward are `specs.default_value`.
 
     Specs: the observation holds the three specs.
@@ -25,12 +27,9 @@ class ObservationActionRewardWrapper(AcmeSubclassing, StageWrapper):
     (1, 2.0)
     """
 
-    _acme_hook = "_augment_observation"
-    _acme_has_no_init = True
-
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)
-        self._use(ActionAndReward(self._specs))
+        self._use(ActionAndReward)
 
     def _augment_observation(
         self, action: ValueTree, reward: ValueTree, timestep: TimeStep
@@ -38,7 +37,6 @@ class ObservationActionRewardWrapper(AcmeSubclassing, StageWrapper):
         return timestep._replace(observation=OAR(timestep.observation, action, reward))
 
     def _call_acme_hook(self, timestep: TimeStep) -> TimeStep:
-        show = StageWrapper._on_first if timestep.first() else StageWrapper._on_step
-        shown = show(self, timestep)
+        shown = Layer._on_step(self, timestep)
         observation, action, reward = shown.observation
         return self._augment_observation(action, reward, shown._replace(observation=observation))

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import dm_env
 
 from envkit import transforms
+from envkit._arguments import reads_switches
 from envkit._types import Keys, SpecTree, ValueTree
 from envkit.core.layer import TransformWrapper
 from envkit.transforms.functions import Map
+from envkit.transforms.selection import OnParts
 
 
 class FlattenObservationWrapper(TransformWrapper):
     """Makes each leaf of the observation a vector, and keeps the structure.
+
+    `keys` chooses the leaves.
 
     Specs: each leaf of the observation gets one axis.
 
@@ -24,8 +29,8 @@ class FlattenObservationWrapper(TransformWrapper):
     (14400,)
     """
 
-    def __init__(self, environment: dm_env.Environment) -> None:
-        super().__init__(environment, observation=transforms.Flatten)
+    def __init__(self, environment: dm_env.Environment, keys: Keys = None) -> None:
+        super().__init__(environment, observation=lambda spec: transforms.Flatten(spec, keys))
 
 
 class FilterObservationWrapper(TransformWrapper):
@@ -77,20 +82,35 @@ class ScaleObservationWrapper(TransformWrapper):
 class MapObservationWrapper(TransformWrapper):
     """Replaces each observation by `function(observation)`, cast to `spec`.
 
-    Without `spec`, the function is called on a few samples to learn one, which has no bounds.
-
     Specs: the observation's is `spec`, or is inferred, with no bounds.
 
     >>> from envkit.testing import fakes
     >>> env = MapObservationWrapper(fakes.CountingEnvironment(), lambda o: o["step"] / 10)
     >>> env.observation_spec().dtype
     dtype('float64')
+
+    Args:
+        environment: The environment to wrap.
+        function: From an observation to the new one.
+        spec: The result's. By default, a copy of the function is called on a few samples to learn
+            one, which has no bounds.
+        keys: The parts to replace, each by `function(part)`. The others stay as they are.
+        batched: Says that the function takes leading axes too, as `np.tanh` does. It is then
+            called once for all of a batch's rows, and can be traced.
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,
         function: Callable[[ValueTree], ValueTree],
         spec: SpecTree = None,
+        *,
+        keys: Keys = None,
+        batched: bool = False,
     ) -> None:
-        super().__init__(environment, observation=lambda inner: Map(inner, function, spec))
+        def mapping(inner: SpecTree) -> transforms.Transform:
+            return Map(inner, function, spec, batched=batched)
+
+        on_parts = functools.partial(OnParts, keys=keys, transform=mapping)
+        super().__init__(environment, observation=mapping if keys is None else on_parts)

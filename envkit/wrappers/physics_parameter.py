@@ -12,7 +12,7 @@ from envkit._arguments import one_of, real_number, whole_number
 from envkit._types import Schedule, TimeStep
 from envkit.bridges.parameters import check_source_parameter, set_source_parameter, source_has
 from envkit.core.bridge import Bridge, SetsParameters
-from envkit.core.episode import EpisodeWrapper, KeepsValues
+from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import find_layer, layers
 from envkit.errors import UnsupportedError
 from envkit.specs.copying import OwnFunction
@@ -49,7 +49,7 @@ class _Schedule:
         return self._value + self._direction * abs(change)
 
 
-class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
+class PhysicsParameterWrapper(EpisodeWrapper):
     """Sets a physics parameter before each episode, by a schedule, within [minimum, maximum].
 
     The value is also in the info, as `parameters[name]`.
@@ -77,6 +77,7 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
         seed: Fixes the values.
     """
 
+    _keeps_values = True
     _unsaved = {"_parameter", "_name"}
 
     def __init__(
@@ -126,6 +127,9 @@ class PhysicsParameterWrapper(KeepsValues, EpisodeWrapper):
     def get_info(self) -> dict[str, Any]:
         info = super().get_info()
         return {**info, "parameters": {**info.get("parameters", {}), self._name: self._value}}
+
+    def _called_functions(self) -> list[Any]:
+        return [self._parameter] * callable(self._parameter)
 
     def _overlaps(self, name: str) -> bool:
         """A whole field, such as `geom.floor.friction`, includes each of its elements."""

@@ -16,7 +16,7 @@ from envkit.core.bridge import PreparesRendering
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.stack import can_render, find_layer
 from envkit.errors import SpecError, UnsupportedError
-from envkit.transforms.extension import Extension
+from envkit.transforms.extras import Extension
 from envkit.transforms.images import Resize, image_size
 
 

@@ -32,6 +32,8 @@ class RetroMovieWrapper(WritingWrapper):
     ['Airstriker-Genesis-v0-Level1-000000.bk2']
     """
 
+    _keeps_values = True
+
     def __init__(
         self,
         environment: dm_env.Environment,

@@ -10,17 +10,16 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray
 
 from envkit import transforms
-from envkit._arguments import real_number
+from envkit._arguments import reads_switches, real_number
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
-from envkit.core.layer import TransformWrapper
+from envkit.core.layer import Layer, TransformWrapper
 from envkit.core.stack import info_entry
-from envkit.core.stateful import StageWrapper
 from envkit.errors import SpecError
 from envkit.specs.bounds import is_numeric
 from envkit.specs.reading import LeafReader
 from envkit.transforms.functions import Map
-from envkit.transforms.progress import Backtracking, Threshold
+from envkit.transforms.rewards import Backtracking, Threshold
 
 
 class ScaleRewardWrapper(TransformWrapper):
@@ -106,10 +105,10 @@ class SparseRewardWrapper(EpisodeWrapper):
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         achieved = self._flag.read_reward(info_entry(self, self._key)) != 0
-        return timestep._replace(reward=self._specs.rewards.dtype.type(achieved))
+        return timestep._replace(reward=self._reward_spec.dtype.type(achieved))
 
 
-class ThresholdRewardWrapper(StageWrapper):
+class ThresholdRewardWrapper(Layer):
     """Pays 1 the first time in an episode that the reward reaches `threshold`, and 0 otherwise.
 
     Specs: the reward is from 0 to 1.
@@ -125,11 +124,11 @@ class ThresholdRewardWrapper(StageWrapper):
         super().__init__(environment)
         level = real_number(self, "threshold", threshold)
         require_scalar_reward(self)
-        self._use(Threshold(self._specs, level))
+        self._use(Threshold, level)
 
 
 class MapRewardWrapper(TransformWrapper):
-    """Replaces each reward by `function(reward)`. `spec` is as for `MapObservationWrapper`.
+    """Replaces each reward by `function(reward)`. The rest is as for `MapObservationWrapper`.
 
     Specs: the reward's is `spec`, or is inferred, with no bounds.
 
@@ -140,16 +139,21 @@ class MapRewardWrapper(TransformWrapper):
     [1.0, 4.0, 9.0]
     """
 
+    @reads_switches
     def __init__(
         self,
         environment: dm_env.Environment,
         function: Callable[[ValueTree], ValueTree],
         spec: SpecTree = None,
+        *,
+        batched: bool = False,
     ) -> None:
-        super().__init__(environment, reward=lambda inner: Map(inner, function, spec))
+        super().__init__(
+            environment, reward=lambda inner: Map(inner, function, spec, batched=batched)
+        )
 
 
-class AllowBacktrackingWrapper(StageWrapper):
+class AllowBacktrackingWrapper(Layer):
     """Pays only for raising the episode's best total reward, so that going back costs nothing.
 
     Specs: rewards are at least 0.
@@ -166,4 +170,4 @@ class AllowBacktrackingWrapper(StageWrapper):
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)
         require_scalar_reward(self)
-        self._use(Backtracking(self._specs))
+        self._use(Backtracking)

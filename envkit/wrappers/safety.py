@@ -17,7 +17,7 @@ from envkit.core.stack import find_layer, info_entry
 from envkit.errors import UnsupportedError
 from envkit.specs.copying import OwnFunction
 from envkit.specs.reading import LeafReader
-from envkit.transforms.extension import Extension
+from envkit.transforms.extras import Extension
 from envkit.wrappers.rewards import require_scalar_reward
 
 _Measure = Callable[[Any, TimeStep], Any]
@@ -85,6 +85,9 @@ class SafetyConstraintsWrapper(EpisodeWrapper):
         self._extend = Extension(self, self._specs.observations, extra)
         self._set_specs(observations=self._extend.spec)
 
+    def _called_functions(self) -> list[Any]:
+        return list(self._checks.values())
+
     def get_info(self) -> dict[str, Any]:
         return {**super().get_info(), "constraints": self._held.copy()}
 
@@ -146,6 +149,9 @@ class MultiObjectiveRewardWrapper(EpisodeWrapper):
             for name in self.objective_names
         ]
         self._set_specs(rewards=Array((len(self._read),), np.float64, inner.name))
+
+    def _called_functions(self) -> list[Any]:
+        return list(self._objectives.values())
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         others = [measure(self._environment, timestep) for measure in self._objectives.values()]

@@ -5,11 +5,10 @@ from __future__ import annotations
 import dm_env
 
 from envkit import transforms
-from envkit.core.acme import AcmeTransformWrapper
-from envkit.specs.environment import FIELDS
+from envkit.core.acme import ConvertsTimesteps
 
 
-class SinglePrecisionWrapper(AcmeTransformWrapper):
+class SinglePrecisionWrapper(ConvertsTimesteps, init_is_optional=True):
     """Casts float64 to float32 and int64 to int32, in all four specs and their values.
 
     Actions are cast back, inside the inner bounds. An integer that int32 cannot hold is an error.
@@ -23,4 +22,7 @@ class SinglePrecisionWrapper(AcmeTransformWrapper):
     """
 
     def __init__(self, environment: dm_env.Environment) -> None:
-        super().__init__(environment, **dict.fromkeys(FIELDS, transforms.SinglePrecision))
+        single = transforms.SinglePrecision
+        super().__init__(
+            environment, observation=single, action=single, reward=single, discount=single
+        )

@@ -9,7 +9,7 @@ import dm_env
 
 from envkit._arguments import optional_seed, reads_switches, whole_number
 from envkit._types import TimeStep, ValueTree
-from envkit.core.episode import EpisodeWrapper, KeepsValues, notify
+from envkit.core.episode import EpisodeWrapper, notify
 from envkit.core.wrapper import reseeder
 from envkit.errors import blaming
 from envkit.specs.masks import LegalMoves
@@ -106,7 +106,7 @@ class RandomStartsWrapper(EpisodeWrapper):
         return as_first(timestep, timestep.observation)
 
 
-class FixedStartWrapper(KeepsValues, EpisodeWrapper):
+class FixedStartWrapper(EpisodeWrapper):
     """Reseeds the environment inside before every episode, so that all start alike.
 
     Without `seed`, one is drawn once.
@@ -118,6 +118,8 @@ class FixedStartWrapper(KeepsValues, EpisodeWrapper):
     >>> env.reset().observation.tolist() == env.reset().observation.tolist()
     True
     """
+
+    _keeps_values = True
 
     def __init__(self, environment: dm_env.Environment, seed: int | None = None) -> None:
         super().__init__(environment)

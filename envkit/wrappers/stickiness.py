@@ -5,11 +5,11 @@ from __future__ import annotations
 import dm_env
 
 from envkit._arguments import real_number, whole_number
-from envkit.core.stateful import StageWrapper
+from envkit.core.layer import Layer
 from envkit.transforms.noise import Hold, Sticky
 
 
-class StickyActionWrapper(StageWrapper):
+class StickyActionWrapper(Layer):
     """With `probability`, takes the last action again. An episode's first action never sticks.
 
     Only every `period`-th step can stick. Beneath `ActionRepeatWrapper(period)`, that is the
@@ -34,10 +34,10 @@ class StickyActionWrapper(StageWrapper):
     ) -> None:
         super().__init__(environment)
         chance = real_number(self, "probability", probability, 0, 1)
-        self._use(Sticky(self._specs, chance, whole_number(self, "period", period)), seed)
+        self._use(Sticky, chance, whole_number(self, "period", period), seed=seed)
 
 
-class ActionHoldWrapper(StageWrapper):
+class ActionHoldWrapper(Layer):
     """With `probability`, keeps an action for `steps` steps in all, whatever the agent sends.
 
     Unlike under `ActionRepeatWrapper`, the agent still sees every step.
@@ -61,4 +61,4 @@ class ActionHoldWrapper(StageWrapper):
     ) -> None:
         super().__init__(environment)
         chance = real_number(self, "probability", probability, 0, 1)
-        self._use(Hold(self._specs, chance, whole_number(self, "steps", steps)), seed)
+        self._use(Hold, chance, whole_number(self, "steps", steps), seed=seed)

@@ -12,9 +12,9 @@ import dm_env
 import numpy as np
 
 from envkit._arguments import one_of, reads_switches, real_number, whole_number
+from envkit._declarations import overrides
 from envkit._files import partial_name, publish_new
 from envkit._types import FilePath, LeafValue, TimeStep, ValueTree
-from envkit.core.acme import overrides
 from envkit.core.stack import can_render
 from envkit.core.writing import WritingWrapper
 from envkit.errors import UnsupportedError, blaming
@@ -66,6 +66,8 @@ class VideoWrapper(WritingWrapper):
         video_paths: The files finished so far.
     """
 
+    _keeps_values = True
+
     @reads_switches
     def __init__(
         self,
@@ -105,8 +107,8 @@ class VideoWrapper(WritingWrapper):
         elif figsize is not None:
             self._figsize = real_number(self, "figsize", figsize, 1, _MAX_DIAGONAL)
         self._to_html = one_of(self, "to_html", to_html, (False, True))
-        self._collects = overrides(type(self), "_write_frames", "_append_frame")
-        if not overrides(type(self), "_write_frames"):
+        self._collects = overrides(self, VideoWrapper, "_write_frames", "_append_frame")
+        if not overrides(self, VideoWrapper, "_write_frames"):
             ffmpeg()
         folder = path if process_path is None else process_path(os.fspath(path), "videos")
         folder = pathlib.Path(folder).expanduser().resolve()

@@ -1,7 +1,6 @@
 """Subclasses as Acme's users write them. Each override takes effect, or is refused."""
 
 import copy
-import warnings
 
 import dm_env
 import gymnasium
@@ -278,7 +277,7 @@ def test_overrides_that_would_do_nothing_are_refused(base, name, instead):
 
 
 def test_what_cannot_go_round_super_is_refused():
-    class NoInit(wrappers.CanonicalSpecWrapper):
+    class NoInit(wrappers.DelayedRewardWrapper):
         def __init__(self, environment):
             self._environment = environment
 
@@ -403,20 +402,39 @@ def test_acmes_attributes_take_effect():
 
 
 @pytest.mark.parametrize(
-    ("base", "name", "value"),
-    [
-        (wrappers.CanonicalSpecWrapper, "_clip", True),
-        (wrappers.CanonicalSpecWrapper, "_action_spec", specs.DiscreteArray(7)),
-        (wrappers.ConcatObservationWrapper, "_obs_names", ["step"]),
-    ],
+    ("attributes", "sent"),
+    [({}, 6), ({"_clip": True}, 2), ({"_action_spec": specs.BoundedArray((1,), "f", 0, 1)}, 2)],
 )
-def test_attributes_that_cannot_take_effect_are_warned_of(base, name, value):
-    with pytest.warns(UserWarning, match=f"Own: envkit does not read {name}"):
-        setting(base, **{name: value})(fakes.CountingEnvironment())
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        same = getattr(base(fakes.CountingEnvironment()), name)
-        setting(base, **{name: same})(fakes.CountingEnvironment())
+@pytest.mark.parametrize("calls_super", [True, False])
+def test_the_settings_of_a_canonical_spec_are_obeyed(attributes, sent, calls_super):
+    class NoInit(wrappers.CanonicalSpecWrapper):
+        def __init__(self, environment):
+            self._environment = environment
+            for name, value in attributes.items():
+                setattr(self, name, value)
+
+    kind = setting(wrappers.CanonicalSpecWrapper, **attributes) if calls_super else NoInit
+    source = fakes.CountingEnvironment(action_spec=specs.BoundedArray((1,), "f", -2, 2))
+    seen = []
+    env = kind(wrappers.MapActionWrapper(source, lambda action: seen.append(action) or 0 * action))
+    env.reset(), env.step([3.0])
+    assert seen == [sent] and env.action_spec().maximum == 1
+
+
+def test_the_names_of_a_concat_are_obeyed():
+    env = setting(wrappers.ConcatObservationWrapper, _obs_names=["step"])(
+        fakes.CountingEnvironment()
+    )
+    assert env.observation_spec().shape == (1,)
+    assert [env.step(0).observation.tolist() for _ in range(2)] == [[0], [1]]
+
+
+def test_a_setting_beneath_other_layers_takes_effect_in_mid_episode():
+    limit = wrappers.StepLimitWrapper(fakes.CountingEnvironment(), 9)
+    env = wrappers.SinglePrecisionWrapper(limit)
+    assert kinds(env, 3) == "FMM"
+    limit._step_limit = 4
+    assert kinds(env, 3) == "MLF"
 
 
 def test_names_keep_the_filters_order():

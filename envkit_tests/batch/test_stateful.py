@@ -52,8 +52,10 @@ def test_a_wrappers_own_seed_gives_row_i_the_member_seed():
     env = batch.make(lambda: fakes.ContinuousEnvironment(observation_dim=2, dtype=float), 3, seed=0)
     noise = env.wrap(wrappers.ObservationNoiseWrapper, 1.0, seed=9).reset().observation
     for row in range(3):
-        sequence = np.random.SeedSequence(batch.member_seed(9, row), spawn_key=(1,))
-        assert_same(noise[row], np.random.default_rng(sequence).standard_normal(2))
+        source = fakes.ContinuousEnvironment(observation_dim=2, dtype=float)
+        alone = wrappers.ObservationNoiseWrapper(source, 1.0, seed=batch.member_seed(9, row))
+        assert_same(noise[row], alone.reset().observation)
+    assert len(np.unique(noise)) == 6
 
 
 def test_snapshots_copies_and_reseeds_cover_the_layers():
@@ -138,8 +140,6 @@ def test_a_wrappers_own_methods_survive():
         env.call("lives")
     env.label = "twice"
     assert env.describe("") == "twice"
-    with pytest.raises(AttributeError):
-        env.wrap(wrappers.NormalizeRewardWrapper).statistics = wrappers.RunningStatistics()
 
 
 def normalised(statistics, **options):

@@ -97,7 +97,12 @@ def test_a_step_is_mid_or_last(step_type):
 
 
 def test_another_simulators_snapshot_is_refused():
-    one = envkit.from_functions(reset, lambda s, *_: (s + 1, dm_env.transition(0, s)), SPEC)
-    five = envkit.from_functions(reset, lambda s, *_: (s + 5, dm_env.transition(0, s)), SPEC)
-    with pytest.raises(ValueError, match="built differently"):
+    def by_one(state, *_):
+        return state + 1, dm_env.transition(0, state)
+
+    def by_five(state, *_):
+        return state + 5, dm_env.transition(0, state)
+
+    one, five = (envkit.from_functions(reset, step, SPEC) for step in (by_one, by_five))
+    with pytest.raises(ValueError, match="snapshot of by_one into by_five"):
         five.restore(one.snapshot())

@@ -97,7 +97,6 @@ def limited_batch(limit):
         (lambda n: fakes.ContinuousEnvironment(observation_dim=n), 2, 3, "observation spec"),
         (lambda n: wrappers.StepLimitWrapper(fakes.CountingEnvironment(n)), 5, 9, "episode_length"),
         (lambda n: probes.MemoryProbe(n), 2, 3, "length"),
-        (lambda k: wrappers.MapRewardWrapper(pendulum(), lambda r: r * k), 1, 9, "function"),
         (lambda g: wrappers.GymWrapper(gymnasium.make("Pendulum-v1", g=g), seed=0), 3, 9, "task"),
         (lambda n: wrappers.FrameStackingWrapper(pendulum(), n), Count.TWO, 1, "num_frames"),
         (lambda log: Mine(pendulum(), log), [1, 2], [1, 3, 4], "log"),
@@ -176,3 +175,47 @@ def test_an_equivalent_build_takes_the_snapshot(build, ours, theirs):
     rollout(env, 3)
     twin.restore(pickle.loads(pickle.dumps(env.snapshot())))
     assert_same(rollout(twin, 7), rollout(env, 7))
+
+
+class Counter:
+    calls = 0
+
+    def __call__(self, reward):
+        self.calls += 1
+        return float(self.calls)
+
+
+def test_a_callable_objects_state_is_saved_and_inferring_its_spec_leaves_it_alone():
+    env = wrappers.MapRewardWrapper(fakes.CountingEnvironment(), Counter())
+    env.reset()
+    assert env.step(0).reward == 1
+    snapshot = env.snapshot()
+    env.step(0)
+    env.restore(snapshot)
+    assert env.step(0).reward == 2
+
+
+class Trainer:
+    steps = 0
+
+    def shape(self, reward):
+        return reward
+
+
+class Holder:
+    def __init__(self, trainer):
+        self.trainer = trainer
+
+    def __call__(self, reward):
+        return self.trainer.shape(reward)
+
+
+def test_a_restore_never_rewinds_or_replaces_an_object_that_has_other_owners():
+    trainer = Trainer()
+    env = wrappers.MapRewardWrapper(fakes.CountingEnvironment(), trainer.shape)
+    snapshot = env.snapshot()
+    trainer.steps = 5
+    env.restore(snapshot)
+    assert trainer.steps == 5
+    with pytest.raises(envkit.UnsupportedError, match="a Holder, holds 'trainer'.*_unsaved"):
+        wrappers.MapRewardWrapper(env, Holder(trainer)).snapshot()

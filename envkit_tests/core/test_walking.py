@@ -38,9 +38,9 @@ def zeros():
 @middles
 def test_layers_with_one_seed_draw_as_they_would_side_by_side(middle):
     apart = NOISE(middle(NOISE(zeros(), seed=5)), seed=5)
-    streams = (np.random.SeedSequence(5, spawn_key=(place,)) for place in (1, 2))
-    expected = sum(np.random.default_rng(stream).standard_normal(3) for stream in streams)
-    np.testing.assert_array_equal(apart.reset().observation, expected)
+    once, expected = NOISE(zeros(), seed=5).reset(), NOISE(NOISE(zeros(), seed=5), seed=5).reset()
+    np.testing.assert_array_equal(apart.reset().observation, expected.observation)
+    assert not np.allclose(expected.observation, 2 * once.observation)
 
 
 @middles

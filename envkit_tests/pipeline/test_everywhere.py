@@ -1,6 +1,7 @@
 """Hypothesis draws specs and stacks, and looks for a place where the values differ."""
 
 import functools
+import inspect
 import tempfile
 
 import numpy as np
@@ -18,8 +19,12 @@ from envkit_tests.contract.catalogue import all_cases
 from envkit_tests.trajectories import assert_same
 
 CASES = [c for c in all_cases() if c.general and not c.extras and has_only_transforms(c.wrapper)]
+# A replay has noise of its own, and so has JAX.
+STEADY = [
+    case for case in CASES if "seed" not in inspect.signature(case.wrapper.__init__).parameters
+]
 STEPS = 14
-pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered", "ignore:.*is frozen")
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 
 
 class Tap(wrappers.EpisodeWrapper):
@@ -81,6 +86,16 @@ def run(spec, builds, beneath=lambda env: env):
     return pipeline, tap, actions, seen
 
 
+def with_fixed_statistics(build, environment):
+    layer = build(environment)
+    if "Normalize" in type(layer).__name__:
+        moments = layer.statistics.moments
+        layer.statistics.moments = {
+            k: m._replace(weight=9, mean=m.mean + 1) for k, m in moments.items()
+        }
+    return layer
+
+
 def through(observe, act, state, tap, actions):
     seen, sent = [], []
     for timestep, action in zip(tap.timesteps, actions, strict=True):
@@ -118,7 +133,7 @@ def test_the_functions_the_file_and_the_layer_equal_the_stack(spec, cases):
 @settings(max_examples=4 * settings.default.max_examples)
 @stacks
 def test_a_wrapped_batch_equals_wrapped_members(spec, cases):
-    builds = suitable(spec, cases)
+    builds = [functools.partial(with_fixed_statistics, build) for build in suitable(spec, cases)]
     factory = functools.partial(source, spec)
     members = envkit.batch.make(factory, 3, seed=1, wrappers=builds)
     whole = functools.reduce(lambda b, w: b.wrap(w), builds, envkit.batch.make(factory, 3, seed=1))
@@ -145,7 +160,7 @@ def test_a_wrapped_batch_equals_wrapped_members(spec, cases):
 
 @pytest.mark.slow
 @settings(max_examples=2 * settings.default.max_examples)
-@stacks
+@given(strategies.environment_specs(), st.lists(st.sampled_from(STEADY), max_size=5))
 def test_a_replayed_episode_is_what_the_agent_saw(spec, cases):
     with tempfile.TemporaryDirectory() as folder:
         record = functools.partial(recording.EpisodeRecorder, directory=folder)
@@ -193,7 +208,7 @@ def assert_close(found, expected, kind):
 
 @pytest.mark.extras
 @given(
-    strategies.environment_specs().filter(moderate), st.lists(st.sampled_from(CASES), max_size=4)
+    strategies.environment_specs().filter(moderate), st.lists(st.sampled_from(STEADY), max_size=4)
 )
 def test_jit_gives_the_same_or_names_the_layer(spec, cases):
     import jax

@@ -106,3 +106,61 @@ def test_users_classes_are_saved_once_registered_and_functions_never(tmp_path, m
     loaded = Pipeline.load(path).wrap(fakes.CountingEnvironment())
     assert [loaded.step(0).reward for _ in range(2)] == [None, -0.25]
     assert list(tmp_path.iterdir()) == [path]
+
+
+class RandomGain(transforms.Transform):
+    def __init__(self, spec):
+        super().__init__(spec, envkit.specs.Array(spec.shape, spec.dtype))
+        self.gain = np.random.default_rng().normal()
+
+    def apply(self, value, lead):
+        return value * self.gain
+
+
+def with_random_gain():
+    return wrappers.TransformWrapper(envkit.load("gym:Pendulum-v1"), observation=RandomGain)
+
+
+def test_a_pipeline_that_would_load_with_other_values_is_not_saved(tmp_path, monkeypatch):
+    monkeypatch.setitem(WRAPPERS, "RandomGain", RandomGain)
+    with pytest.raises(envkit.UnsupportedError, match="other values"):
+        Pipeline.of(with_random_gain()).save(tmp_path / "pipeline.json")
+    assert not any(tmp_path.iterdir())
+
+
+def test_members_that_give_other_values_are_not_one_pipeline():
+    with pytest.raises(envkit.UnsupportedError, match="TransformWrapper"):
+        Pipeline.of(envkit.batch.make(with_random_gain, 2))
+
+
+def test_empty_statistics_are_not_saved(tmp_path):
+    env = wrappers.NormalizeObservationWrapper(envkit.load("gym:Pendulum-v1"))
+    with pytest.raises(envkit.UnsupportedError, match="empty"):
+        Pipeline.of(env).save(tmp_path / "pipeline.json")
+
+
+WITH_MASKS = pathlib.Path(__file__).with_name("format_1_masks.json")
+
+
+def masks_seen(pipeline):
+    state, seen = pipeline.init(), []
+    for step_type, mask in enumerate([[1, 0], [0, 1]]):
+        observation = {"board": [1, 1], "legal_actions": mask}
+        state, timestep = pipeline.observe(state, dm_env.TimeStep(step_type, 0, 1, observation))
+        seen.append(timestep.observation["legal_actions"].round(2).tolist())
+    return seen
+
+
+def test_a_stored_pipeline_goes_on_treating_masks_as_it_did(tmp_path):
+    stored = Pipeline.load(WITH_MASKS)  # 0.2.0 normalised and delayed the mask.
+    assert masks_seen(stored) == [[1, -1], [1, -1]]
+
+    document = json.loads(WITH_MASKS.read_text())["layers"][0]["statistics"]
+    (tmp_path / "statistics.json").write_text(json.dumps(document))
+    statistics = wrappers.RunningStatistics.load(tmp_path / "statistics.json")
+    env = fakes.Environment(stored.source_spec)
+    env = wrappers.NormalizeObservationWrapper(env, statistics=statistics)
+    env.reset()
+    assert set(statistics.moments) == {"board", "legal_actions"}
+    Pipeline.of(wrappers.ObservationDelayWrapper(env, 1)).save(tmp_path / "new.json")
+    assert masks_seen(Pipeline.load(tmp_path / "new.json")) == [[1, 0], [0, 1]]

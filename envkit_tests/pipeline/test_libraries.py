@@ -64,15 +64,50 @@ def test_jit_vmap_and_scan_agree_with_numpy_and_compile_once():
     assert_close(jax.lax.scan(step, pipeline.init(2), stacked(inputs))[1], expected)
 
 
-def test_under_a_trace_a_row_stays_last_and_pays_nothing():
+def test_under_a_trace_a_row_that_goes_on_after_last_is_nan_until_first():
     import jax
 
     pipeline = Pipeline.of(wrappers.StepLimitWrapper(fakes.CountingEnvironment(), 2))
     batch = envkit.batch.make(fakes.CountingEnvironment, 1)
-    timesteps = stacked([batch.step([0], restart=[0] * (t == 4)) for t in range(6)])
+    timesteps = stacked([batch.step([0], restart=[0] * (t == 5)) for t in range(7)])
     _, seen = jax.lax.scan(pipeline.observe, pipeline.init(1), timesteps)
-    assert seen.step_type.ravel().tolist() == [0, 1, 2, 2, 0, 1]
-    assert seen.reward.ravel().tolist() == [0, 1, 2, 0, 0, 1]
+    assert seen.step_type.ravel().tolist() == [0, 1, 2, 2, 2, 0, 1]
+    np.testing.assert_array_equal(seen.reward.ravel(), [0, 1, 2, np.nan, np.nan, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "step_types", "is_nan"),
+    [
+        (wrappers.FrameStackingWrapper, [1, 1, 1, 0, 1], [True, True, True, False, False]),
+        (wrappers.ObservationActionRewardWrapper, [0, 1, 2, 0], [False, True, True, False]),
+        (wrappers.SinglePrecisionWrapper, [1, 1], [False, False]),
+    ],
+)
+def test_under_a_trace_a_missing_first_or_act_gives_no_plausible_number(kind, step_types, is_nan):
+    import jax
+
+    pipeline, ones = Pipeline.of(kind(envkit.load(PENDULUM))), np.ones(len(step_types))
+    window = dm_env.TimeStep(np.int8(step_types), ones, ones, np.ones((len(ones), 3), "f"))
+    _, seen = jax.lax.scan(pipeline.observe, pipeline.init(), window)
+    for leaf in tree.flatten((seen.reward, seen.observation)):
+        assert [np.isnan(row).all() for row in leaf] == [np.isnan(r).any() for r in leaf] == is_nan
+
+
+@pytest.mark.parametrize("traces", [False, True])
+def test_noise_has_one_distribution_in_every_library(traces):
+    import jax
+
+    source = fakes.ContinuousEnvironment(observation_dim=2)
+    pipeline = Pipeline.of(wrappers.ObservationNoiseWrapper(source, 3, seed=0))
+    observe = jax.jit(pipeline.observe) if traces else pipeline.observe
+    state, zeros, seen = pipeline.init(500), np.zeros(500), []
+    for step_type in (0, 1, 1, 1):
+        state, timestep = observe(
+            state, dm_env.TimeStep(zeros + step_type, zeros, zeros, np.zeros((500, 2)))
+        )
+        seen.append(timestep.observation)
+    assert len(np.unique(seen)) > 3990
+    assert (np.mean(seen), np.std(seen)) == pytest.approx((0, 3), abs=0.15)
 
 
 def test_without_float64_actions_stay_within_bounds():
@@ -90,7 +125,6 @@ def test_without_float64_actions_stay_within_bounds():
     "kind, argument",
     [
         (wrappers.ResizeWrapper, 4),
-        (wrappers.ObservationNoiseWrapper, 0.1),
         (wrappers.MapObservationWrapper, np.sqrt),
     ],
 )

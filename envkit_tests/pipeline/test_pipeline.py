@@ -121,7 +121,7 @@ def test_only_first_follows_last_and_an_action_then_draws_nothing():
     assert timestep.step_type is dm_env.StepType.LAST
     with pytest.raises(ValueError, match="restart the source"):
         pipeline.observe(state, source.step(0))
-    assert_same(pipeline.act(state, 1)[0]["layers"][0]["random"], state["layers"][0]["random"])
+    assert pipeline.act(state, 1)[0].layers[0][1].position == state.layers[0][1].position == 2
     assert pipeline.act(state, None) == (state, None)
     assert pipeline.observe(state, source.reset())[1][:3] == (dm_env.StepType.FIRST, None, None)
 
@@ -227,3 +227,13 @@ def test_replay_applies_no_layer_twice_and_gives_no_infinite_action(tmp_path):
     )
     with pytest.raises(envkit.UnsupportedError, match="under SquashActionWrapper"):
         Pipeline.of(env.environment).replay(stored)
+
+
+def test_each_replayed_episode_has_its_own_noise_and_the_same_each_time(tmp_path):
+    source = recording.EpisodeRecorder(fakes.ContinuousEnvironment(episode_length=3), tmp_path)
+    env = wrappers.ObservationNoiseWrapper(source, 1, seed=0)
+    rollout(env, 8)
+    first, second = recording.load_episodes(tmp_path)
+    np.testing.assert_array_equal(first.observation, second.observation)
+    one, other, again = (Pipeline.of(env).replay(x).observation for x in (first, second, first))
+    assert (one != other).all() and (one == again).all()

@@ -287,4 +287,4 @@ def test_an_error_after_the_physics_has_stepped_ends_the_episode():
     env.task.get_termination = lambda physics: 1 / 0
     with pytest.raises(ZeroDivisionError):
         env.step([0])
-    assert not env._running
+    assert env._reset_next_step

@@ -74,7 +74,7 @@ def test_leading_axes_pickling_and_other_leaves(build):
     transform = pickle.loads(pickle.dumps(build(spec)))
     batch = {"image": specs.sample(image(2, 5, 6, 4, 3), 0), "matrix": np.ones((2, 5, 2, 2))}
     result = transform(batch)
-    assert result["matrix"] is batch["matrix"]
+    np.testing.assert_array_equal(result["matrix"], batch["matrix"], strict=True)
     one = transform({key: value[1, 3] for key, value in batch.items()})
     np.testing.assert_array_equal(result["image"][1, 3], one["image"], strict=True)
     empty = transform({key: value[:0] for key, value in batch.items()})

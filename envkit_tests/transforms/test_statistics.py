@@ -45,13 +45,6 @@ def pendulum():
     return envkit.load("gym:Pendulum-v1", seed=0)
 
 
-def test_a_frozen_normaliser_warns_once_of_empty_statistics():
-    env = wrappers.NormalizeObservationWrapper(pendulum(), frozen=True)
-    with pytest.warns(UserWarning, match="NormalizeObservationWrapper is frozen") as caught:
-        env.reset(), env.step([0.0])
-    assert len(caught) == 1
-
-
 @pytest.mark.parametrize("outer", [lambda env: env, wrappers.SinglePrecisionWrapper])
 def test_frozen_is_set_from_the_outside(outer):
     inner = wrappers.NormalizeObservationWrapper(pendulum())

@@ -53,5 +53,5 @@ def test_stacks_survive_a_reused_buffer_and_a_caller_that_writes():
 def test_text_is_stacked_and_huge_stacks_are_refused():
     env = wrappers.FrameStackingWrapper(observing(specs.StringArray(()), "a", "b"), 2)
     assert field(env, "observation", 2) == [["", "a"], ["a", "b"]]
-    with pytest.raises(ValueError, match="over 2 GiB"):
+    with pytest.raises(ValueError, match="over the limit of 2 GiB"):
         wrappers.FrameStackingWrapper(Sloppy(Array((999, 999), float), float), 1000)

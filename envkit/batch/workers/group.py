@@ -19,16 +19,15 @@ from envkit.batch.workers.blueprint import Blueprint
 from envkit.batch.workers.stepping import stepper
 from envkit.core.attributes import attribute
 from envkit.core.episode import streams_in
+from envkit.core.layer import links_of
 from envkit.core.pace import Pace, pace_of, shared
 from envkit.core.stack import can_render
-from envkit.core.stateful import transform_of
 from envkit.core.walking import reachable, walk
 from envkit.errors import SpecError, UnsupportedError
 from envkit.names.resolver import Name
 from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.rows import Rows
-from envkit.transforms.normalizing import Normalizer
 from envkit.transforms.statistics import is_empty
 
 
@@ -55,9 +54,9 @@ class Built(NamedTuple):
 def _check_statistics(members: Sequence[Any]) -> str | None:
     """In a worker, statistics that were given are a copy, which nobody else sees change."""
     warning = None
-    for layer in itertools.chain.from_iterable(map(walk, members)):
-        held = transform_of(layer)
-        if isinstance(held, Normalizer) and held.is_shared and not held.frozen:
+    layers = itertools.chain.from_iterable(map(walk, members))
+    for held in itertools.chain.from_iterable(map(links_of, layers)):
+        if held.statistics and not (held.owns_statistics or held.frozen):
             fix = f"For one set of statistics, use batch.wrap({held.name}, ...)."
             if is_empty(held.statistics):
                 raise ValueError(

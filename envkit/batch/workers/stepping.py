@@ -23,8 +23,7 @@ from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
 from envkit.specs.structure import Structure, ValueFunction
 from envkit.specs.timesteps import plain
-from envkit.transforms.base import changes
-from envkit.transforms.fusing import fused
+from envkit.transforms.base import Chain, function_of
 from envkit.wrappers import CanonicalSpecWrapper, ConcatObservationWrapper, SinglePrecisionWrapper
 
 _AGENT_READY = (CanonicalSpecWrapper, ConcatObservationWrapper, SinglePrecisionWrapper)
@@ -106,11 +105,9 @@ class BareGym:
 
 def _function(stack: Sequence[Any], place: int) -> ValueFunction | None:
     """One function for what the stack's wrappers do to a field, or None if that is nothing."""
-    chain = [layer.transforms[place] for layer in reversed(stack[:-1])]
-    if not any(changes(item, "invert" if place == 1 else "apply") for item in chain):
-        return None
-    given = make_environment_spec(stack[0 if place == 1 else -1])[place]
-    return fused(given, FIELDS[place], chain)
+    parts = (layer.transforms[place] for layer in reversed(stack[:-1]))
+    chain = Chain(make_environment_spec(stack[-1])[place], *parts)
+    return function_of(chain, "invert" if place == 1 else "apply")
 
 
 class Lifted:

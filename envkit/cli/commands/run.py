@@ -18,11 +18,13 @@ from envkit import loops, specs, wrappers
 from envkit.cli import target
 from envkit.cli.progress import ProgressBar
 from envkit.core.batch import on_members
+from envkit.core.bridge import Bridge
 from envkit.core.episode import has_ended
 from envkit.core.returns import return_text
 from envkit.core.stack import find_layer
 from envkit.specs.masks import keep_rows_to_masks, needs_masks
 from envkit.specs.structure import Structure
+from envkit.wrappers.step_limit import limits_in
 from envkit.wrappers.video import VideoWrapper
 
 USAGE = target.USAGE
@@ -67,7 +69,9 @@ class _Stack:
 def _was_capped(environment: Any) -> bool:
     """Whether the episode that has just ended would have gone on without --step_limit."""
     cap: Any = find_layer(environment, wrappers.StepLimitWrapper)
-    return not has_ended(cap.environment)
+    if any(steps <= cap._step_limit for _, steps in limits_in(cap.environment)):
+        return False
+    return not has_ended(find_layer(cap, Bridge) or cap)
 
 
 # An episode's return, its length, and the member that it was in.

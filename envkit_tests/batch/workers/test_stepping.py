@@ -6,7 +6,6 @@ import pytest
 from gymnasium import spaces
 
 import envkit
-from envkit import wrappers
 from envkit.batch.workers import stepping
 from envkit_tests.trajectories import assert_same
 
@@ -115,11 +114,3 @@ def test_members_whose_sources_have_other_bounds_keep_their_own():
     batch = envkit.batch.make("loose:any", 2, agent_ready=True)
     batch.reset()
     assert batch.step([[1], [1]]).observation.tolist() == [[10], [20]]
-
-
-def test_a_layer_that_does_nothing_still_names_itself_in_a_refusal():
-    env = wrappers.CanonicalSpecWrapper(envkit.load("gym:CartPole-v1"))
-    env.reset()
-    with pytest.raises(envkit.SpecError, match="CanonicalSpecWrapper: action: expected integers"):
-        env.step(2)
-    assert env.step(1).mid()

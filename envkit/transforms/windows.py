@@ -1,0 +1,262 @@
+"""Transforms that remember the last few values: frame stacks, pooling and delays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from dm_env.specs import Array, BoundedArray, StringArray
+
+from envkit._arguments import one_of, whole_number
+from envkit._types import Keys, LeafValue, SpecTree, TimeStep
+from envkit.errors import SpecError, blaming
+from envkit.specs.bounds import bounded, bounds, rebuilt, with_zero
+from envkit.specs.environment import EnvironmentSpec
+from envkit.specs.images import ImageAxes, channels_last, image_axes, with_axes
+from envkit.specs.namespaces import Namespace, at, namespace
+from envkit.specs.step_types import FIRST
+from envkit.specs.structure import Constant, Path, Shape, Structure
+from envkit.specs.timesteps import with_field
+from envkit.transforms.images import image_paths
+from envkit.transforms.stateful import MAX_BYTES, Leaf, OnField, blank, require_room, size_of
+
+MAX_FRAMES = 100_000
+
+
+class Window(Constant):
+    """The last `length` values of a leaf, oldest first, on a new first or last axis.
+
+    Before an episode's start stand zeros or, if it `repeats`, the first value.
+    """
+
+    def __init__(self, length: int, *, repeats: bool, is_last_axis: bool = False) -> None:
+        self.length, self.repeats, self.is_last_axis = length, repeats, is_last_axis
+
+    def axis(self, shape: Shape) -> int:
+        """Where time runs in the window of values of this shape, counted from the end."""
+        return -1 if self.is_last_axis else -1 - len(shape)
+
+    def empty(self, leaf: Array, batch_shape: Shape) -> LeafValue:
+        axis = self.axis(leaf.shape)
+        return np.expand_dims(blank(leaf, batch_shape), axis).repeat(self.length, axis)
+
+    def advanced(
+        self, xp: Namespace, window: LeafValue, value: LeafValue, first: Any, shape: Shape
+    ) -> LeafValue:
+        """A new window with `value` in it. `first` marks the rows whose episode begins with it."""
+        axis = -1 if self.is_last_axis else -1 - len(shape)
+        if self.repeats and first is not False and namespace(first).may_hold(first):
+            padding = xp.broadcast_to(xp.expand_dims(value, axis=axis), window.shape)
+            window = xp.select(first, padding, window)
+        return xp.shifted(window, value, axis)
+
+    def over_episode(self, values: LeafValue, leaf: Array) -> LeafValue:
+        """The window at each of an episode's rows, in NumPy."""
+        padding = values[:1] if self.repeats else blank(leaf, (1,))
+        padded = np.concatenate([padding.repeat(self.length - 1, 0), values])
+        shifts = [padded[start : start + len(values)] for start in range(self.length)]
+        return np.stack(shifts, self.axis(leaf.shape))
+
+
+class Windowed(OnField):
+    """Shows the `summary` of each leaf's window, which is its state."""
+
+    def __init__(
+        self, spec: EnvironmentSpec, field: str, keys: Keys, window: Window, *, masks: bool = False
+    ) -> None:
+        self.window = window
+        inner = getattr(spec, f"{field}s")
+        with blaming("", field):  # Before any bounds are built.
+            chosen = self.choose(inner, keys, masks or field != "observation")
+            kept = [
+                self.remembered_spec(x) for path, x in Structure(inner).items() if path in chosen
+            ]
+            self.history_bytes = size_of(kept) * window.length
+            require_room("", self.history_bytes)
+        super().__init__(spec, field, keys, masks=masks)
+
+    def makes_new_arrays(self, field: str) -> bool:
+        return len(self.leaves) == len(self.structure.leaves)
+
+    def remembered_spec(self, leaf: Array) -> Array:
+        """The spec of `remembered`."""
+        return leaf
+
+    def remembered(self, value: LeafValue) -> LeafValue:
+        """The part of a value that goes in the window."""
+        return value
+
+    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
+        """The new value, from the window that ends with `value`. It may be a view of that."""
+        raise NotImplementedError
+
+    def leaf_state(self, leaf: Leaf, batch_shape: Shape) -> Any:
+        return self.window.empty(self.remembered_spec(leaf.source), batch_shape)
+
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: Any
+    ) -> tuple[Any, LeafValue]:
+        xp, newest = namespace(value), self.remembered(value)
+        window = self.window.advanced(xp, state, newest, step_type == FIRST, leaf.shape)
+        return window, xp.copy(self.summary(leaf, window, value))
+
+    def observe_episode(self, timesteps: TimeStep) -> TimeStep:
+        """What `observe` gives for each of an episode's rows, all at once."""
+        values = self.structure.flatten(timesteps.observation)
+        for leaf in self.leaves:
+            rows, spec = values[leaf.place], self.remembered_spec(leaf.source)
+            windows = self.window.over_episode(self.remembered(rows), spec)
+            values[leaf.place] = np.ascontiguousarray(self.summary(leaf, windows, rows))
+        return with_field(timesteps, 3, self.structure.unflatten(values))
+
+
+class Frames(Window):
+    """How frames are stacked. Arguments are as for `FrameStackingWrapper`.
+
+    `owner` is named if one is wrong.
+    """
+
+    def __init__(
+        self, owner: object, num_frames: int, flatten: bool, padding: str, axis: int
+    ) -> None:
+        super().__init__(
+            whole_number(owner, "num_frames", num_frames, 1, MAX_FRAMES),
+            repeats=one_of(owner, "padding", padding, ("zero", "repeat")) == "repeat",
+            is_last_axis=one_of(owner, "axis", axis, (-1, 0)) == -1,
+        )
+        self.flatten = flatten
+
+    def stack(self, window: LeafValue, shape: Shape) -> LeafValue:
+        """The window of frames of this shape, as it is shown."""
+        if not self.flatten:
+            return window
+        return window.reshape((*window.shape[: -1 - len(shape)], *self._stacked_shape(shape)))
+
+    def spec(self, leaf: Array, path: Path = ()) -> Array:
+        """The spec of the stacks of frames of `leaf`."""
+        shape = self._stacked_shape(leaf.shape)
+        if math.prod(shape) * leaf.dtype.itemsize > MAX_BYTES:
+            raise SpecError(
+                f"{self.length} frames of shape {leaf.shape} take over 2 GiB",
+                "Stack fewer or smaller frames.",
+                path,
+            )
+        if isinstance(leaf, StringArray):
+            return StringArray(shape, leaf.string_type, leaf.name)
+        stack = Array(shape, leaf.dtype, leaf.name)
+        if isinstance(leaf, BoundedArray):
+            stack = bounded(shape, leaf.dtype, *self._bounds(leaf), name=leaf.name)
+        if axes := image_axes(leaf):
+            return with_axes(stack, axes.stacked(self.length, self.is_last_axis, self.flatten))
+        return stack
+
+    def _bounds(self, leaf: BoundedArray) -> tuple[Any, Any]:
+        if not self.repeats and self.length > 1:
+            leaf = with_zero(leaf)
+        if not leaf.minimum.ndim and not leaf.maximum.ndim:
+            return leaf.minimum, leaf.maximum
+        axis = self.axis(leaf.shape)
+        low, high = (np.expand_dims(end, axis).repeat(self.length, axis) for end in bounds(leaf))
+        return self.stack(low, leaf.shape), self.stack(high, leaf.shape)
+
+    def _stacked_shape(self, shape: Shape) -> Shape:
+        if not (self.flatten and shape):
+            return (*shape, self.length) if self.is_last_axis else (self.length, *shape)
+        if self.is_last_axis:
+            return (*shape[:-1], shape[-1] * self.length)
+        return (shape[0] * self.length, *shape[1:])
+
+
+class FrameStack(Windowed):
+    """Shows the whole window. As in Acme, that of a mask too."""
+
+    window: Frames
+
+    def __init__(self, spec: EnvironmentSpec, frames: Frames, keys: Keys) -> None:
+        super().__init__(spec, "observation", keys, frames, masks=True)
+
+    def leaf_spec(self, path: Path, leaf: Array) -> Array:
+        return self.window.spec(leaf, path)
+
+    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
+        return self.window.stack(window, leaf.shape) if self.window.flatten else window
+
+
+class _OfImages(Windowed):
+    def choose(self, spec: SpecTree, keys: Keys, masks: bool) -> Collection[Path]:
+        return image_paths(spec, keys)
+
+
+class MaxPool(_OfImages):
+    """Makes each image the maximum of the episode's last `count`."""
+
+    def __init__(self, spec: EnvironmentSpec, count: int, keys: Keys) -> None:
+        super().__init__(spec, "observation", keys, Window(count, repeats=True))
+
+    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
+        return namespace(window).max(window, axis=self.window.axis(leaf.shape))
+
+
+class PartialStack(_OfImages):
+    """Keeps the newest image whole, after one `channel` of each of the `count - 1` before."""
+
+    def __init__(self, spec: EnvironmentSpec, count: int, channel: int, keys: Keys) -> None:
+        self._channel = channel
+        super().__init__(spec, "observation", keys, Window(count, repeats=False, is_last_axis=True))
+
+    def leaf_spec(self, path: Path, leaf: Array) -> Array:
+        axes, channel = image_axes(leaf) or channels_last(leaf.shape), self._channel
+        if len(leaf.shape) != 3 or not axes.has_sides_first or channel >= leaf.shape[2]:
+            problem = f"shape {leaf.shape} has no channel {channel} on its last axis"
+            if len(leaf.shape) == 3 and not axes.has_sides_first:
+                problem = f"shape {leaf.shape} has its frames or channels first"
+            raise SpecError(problem, "Choose a channel of an image with channels last.", path)
+        earlier = self.window.length - 1
+        low, high = (
+            np.concatenate([padded[..., channel, None]] * earlier + [bound], 2)
+            for padded, bound in zip(bounds(with_zero(leaf)), bounds(leaf), strict=True)
+        )
+        if earlier:
+            role = "trail" if axes.roles[2:] == ["colour"] else "frame"
+            axes = ImageAxes((*axes.groups[:2], ((role, low.shape[2]),)))
+        return with_axes(rebuilt(leaf, low.shape, leaf.dtype, low, high), axes)
+
+    def remembered_spec(self, leaf: Array) -> Array:
+        return Array(leaf.shape[:2], leaf.dtype)
+
+    def remembered(self, value: LeafValue) -> LeafValue:
+        return value[..., self._channel]
+
+    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
+        return namespace(value).concat([window[..., :-1], value], axis=-1)
+
+
+class Delay(Windowed):
+    """Shows the oldest value of a window of `delay + 1`."""
+
+    def __init__(self, spec: EnvironmentSpec, field: str, delay: int, keys: Keys = None) -> None:
+        super().__init__(spec, field, keys, Window(delay + 1, repeats=field != "reward"))
+
+    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
+        oldest = window[at(0, self.window.axis(leaf.shape))]
+        return oldest if leaf.source.dtype.hasobject else oldest[()]
+
+
+class ActionDelay(Delay):
+    """An action has no step type, so the state also tells whether the window is still empty."""
+
+    def __init__(self, spec: EnvironmentSpec, delay: int) -> None:
+        super().__init__(spec, "action", delay)
+        self.delays_actions = delay > 0
+
+    def leaf_state(self, leaf: Leaf, batch_shape: Shape) -> Any:
+        return super().leaf_state(leaf, batch_shape), np.ones(batch_shape, bool)[()]
+
+    def change(
+        self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: Any
+    ) -> tuple[Any, LeafValue]:
+        xp, (window, is_empty) = namespace(value), state
+        window = self.window.advanced(xp, window, value, is_empty, leaf.shape)
+        return (window, is_empty & False), xp.copy(self.summary(leaf, window, value))
