@@ -124,6 +124,34 @@ def _crowded(name="HalfCheetah-v5", size=16):
     yield Result("64 of CartPole-v1, 8 workers, time against 2", times["8"] / times["2"])
 
 
+class _Uneven(gymnasium.Wrapper):
+    """Waits 1 ms in each step, as for a remote simulator, and 20 ms in one step of 20."""
+
+    def step(self, action):
+        time.sleep(0.02 if self.np_random.random() < 0.05 else 0.001)
+        return super().step(action)
+
+
+def _first_ready(size=8, count=2):
+    def make():
+        member = lambda: _Uneven(gymnasium.make("CartPole-v1"))  # noqa: E731
+        return batch.make(member, size, "process", seed=0, workers=size)
+
+    with make() as together, make() as apart:
+        actions = np.zeros(size, int)
+        apart.send(actions)
+
+        def as_ready():
+            for _ in range(size // count):
+                members, _ = apart.receive_ready(count)
+                apart.send(actions[members], members=members)
+
+        times = interleaved({"lockstep": lambda: together.step(actions), "ready": as_ready}, 40, 7)
+        apart.receive()
+    case = f"{size} uneven members, the first {count} ready, speed against lockstep"
+    yield Result(case, times["lockstep"] / times["ready"], 2, detail=microseconds(times))
+
+
 def _busy(task, go, seconds, counts):
     """Repeats a learner's arithmetic, or a batch's step, and reports how often a second."""
     with contextlib.ExitStack() as stack:
@@ -162,8 +190,9 @@ def _sharing():
 
 
 def run():
-    yield from _race("CartPole-v1", 64, 40, (0.9, 1.5))
+    yield from _race("CartPole-v1", 64, 40, (1.05, 1.5))
     yield from _race("HalfCheetah-v5", 16, 30, (None, 1.75))
     yield from _native()
+    yield from _first_ready()
     yield from _crowded()
     yield from _sharing()

@@ -19,6 +19,7 @@ from envkit_tests.contract.catalogue import all_cases
 from envkit_tests.trajectories import rollout
 
 PAGE = pathlib.Path(__file__).with_name("wrappers.md")
+_ON_BATCHES = (wrappers.EpisodeStatisticsWrapper, wrappers.ActionRepeatWrapper)
 START = "| Wrapper | What it does | What it does to the specs | Batches | Traces | Saves | Seed |\n"
 
 
@@ -70,7 +71,7 @@ def _marks(kind, cases):
     if has_only_transforms(kind) and kind is not wrappers.EpisodeStatisticsWrapper:
         return [_mark(trial, cases) for trial in (_batches, _traces, _saves)]
     # These are told by their class, so that no emulator is started for a refusal.
-    batches = _mark(_batches, cases) if kind is wrappers.EpisodeStatisticsWrapper else "no"
+    batches = _mark(_batches, cases) if kind in _ON_BATCHES else "no"
     return [batches, *["skipped" if keeps_values(kind) else "no"] * 2]
 
 

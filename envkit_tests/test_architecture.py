@@ -66,7 +66,10 @@ def test_imports_point_down():
 
 def test_no_files_import_each_other_in_a_circle():
     assert "envkit.batch.to_vector" in IMPORTS["envkit.batch.base"]  # Only inside a function.
-    graphlib.TopologicalSorter(IMPORTS).prepare()
+    # The one exception: the base of batches hands out its own subclasses and views, on use.
+    later = {f"envkit.batch.{name}" for name in ("wrapping", "single", "to_vector", "to_sb3")}
+    base = {"envkit.batch.base": IMPORTS["envkit.batch.base"] - later}
+    graphlib.TopologicalSorter(IMPORTS | base).prepare()
 
 
 def is_private(name):
@@ -109,6 +112,7 @@ def test_no_package_reaches_for_a_private_name_of_another():
     theirs = {"_fields", "_env", "_labels", "_logger", "_rng", "_environment", "_make"}
     theirs |= {"_step_limit", "_max_episode_steps"}  # dm_control's and Gymnasium's.
     theirs |= {"_observation_spec", "_action_spec", "_reward_spec", "_discount_spec"}
+    theirs |= {"_reset"}  # EnvPool's only way to queue a reset.
     theirs |= {"_convert_timestep", "_reset_next_step"}
     assert {link for link in links if link[1] not in theirs} == set()
 

@@ -10,21 +10,26 @@ import numpy as np
 from envkit._arguments import optional_seed, whole_number
 from envkit._seeds import member_seeds, seed_or_random
 from envkit._types import Indices, Mask, SpecTree, TimeStep, ValueTree
-from envkit.batch.base import BatchEnvironment
-from envkit.batch.protocol import MAX_SIZE, SplitBatch
+from envkit.batch.base import MAX_SIZE, BatchEnvironment
+from envkit.batch.roster import Shelf
 from envkit.bridges.engine import Engine
 from envkit.bridges.jax_functions import JaxEngine
 from envkit.core.pace import Pace
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.step_types import FIRST
 
 
-class EngineBatch(SplitBatch, BatchEnvironment):
+class EngineBatch(BatchEnvironment):
     """What `from_jax` returns, and `make` for EnvPool and gymnax."""
+
+    _gives_copies = True
 
     def __init__(self, engine: Engine, seed: int | None) -> None:
         self._engine, self._given_seed = engine, seed
         super().__init__(engine.spec, engine.size)
+        self._answers = Shelf(self._roster)
+        # How many members the engine is stepping, and for each member, how far it has come.
+        self._stepping = 0
+        self._restart, self._is_kept, self._is_ready = np.zeros((3, engine.size), bool)
 
     def _label(self) -> str:
         return self._engine.name
@@ -35,23 +40,60 @@ class EngineBatch(SplitBatch, BatchEnvironment):
     def _paced(self, inner: Pace) -> Pace:
         return self._engine.pace
 
+    def _holds(self) -> bool:
+        return True
+
     def _reset(self, members: Indices) -> ValueTree:
-        return self._field_rows.observations.read(self._engine.reset(members), len(members))
+        self._make_way()
+        return self._engine.reset(members)
 
-    def _send(self, actions: ValueTree, restart: Mask) -> None:
-        self._engine.send(actions, restart)
+    def _send(self, members: Indices, actions: ValueTree, restart: Mask) -> None:
+        self._restart[self._roster.rows(members)] = restart
+        if self._engine.overlaps or members is self._roster.everyone:
+            self._engine.send(members, actions, restart)
+            self._stepping += len(members)
+        else:  # One call later on steps all that are wanted then.
+            super()._send(members, actions, restart)
+            self._is_kept[members] = True
 
-    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        step_type, reward, discount, observation = self._engine.receive()
-        (observations, _, rewards, discounts), lead = self._field_rows, (self._size,)
-        step_type = step_type.astype(np.int8)
-        step_type[restart] = FIRST
-        reward, discount = rewards.reader.read(reward, lead), discounts.reader.read(discount, lead)
-        for leaf in rewards.flatten(reward):
-            leaf[restart] = 0
-        for leaf in discounts.flatten(discount):
-            leaf[restart] = 1
-        return TimeStep(step_type, reward, discount, observations.reader.read(observation, lead))
+    def _ready(self, count: int) -> Indices:
+        if not self._engine.overlaps:
+            return super()._ready(count)
+        under_way = self._roster.under_way
+        while len(ready := under_way[self._is_ready[under_way]]) < count:
+            self._pull()
+        return ready[:count]
+
+    def _receive(self, members: Indices) -> TimeStep:
+        rows = self._roster.rows(members)
+        if np.count_nonzero(self._is_kept[rows]):
+            self._make_way()
+            kept = members[self._is_kept[rows]]
+            restart, *leaves = self._sent.take(kept)
+            self._engine.send(kept, self._field_rows.actions.unflatten(leaves), restart)
+            self._stepping, self._is_kept[kept] = len(kept), False
+        while np.count_nonzero(self._is_ready[rows]) < len(members):
+            self._pull()
+        self._is_ready[rows] = False
+        return self._field_rows.timestep(self._answers.take(members))
+
+    def _make_way(self) -> None:
+        while self._stepping and not self._engine.overlaps:
+            self._pull()
+
+    def _pull(self) -> None:
+        members, timestep = self._engine.receive()
+        members = self._roster.named(members)
+        rows = self._roster.rows(members)
+        timestep = self._read_step(timestep, self._restart[rows])
+        self._answers.put(members, self._field_rows.columns(timestep))
+        self._stepping, self._is_ready[rows] = self._stepping - len(members), True
+
+    def _abandon(self) -> None:
+        super()._abandon()
+        self._engine.abandon()
+        self._stepping = 0
+        self._is_kept[:] = self._is_ready[:] = False
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
         return [self._engine.info(member) for member in members.tolist()]

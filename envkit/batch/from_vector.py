@@ -5,29 +5,28 @@ from __future__ import annotations
 import copy
 import functools
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from dm_env.specs import Array
 
-from envkit._arguments import optional_seed
+from envkit._arguments import optional_seed, reads_switches
 from envkit._types import Indices, Mask, TimeStep, ValueTree
+from envkit.batch import vector_checks as checks
 from envkit.batch.access import used
-from envkit.batch.autoreset import DISABLED, NEXT_STEP, SAME_STEP, mode_name
+from envkit.batch.autoreset import DISABLED, NEXT_STEP, SAME_STEP
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.from_engine import EngineBatch
-from envkit.batch.vector_infos import last_infos, member_info, without_finals
+from envkit.batch.vector_infos import VectorInfos, before_restart, keys_of, member_info
 from envkit.batch.vector_seeds import AleSeeds, MemberSeeds, Seeds
-from envkit.bridges.envpool import EnvPoolEngine, is_envpool, with_true_bounds
+from envkit.bridges.envpool import EnvPoolEngine, is_envpool
 from envkit.core.pace import Pace, pace_of, shared
 from envkit.core.walking import walk
 from envkit.core.wrapper import EnvironmentWrapper, freeze
 from envkit.errors import UnsupportedError, blaming
 from envkit.specs.environment import with_default_rewards
 from envkit.specs.from_spaces import Codec, codec
-from envkit.specs.step_types import FIRST, LAST, MID
+from envkit.specs.step_types import MID
 
 _MID = np.array(MID, np.int8)
 
@@ -37,66 +36,35 @@ def _is_array(converter: Codec) -> bool:
     return not converter.encodes and type(converter).decode in (Codec.decode, int)
 
 
-def _is_one_array(converter: Codec) -> bool:
-    return _is_array(converter) and isinstance(converter.spec, Array)
-
-
 class VectorBatch(BatchEnvironment):
     """What `from_gymnasium` returns."""
 
-    def __init__(self, source: Any, seed: int | None) -> None:
-        from gymnasium import vector
-
-        if not isinstance(source, vector.VectorEnv):
-            raise TypeError(
-                f"from_gymnasium: expected a gymnasium.vector.VectorEnv, got "
-                f"{type(source).__name__}. For single environments, use batch.make."
-            )
+    def __init__(self, source: Any, seed: int | None, skip_episodes: bool) -> None:
+        with blaming("from_gymnasium"):
+            checks.require_suitable(source)
         self._source: Any = source
+        self._mode = checks.accepted_mode(source, skip_episodes)
+        self._why_no_partial_reset = checks.why_no_partial_reset(source)
         with blaming(self, "observation"):
             self._observation_codec = codec(source.single_observation_space, "observation")
         with blaming(self, "action"):
             self._action_codec = codec(source.single_action_space, "action")
         spec = with_default_rewards(self._observation_codec.spec, self._action_codec.spec)
-        if is_envpool(source.unwrapped):
-            spec = with_true_bounds(spec)
-            warnings.warn(
-                "from_gymnasium: beneath a vector wrapper, an EnvPool takes no seed and no reset "
-                "of some members. Give the pool itself, and then use batch.wrap.",
-                stacklevel=3,
-            )
         super().__init__(spec, source.num_envs)
-        # The attribute first: vector environments may share one `metadata` dict.
-        declared = source.metadata.get("autoreset_mode", NEXT_STEP)
-        mode = getattr(source.unwrapped, "autoreset_mode", declared)
-        self._mode = mode_name("from_gymnasium", mode if hasattr(mode, "value") else declared)
-        is_theirs = type(source.unwrapped).__module__.startswith("gymnasium.")
-        if not (is_theirs or "autoreset_mode" in source.metadata or hasattr(mode, "value")):
-            warnings.warn(
-                f"from_gymnasium: {type(source.unwrapped).__name__} declares no autoreset mode, so "
-                "it is taken to restart on the step after an episode's end. If it restarts on the "
-                "same step, last observations are wrong. Set its metadata['autoreset_mode'].",
-                stacklevel=3,
-            )
-        self._is_plain = self._mode == NEXT_STEP and all(
-            map(_is_one_array, (self._observation_codec, self._action_codec))
-        )
-        self._has_members = isinstance(
-            source.unwrapped, (vector.SyncVectorEnv, vector.AsyncVectorEnv)
-        )
-        self._is_ale = type(source.unwrapped).__module__.startswith("ale_py.")
-        if isinstance(source.unwrapped, vector.AsyncVectorEnv):
+        self._has_members, self._is_ale = checks.has_members(source), checks.is_ale(source)
+        if self._has_members and not hasattr(source.unwrapped, "envs"):
             self._owner_pid = os.getpid()
         self._given_seed = optional_seed("from_gymnasium", seed)
         kind = AleSeeds if self._is_ale else MemberSeeds if self._has_members else Seeds
         self._seeds = kind(self._given_seed)
         self._done = np.zeros(self._size, bool)
+        # The vector's last observations, perhaps in buffers that it will write to again.
         self._latest: Any = None
         # The reset options of chosen members, while a view has set some.
         self._options: dict[int, Any] = {}
-        # For each member, the vector's info that holds its own.
-        self._sources: list[Any] = [{}] * self._size
-        self._reset_keys: set[Any] = set()
+        # For each member, the vector's infos that hold its own.
+        self._sources: list[VectorInfos] = [{}] * self._size
+        self._reset_keys: set[str] = set()
 
     def _label(self) -> str:
         return type(self._source.unwrapped).__name__
@@ -104,20 +72,25 @@ class VectorBatch(BatchEnvironment):
     def _vector(self) -> Any:
         return self._source if _is_array(self._observation_codec) else None
 
-    def _read(self, observations: Any) -> ValueTree:
+    def _encoded(self, observations: Any) -> ValueTree:
+        """The vector's observations in the structure of the spec. Arrays are not copied."""
+        if _is_array(self._observation_codec):
+            return observations
         from gymnasium.vector.utils import iterate
 
         rows, encode = self._field_rows.observations, self._observation_codec.encode
-        if _is_array(self._observation_codec):
-            return rows.read(observations, self._size)
         values = iterate(self._source.observation_space, observations)
         return rows.unflatten(rows.stack([encode(value) for value in values]))
 
-    def _write(self, actions: ValueTree) -> Any:
-        from gymnasium.vector.utils import concatenate, create_empty_array
+    def _observations(self) -> ValueTree:
+        """A copy of the latest."""
+        return self._field_rows.observations.read(self._latest, self._size)
 
+    def _write(self, actions: ValueTree) -> Any:
         if _is_array(self._action_codec):
             return actions
+        from gymnasium.vector.utils import concatenate, create_empty_array
+
         space, rows = self._source.single_action_space, self._field_rows.actions
         values = map(self._action_codec.decode, rows.split(rows.flatten(actions), self._size))
         empty: Any = create_empty_array(space, self._size)
@@ -127,21 +100,20 @@ class VectorBatch(BatchEnvironment):
         mask = np.zeros(self._size, bool)
         mask[members] = True
         self._reset_rows(mask | (self._latest is None))
-        return self._field_rows.observations.take(self._latest, members)
+        return self._field_rows.observations.take(self._observations(), members)
 
     def _reset_rows(self, mask: Mask) -> None:
-        options, seed = self._options_of(mask), self._seeds.take(mask)
-        if mask.all():
-            given = {"options": options} if options else {}
-            observations, infos = self._source.reset(seed=seed, **given)
-            self._latest = self._read(observations)
-        else:
-            options["reset_mask"] = mask.copy()
-            observations, infos = self._source.reset(seed=seed, options=options)
-            before, self._latest = self._latest, self._read(observations)
+        options, before = self._options_of(mask), None
+        if not mask.all():
+            self._require_partial_resets()
+            options["reset_mask"], before = mask.copy(), self._observations()
+        given = {"options": options} if options else {}
+        observations, infos = self._source.reset(seed=self._seeds.take(mask), **given)
+        self._latest = self._encoded(observations)
+        if before is not None and not self._has_members:
             self._require_unmoved(before, ~mask)
         self._done[mask] = False
-        self._reset_keys.update(infos)
+        self._reset_keys |= keys_of(infos)
         for index in np.flatnonzero(mask):
             self._sources[index] = infos
 
@@ -156,73 +128,56 @@ class VectorBatch(BatchEnvironment):
             )
         return dict(first or {})
 
-    def _require_unmoved(self, before: Any, others: Any) -> None:
+    def _require_partial_resets(self) -> None:
+        if self._why_no_partial_reset is not None:
+            raise UnsupportedError(self._why_no_partial_reset)
+
+    def _require_unmoved(self, before: ValueTree, others: Mask) -> None:
+        """Only a trial tells whether another library's vector heeds `reset_mask`."""
         flatten = self._field_rows.observations.flatten
-        for old, new in zip(flatten(before), flatten(self._latest), strict=True):
+        for old, new in zip(flatten(before), flatten(self._observations()), strict=True):
             if not np.array_equal(old[others], new[others], equal_nan=old.dtype.kind == "f"):
                 self._ended[:] = True
-                raise UnsupportedError(
-                    f"{type(self._source.unwrapped).__name__} ignores reset_mask, so it cannot "
-                    "restart chosen members. Leave restarts to it, in NextStep mode, or use "
-                    "batch.make."
-                )
-
-    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        # Nearly always, the source restarts by itself just the members that are due.
-        if not self._is_plain or restart.tobytes() != self._done.tobytes():
-            return super()._receive(actions, restart)
-        observations, reward, terminated, truncated, infos = result = self._source.step(actions)
-        lead, rows = (self._size,), self._field_rows
-        if not (
-            type(reward) is type(terminated) is type(truncated) is np.ndarray
-            and reward.shape == terminated.shape == truncated.shape == lead
-            and terminated.dtype.kind == truncated.dtype.kind == "b"
-            and reward.dtype.kind == "f"
-        ):
-            return self._read_step(self._after_step(result, np.zeros(lead, bool)), restart)
-        self._latest, self._sources = (
-            rows.observations.reader.read(observations, lead),
-            [infos] * self._size,
-        )
-        self._done = np.logical_or(terminated, truncated)
-        step_type = self._done.view(np.int8) + _MID
-        reward = rows.rewards.reader.read(reward, lead)
-        discount = np.logical_not(terminated).astype(np.float64)
-        step_type[restart], reward[restart], discount[restart] = FIRST, 0, 1
-        return TimeStep(step_type, reward, discount, self._latest.copy())
+                raise UnsupportedError(checks.ignores_mask(self._source))
 
     def _step(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        if restart.all() and not (self._mode == NEXT_STEP and self._done.all()):
-            self._reset_rows(restart)
-            return TimeStep(np.full(self._size, MID), None, None, self._latest)
         # A vector steps all its members or none. Those that it will not restart by itself take
         # a placeholder action, and are reset afterwards.
-        late = restart & ~self._done if self._mode == NEXT_STEP else restart
+        late = restart > self._done if self._mode == NEXT_STEP else restart
+        has_late = np.count_nonzero(late) > 0
+        if has_late and restart.all():
+            self._reset_rows(restart)
+            return TimeStep(np.full(self._size, MID), None, None, self._latest)
         if self._mode == DISABLED and self._done.any():
             self._reset_rows(self._done.copy())
-        return self._after_step(self._source.step(self._write(actions)), late)
-
-    def _after_step(self, result: Any, late: Mask) -> TimeStep:
-        size, rows = self._size, self._field_rows.observations
-        observations, reward, terminated, truncated, infos = result
-        self._latest, self._sources = self._read(observations), [infos] * size
+        observations, reward, terminated, truncated, infos = self._source.step(self._write(actions))
+        self._latest, self._sources = self._encoded(observations), [infos] * self._size
         terminated = np.asarray(terminated, bool)
         self._done = terminated | np.asarray(truncated, bool)
-        if late.any():
+        if has_late:
+            reward, terminated = copy.copy(reward), terminated.copy()  # A reset may clear them.
             self._reset_rows(late)
-        observation = self._latest
-        if self._mode == SAME_STEP and self._done.any():
-            observation, lasts = rows.read(observation, size), last_infos(infos, self._reset_keys)
-            for index in np.flatnonzero(~self._done & ~late):
-                self._sources[index] = without_finals(infos)
-            for index in np.flatnonzero(self._done):
-                final = self._observation_codec.encode(infos["final_obs"][index])
-                rows.put(observation, index, rows.read_one(final))
-                self._sources[index] = lasts
-        return TimeStep(np.where(self._done, LAST, MID), reward, ~terminated, observation)
+        observation = self._with_finals(infos) if self._mode == SAME_STEP else self._latest
+        return TimeStep(_MID + self._done, reward, ~terminated, observation)  # LAST is MID + 1.
+
+    def _with_finals(self, infos: VectorInfos) -> ValueTree:
+        """The observations, with the last one of each member that has ended and restarted."""
+        rows, observations = self._field_rows.observations, self._observations()
+        for index in np.flatnonzero(self._done).tolist():
+            final = member_info(infos, index, self._size).get("final_obs")
+            if final is None:
+                raise UnsupportedError(
+                    f"{self._label()} is in SameStep mode, but its info has no final_obs for "
+                    f"member {index}. Have it put the last observation there, or use batch.make."
+                )
+            rows.put(observations, index, rows.read_one(self._observation_codec.encode(final)))
+        return observations
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
-        return [copy.deepcopy(member_info(self._sources[index], index)) for index in members]
+        infos = [member_info(self._sources[index], index, self._size) for index in members]
+        if self._mode == SAME_STEP:
+            infos = [before_restart(info, self._reset_keys) for info in infos]
+        return [copy.deepcopy(info) for info in infos]
 
     def _hidden(self) -> list[Any]:
         from envkit.batch.to_vector import VectorAdapter
@@ -236,6 +191,13 @@ class VectorBatch(BatchEnvironment):
 
     def _freeze(self, frozen: bool) -> bool:
         found = sum(freeze(stack, frozen) for stack in self._hidden()) > 0
+        source = self._source.unwrapped
+        is_remote = self._has_members and not hasattr(source, "envs")
+        if is_remote and any(source.call("has_wrapper_attr", "frozen")):
+            raise UnsupportedError(
+                f"{self._label()}: the normalisers in its workers cannot be reached. Put one on "
+                "the whole batch with batch.wrap, or use batch.make."
+            )
         if found:
             vars(self)["frozen"] = bool(frozen)
         return found
@@ -261,6 +223,8 @@ class VectorBatch(BatchEnvironment):
                 "An AsyncVectorEnv takes no dotted name, and calls all its members or none. "
                 "Give a plain name and leave members out, or use batch.make."
             )
+        if not all(source.call("has_wrapper_attr", name)):  # An error would end its workers.
+            raise AttributeError(f"A member of {self._label()} has no attribute {name!r}.")
         if arguments is None:  # Gymnasium's own `get_attr` calls whatever is callable.
             name, args = "get_wrapper_attr", (name,)
         results = source.call(name, *args, **kwargs)
@@ -306,17 +270,27 @@ class VectorBatch(BatchEnvironment):
         self._source.close()
 
 
-def from_gymnasium(environment: Any, seed: int | None = None) -> BatchEnvironment:
-    """A `gymnasium.vector.VectorEnv`, in any autoreset mode, as a batch.
-
-    Members restart on the step after LAST, as in every batch. `seed` goes to the first reset.
+@reads_switches
+def from_gymnasium(
+    environment: Any, seed: int | None = None, *, skip_episodes: bool = False
+) -> BatchEnvironment:
+    """A `gymnasium.vector.VectorEnv` as a batch, whose members restart on the step after LAST.
 
     >>> import gymnasium
     >>> from_gymnasium(gymnasium.make_vec("CartPole-v1", 3), seed=0).reset().observation.shape
     (3, 4)
+
+    Args:
+        environment: The vector environment, which must declare its autoreset mode.
+        seed: Goes to the first reset.
+        skip_episodes: Accepts the modes SameStep and Disabled. In those, a member that restarts
+            while others go on begins one episode that is never played.
+
+    Raises:
+        UnsupportedError: The vector would make no true batch. The message says what to change.
     """
     if not is_envpool(environment):
-        return VectorBatch(environment, seed)
+        return VectorBatch(environment, seed, skip_episodes)
     batch = EngineBatch(EnvPoolEngine(environment, type(environment).__name__), None)
     if seed is not None:
         batch.reseed(seed)

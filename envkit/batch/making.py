@@ -9,9 +9,8 @@ from typing import Any, Literal
 from envkit._arguments import one_of, optional_seed, reads_switches, real_number, whole_number
 from envkit._seeds import member_seeds, seed_or_random
 from envkit._types import FilePath
-from envkit.batch.base import BatchEnvironment
+from envkit.batch.base import MAX_SIZE, BatchEnvironment
 from envkit.batch.from_engine import EngineBatch
-from envkit.batch.protocol import MAX_SIZE
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
 from envkit.batch.workers.inline import InlineBackend

@@ -10,98 +10,84 @@ from typing import Any
 
 import numpy as np
 
-from envkit._types import Indices, LeafValue, Mask, TimeStep, ValueTree
+from envkit._types import Indices, LeafValue, ValueTree
 from envkit.batch.access import only_reads
-from envkit.batch.layer import ModelledBatch
-from envkit.batch.protocol import BatchProtocol
+from envkit.batch.base import BatchEnvironment
+from envkit.batch.layer import BatchLayer
 from envkit.specs.step_types import FIRST, LAST
 from envkit.wrappers.monitoring import EpisodeStatistics
 
 _OWN = ("episode_return", "episode_length", "finished_episodes", "num_episodes")
+History = collections.deque[EpisodeStatistics]
 
 
 @dataclasses.dataclass
-class _Tally:
-    totals: list[LeafValue]
-    steps: LeafValue
+class _Log:
+    """All episodes that have finished, and each member's own."""
+
+    episodes: History
+    by_member: dict[int, History]
+    counts: LeafValue
     started: LeafValue
     finished: LeafValue
-    counts: LeafValue
-    by_member: dict[int, collections.deque[EpisodeStatistics]]
-    episodes: collections.deque[EpisodeStatistics]
 
 
-class BatchStatistics(ModelledBatch):
+class BatchStatistics(BatchLayer):
     """Its attributes cover all members. `get` and `get_info` give each member's own."""
 
-    def __init__(self, inner: BatchProtocol, model: Any) -> None:
+    _counts_episodes = _gives_copies = True
+
+    def __init__(self, inner: BatchEnvironment, model: Any) -> None:
         super().__init__(inner, model)
-        size, self._rewards = self._size, self._field_rows.rewards
-        self._tally = _Tally(
-            totals=[np.zeros((size, *leaf.shape)) for leaf in self._rewards.structure.leaves],
-            steps=np.zeros(size, np.int64),
-            started=np.zeros(size),
-            finished=np.zeros(size, bool),
-            counts=np.zeros(size, np.int64),
-            by_member={},
-            episodes=model.finished_episodes.copy(),
-        )
+        columns = (np.zeros(self._size, dtype) for dtype in (np.int64, float, bool))
+        self._log = _Log(model.finished_episodes.copy(), {}, *columns)
 
     @property
     def episode_return(self) -> ValueTree:
-        return self._rewards.unflatten([total.copy() for total in self._tally.totals])
+        _, *totals = self._cells[0].state
+        return self._field_rows.rewards.unflatten([total.copy() for total in totals])
 
     @property
     def episode_length(self) -> LeafValue:
-        return self._tally.steps.copy()
+        return self._cells[0].state[0].copy()
 
     @property
-    def finished_episodes(self) -> collections.deque[EpisodeStatistics]:
-        return self._tally.episodes
+    def finished_episodes(self) -> History:
+        return self._log.episodes
 
     @property
     def num_episodes(self) -> int:
-        return int(self._tally.counts.sum())
+        return int(self._log.counts.sum())
 
-    def _begin(self, rows: Any) -> None:
-        tally = self._tally
-        for column in (*tally.totals, tally.steps, tally.finished):
-            column[rows] = 0
-        tally.started[rows] = time.perf_counter()
+    def _note_boundaries(self, members: Indices, step_type: Any) -> None:
+        begun = members[step_type == FIRST]
+        self._log.started[begun], self._log.finished[begun] = time.perf_counter(), False
+        self._finish(members[step_type == LAST])
 
-    def _reset(self, members: Indices) -> ValueTree:
-        observation = self._inner.reset(members).observation
-        self._begin(members)
-        return observation
+    def _cut(self, members: Indices) -> None:
+        self._finish(members[~self._log.finished[members]])
+        super()._cut(members)
 
-    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        timestep, tally = self._inner.receive(), self._tally
-        for total, reward in zip(tally.totals, self._rewards.flatten(timestep.reward), strict=True):
-            total += reward
-        tally.steps += 1
-        self._begin(timestep.step_type == FIRST)
-        tally.finished = timestep.step_type == LAST
-        tally.counts += tally.finished
-        for member in np.flatnonzero(tally.finished).tolist():
-            total, steps, history, _ = self._of_member(member)
-            seconds = time.perf_counter() - float(tally.started[member])
+    def _finish(self, members: Indices) -> None:
+        log = self._log
+        for member in members.tolist():
+            total, steps, history, count = self._of_member(member)
+            seconds = time.perf_counter() - float(log.started[member])
             history.append(EpisodeStatistics(total, steps, seconds))
-            tally.episodes.append(history[-1])
-        return timestep
+            log.episodes.append(history[-1])
+            log.finished[member], log.counts[member] = True, count + 1
 
-    def _of_member(self, member: int) -> tuple[Any, int, collections.deque[EpisodeStatistics], int]:
+    def _of_member(self, member: int) -> tuple[Any, int, History, int]:
         """The attributes in `_OWN`, as the member's own wrapper would have them."""
-        tally = self._tally
-        total = self._rewards.unflatten([column[member].copy() for column in tally.totals])
-        history = tally.by_member.setdefault(
-            member, collections.deque(maxlen=tally.episodes.maxlen)
-        )
-        return total, int(tally.steps[member]), history, int(tally.counts[member])
+        log, (steps, *totals) = self._log, self._cells[0].state
+        total = self._field_rows.rewards.unflatten([column[member].copy() for column in totals])
+        history = log.by_member.setdefault(member, collections.deque(maxlen=log.episodes.maxlen))
+        return total, int(steps[member]), history, int(log.counts[member])
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
         infos = super()._infos(members)
-        for place in np.flatnonzero(self._tally.finished[members]):
-            last = self._tally.by_member[int(members[place])][-1]
+        for place in np.flatnonzero(self._log.finished[members]):
+            last = self._log.by_member[int(members[place])][-1]
             infos[place] = {**infos[place], "episode": dict(zip("rlt", last, strict=True))}
         return infos
 
@@ -111,8 +97,8 @@ class BatchStatistics(ModelledBatch):
         return super()._access(members, name, arguments)
 
     def _get_state(self) -> Any:
-        return self._inner.snapshot(), copy.deepcopy(self._tally)
+        return super()._get_state(), copy.deepcopy(self._log)
 
     def _set_state(self, state: Any) -> None:
-        self._inner.restore(state[0])
-        self._tally = copy.deepcopy(state[1])
+        super()._set_state(state[0])
+        self._log = copy.deepcopy(state[1])

@@ -7,7 +7,7 @@ from typing import Any
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
-from envkit.batch.protocol import BatchProtocol
+from envkit.batch.base import BatchEnvironment
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.wrapper import EnvironmentWrapper
 
@@ -41,7 +41,7 @@ class OnlyMember(EnvironmentWrapper):
         return self._environment.render()[0]
 
 
-def as_environment(batch: BatchProtocol) -> EnvironmentWrapper:
+def as_environment(batch: BatchEnvironment) -> EnvironmentWrapper:
     if batch.size != 1:
         raise ValueError(
             f"as_environment: only a batch of one is a plain environment, and this has "

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from envkit._extras import require
 from envkit._types import RenderMode
-from envkit.batch.protocol import BatchProtocol
+from envkit.batch.base import BatchEnvironment
 from envkit.batch.view import BatchView
 from envkit.core.batch import batch_layers
 from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
+from envkit.wrappers.monitoring import EpisodeStatisticsWrapper
 
 
-def _has_layer(member: Any, module: str, name: str) -> bool:
-    """By name, so that a worker need not import the class."""
-    kinds = (kind for layer in walk(member) for kind in type(layer).__mro__)
-    return any((kind.__module__, kind.__qualname__) == (module, name) for kind in kinds)
+def _names(kinds: Iterable[type]) -> set[tuple[str, str]]:
+    return {(kind.__module__, kind.__qualname__) for kind in kinds}
+
+
+def _has_layer(member: Any, names: set[tuple[str, str]]) -> bool:
+    """By name, so that a worker need not import the classes."""
+    return any(names & _names(type(layer).__mro__) for layer in walk(member))
 
 
 class _Methods:
@@ -31,7 +36,7 @@ class _Methods:
     _seeds: list[int | None]
     _options: list[dict[str, Any]]
 
-    def __init__(self, batch: BatchProtocol, render_mode: RenderMode | None) -> None:
+    def __init__(self, batch: BatchEnvironment, render_mode: RenderMode | None) -> None:
         self.batch, self._view = batch, BatchView(batch, render_mode, "to_sb3")
         spaces = self._view.observation_space, self._view.action_space
         super().__init__(batch.size, *spaces)  # type: ignore[call-arg]
@@ -40,12 +45,12 @@ class _Methods:
         }
 
     def reset(self) -> Any:
-        if self.batch._sent is not None:  # A reset cancels a step that is under way.
+        if len(self.batch._roster.under_way):  # A reset cancels a step that is under way.
             self._view.receive()
         self._view.reset(np.arange(self.num_envs), list(self._options), self._seeds)
         self._seeds, self._options = [None] * self.num_envs, [{} for _ in range(self.num_envs)]
         self.reset_infos = self.batch.get_info()
-        return self._view.observations()
+        return self._view.observations(copy=False)
 
     def step_async(self, actions: Any) -> None:
         self._view.send(actions, restarts=False)
@@ -56,13 +61,13 @@ class _Methods:
         done, infos = terminated | truncated, self.batch.get_info()
         for info, is_cut in zip(infos, truncated.tolist(), strict=True):
             info["TimeLimit.truncated"] = is_cut
-        if len(ended := np.flatnonzero(done)):
-            for member in ended:
+        if len(ended := done.nonzero()[0]):
+            for member in ended.tolist():
                 infos[member]["terminal_observation"] = view.observation(member)
-            view.reset(ended)
-            for member, info in zip(ended, self.batch.get_info(ended), strict=True):
+            view.restart(ended)
+            for member, info in zip(ended.tolist(), self.batch.get_info(ended), strict=True):
                 self.reset_infos[member] = info
-        return view.observations(), reward.astype(np.float32), done, infos
+        return view.observations(copy=False), reward.astype(np.float32), done, infos
 
     def close(self) -> None:
         self.batch.close()
@@ -90,9 +95,15 @@ class _Methods:
         return self._view.access(method_name, self._members(indices), (args, kwargs))
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
-        name = wrapper_class.__module__, wrapper_class.__qualname__
-        found = batch_layers(self.batch)[0][0]._on_members(_has_layer, *name)
-        return [bool(found) and found[member] for member in self._members(indices)]
+        """A wrapper on the whole batch counts for every member."""
+        kinds: tuple[type, ...] = (wrapper_class,)
+        if wrapper_class is require("stable_baselines3.common.monitor", "sb3").Monitor:
+            kinds += (EpisodeStatisticsWrapper,)  # It gives the same `episode` in the info.
+        layers, members = batch_layers(self.batch), self._members(indices)
+        if any(isinstance(wrapper, kinds) for _, wrapper in layers):
+            return [True] * len(members)
+        found = layers[0][0]._on_members(_has_layer, _names(kinds))
+        return [bool(found) and found[member] for member in members]
 
     def _members(self, indices: Any) -> list[int]:
         everyone = range(self.num_envs)
@@ -107,5 +118,5 @@ def _view_class() -> type:
     return type("BatchVecEnv", (_Methods, base), {"__module__": __name__})
 
 
-def to_sb3(batch: BatchProtocol, render_mode: RenderMode | None) -> Any:
+def to_sb3(batch: BatchEnvironment, render_mode: RenderMode | None) -> Any:
     return _view_class()(batch, render_mode)

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 from gymnasium import vector
 from gymnasium.vector.utils import batch_space
 
-from envkit._types import RenderMode
+from envkit._types import Mask, RenderMode
 from envkit.batch.access import IfCallable
 from envkit.batch.autoreset import DISABLED, SAME_STEP, AutoresetMode, mode_name
-from envkit.batch.protocol import BatchProtocol
+from envkit.batch.base import BatchEnvironment
 from envkit.batch.view import BatchView
 from envkit.core.attributes import forwarded
 
 _OWNER = "to_gymnasium"
+# Exact types, since an array would drop what a subclass adds, such as an enum's name.
+_NUMERIC = {bool, int, float, np.ndarray, *(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDG")}
 
 
 class VectorAdapter(vector.VectorEnv):
     """What `BatchEnvironment.to_gymnasium` returns."""
 
     def __init__(
-        self, batch: BatchProtocol, render_mode: RenderMode | None, mode: AutoresetMode
+        self, batch: BatchEnvironment, render_mode: RenderMode | None, mode: AutoresetMode
     ) -> None:
         self._view = view = BatchView(batch, render_mode, _OWNER)
         self.batch, self.num_envs, self.render_mode = batch, batch.size, view.render_mode
@@ -44,21 +47,25 @@ class VectorAdapter(vector.VectorEnv):
         if seed is not None and len(members) == self.num_envs and not np.ndim(seed):
             super().reset(seed=int(seed))
         view.reset(members, options, seed)
-        return view.observations(), self._merged({}, members, self.batch.get_info(members))
+        infos = dict(zip(members.tolist(), self.batch.get_info(members), strict=True))
+        merged = _merged([infos.get(member, {}) for member in range(self.num_envs)])
+        return view.observations(copy=True), merged
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         view = self._view
         with self.batch._turn.lock:
             view.send(actions, restarts=self._mode != DISABLED)
             reward, terminated, truncated = view.receive()
-        infos, merged = self.batch.get_info(), {}
-        if self._mode == SAME_STEP and len(ended := np.flatnonzero(terminated | truncated)):
-            finals = [{"final_obs": view.observation(i), "final_info": infos[i]} for i in ended]
-            merged = self._merged({}, ended, finals)
-            view.reset(ended)
-            infos = self.batch.get_info()
-        merged = self._merged(merged, range(self.num_envs), infos)
-        return view.observations(), reward.astype(np.float64), terminated, truncated, merged
+        infos = self.batch.get_info()
+        if self._mode == SAME_STEP and len(ended := (terminated | truncated).nonzero()[0]):
+            for member in ended.tolist():
+                infos[member] = {"final_obs": view.observation(member), "final_info": infos[member]}
+            view.restart(ended)
+            for member, info in zip(ended.tolist(), self.batch.get_info(ended), strict=True):
+                infos[member].update(info)
+        # A copy, since Gymnasium's wrappers write to it, and a reset may keep some of its rows.
+        observations = view.observations(copy=True)
+        return observations, reward.astype(np.float64), terminated, truncated, _merged(infos)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Calls a method of each member, or reads an attribute that is no method."""
@@ -87,7 +94,49 @@ class VectorAdapter(vector.VectorEnv):
     def __del__(self) -> None:
         """Gymnasium 1.0 closes here, but the batch may outlive this view of it."""
 
-    def _merged(self, merged: dict[str, Any], members: Any, infos: Any) -> dict[str, Any]:
-        for index, info in zip(members, infos, strict=True):
-            merged = self._add_info(merged, info, int(index))
-        return merged
+
+def _merged(infos: list[dict[Any, Any]]) -> dict[Any, Any]:
+    """Members' infos in Gymnasium's form: a column for each key, and under `_key` who has it."""
+    merged: dict[Any, Any] = {}
+    for key in dict.fromkeys(itertools.chain.from_iterable(infos)):
+        has_key = np.array([key in info for info in infos], bool)
+        values = [info[key] for info in infos if key in info]
+        if key == "final_obs":  # Gymnasium leaves these whole.
+            merged[key] = _spread(_objects(values), has_key)
+        elif all(isinstance(value, dict) for value in values):
+            merged[key] = _merged([info.get(key, {}) for info in infos])
+        else:
+            merged[key] = _spread(_column(values), has_key)
+        merged[f"_{key}"] = has_key
+    return merged
+
+
+def _column(values: list[Any]) -> Any:
+    """An array of one dtype where that changes no value, or else an array of the values."""
+    types = set(map(type, values))
+    if not types <= _NUMERIC:
+        return _objects(values)
+    dtypes = {np.asarray(value).dtype for value in values} if np.ndarray in types else types
+    try:
+        column = np.array(values, np.result_type(*dtypes))
+    except (OverflowError, TypeError, ValueError):  # A huge integer, or arrays that differ.
+        return _objects(values)
+    if len(dtypes) == 1 or len({np.dtype(dtype).kind for dtype in dtypes}) == 1:
+        return column
+    # Numbers of different kinds keep their values, but for integers that a float rounds.
+    is_exact = column.dtype.kind in "iuf" and not (abs(column) >= 2**53).any()
+    return column if is_exact else _objects(values)
+
+
+def _objects(values: list[Any]) -> Any:
+    return np.fromiter(values, object, len(values))
+
+
+def _spread(column: Any, mask: Mask) -> Any:
+    """A row for every member. One outside `mask` gets 0, or None among objects."""
+    if len(column) == len(mask):
+        return column
+    shape = (len(mask), *column.shape[1:])
+    spread = np.full(shape, None) if column.dtype.kind == "O" else np.zeros(shape, column.dtype)
+    spread[mask] = column
+    return spread

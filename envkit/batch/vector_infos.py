@@ -2,39 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-_FINALS = ("final_obs", "_final_obs", "final_info", "_final_info")
+# A dict of columns, in which `_key` says who has `key`, or a list with a dict for each member.
+VectorInfos = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
-def member_info(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
-    """One member's share of a dict of arrays, in which `_key` says who has `key`."""
+def member_info(infos: VectorInfos, index: int, size: int) -> dict[str, Any]:
+    """One member's share. What has no row for each of the `size` members belongs to them all."""
+    if not isinstance(infos, Mapping):
+        return dict(infos[index])
     found = {}
     for key, value in infos.items():
         is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in infos
         if is_mask or (f"_{key}" in infos and not infos[f"_{key}"][index]):
             continue
         if isinstance(value, Mapping):
-            found[key] = member_info(value, index)
+            found[key] = member_info(value, index, size)
         else:
-            found[key] = value[index] if isinstance(value, list) or np.ndim(value) else value
+            has_rows = isinstance(value, (list, tuple)) or np.ndim(value)
+            found[key] = value[index] if has_rows and len(value) == size else value
     return found
 
 
-def without_finals(infos: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in infos.items() if key not in _FINALS}
+def keys_of(infos: VectorInfos) -> set[str]:
+    return set(infos) if isinstance(infos, Mapping) else set().union(*infos)
 
 
-def last_infos(infos: Mapping[str, Any], reset_keys: Collection[Any]) -> dict[str, Any]:
-    """The infos of the members that have ended, where they restart on the same step.
+def before_restart(info: dict[str, Any], reset_keys: Collection[str]) -> dict[str, Any]:
+    """The info of a member's step, where the member may have restarted on the same step.
 
-    The top level has what vector wrappers add, beside the infos of the restart, which are told by
-    `reset_keys`. ALE has no `final_info`, and only the top level.
+    The top level then has what vector wrappers add, beside the info of the restart, which is told
+    by `reset_keys`. ALE has no `final_info`, and only the top level.
     """
-    top = without_finals(infos)
-    if "final_info" not in infos:
+    top = {key: value for key, value in info.items() if key not in ("final_obs", "final_info")}
+    if info.get("final_info") is None:
         return top
-    return {key: value for key, value in top.items() if key not in reset_keys} | infos["final_info"]
+    return {key: value for key, value in top.items() if key not in reset_keys} | info["final_info"]

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from envkit._arguments import one_of
-from envkit._seeds import member_seeds
-from envkit._types import Indices, Mask, Members, RenderMode, ValueTree
+from envkit._types import Indices, Mask, Members, RenderMode
+from envkit.batch.base import BatchEnvironment
 from envkit.batch.faults import MemberError
-from envkit.batch.protocol import BatchProtocol
 from envkit.bridges.gymnasium_spec import limit_spec
 from envkit.bridges.to_gymnasium import SpaceView, require_scalars
 from envkit.core.pace import pace_of
 from envkit.errors import UnsupportedError
-from envkit.specs.step_types import LAST
+from envkit.specs.step_types import LAST, STEP_TYPE
 
-_ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+# An array, which NumPy need not convert for each comparison.
+_LAST = np.array(LAST, STEP_TYPE.dtype)
 # What a member seems to have, as a Gymnasium environment would.
 _SHOWN = ("observation_space", "action_space", "render_mode", "metadata", "spec")
 
@@ -30,7 +28,7 @@ _SHOWN = ("observation_space", "action_space", "render_mode", "metadata", "spec"
 class BatchView:
     """Speaks of a batch in Gymnasium's spaces, and keeps every member's latest observation."""
 
-    def __init__(self, batch: BatchProtocol, render_mode: RenderMode | None, owner: str) -> None:
+    def __init__(self, batch: BatchEnvironment, render_mode: RenderMode | None, owner: str) -> None:
         require_scalars(owner, batch.reward_spec(), batch.discount_spec())
         self.batch, self._owner = batch, owner
         self.render_mode = one_of(owner, "render_mode", render_mode, (None, "rgb_array"))
@@ -44,7 +42,6 @@ class BatchView:
             self._observations.space(),
             self._actions.space(),
         )
-        self._all_actions = batch_space(self.action_space, batch.size)
         pace = pace_of(batch)
         self.spec = limit_spec("Batch", pace)
         self.metadata = {
@@ -58,7 +55,6 @@ class BatchView:
         """`options` is a mapping for all `members`, or a list with one for each."""
         if self._latest is None and len(members) < self.batch.size:
             raise gymnasium.error.ResetNeeded("Reset all members before resetting some.")
-        latest = self._rows.blank(self.batch.size) if self._latest is None else self._latest
         with contextlib.ExitStack() as stack:
             each = options if isinstance(options, list) else [options] * len(members)
             for member, own in zip(members.tolist(), each, strict=True):
@@ -67,8 +63,14 @@ class BatchView:
                     stack.callback(self._set_options, member, usual)
             if seed is not None:
                 self._reseed(members, seed)
-            self._rows.put(latest, members, self.batch.reset(members).observation)
-        self._latest = latest
+            self.restart(members)
+
+    def restart(self, members: Indices) -> None:
+        """Starts new episodes for `members`, with the options and generators that they have."""
+        first = self.batch.reset(members).observation
+        if len(members) == self.batch.size:  # The arrays so far may have been given away.
+            self._latest = self._rows.blank(self.batch.size)
+        self._rows.put(self._latest, members, first)
 
     def _set_options(self, member: int, options: Mapping[str, Any] | None) -> Any:
         try:
@@ -80,70 +82,57 @@ class BatchView:
             ) from error
 
     def _reseed(self, members: Indices, seed: Any) -> None:
-        """Takes one seed for the batch, or a list with a seed or None for each member."""
-        if np.ndim(seed) and len(seed) != self.batch.size:
-            raise ValueError(f"{self._owner}: expected {self.batch.size} seeds, got {len(seed)}.")
-        is_whole = len(members) == self.batch.size
-        if not np.ndim(seed):
-            if is_whole:
-                return self.batch.reseed(int(seed) % 2**32)
-            seed = member_seeds(int(seed) % 2**32, self.batch.size)
-        seeds = {i: int(seed[i]) % 2**32 for i in members.tolist() if seed[i] is not None}
+        """Takes a list with a seed or None for each member, or `seed`, which means `seed + i`."""
+        size = self.batch.size
+        each = seed if np.ndim(seed) else range(int(seed), int(seed) + size)
+        if len(each) != size:
+            raise ValueError(f"{self._owner}: expected {size} seeds, got {len(each)}.")
+        seeds = {i: int(each[i]) % 2**32 for i in members.tolist() if each[i] is not None}
+        if is_whole := len(seeds) == size:
+            # For the generators that belong to no one member.
+            mixed = np.random.SeedSequence([*seeds.values()]).generate_state(1)[0]
+            self.batch.reseed(int(mixed if np.ndim(seed) else seed) % 2**32)
         try:
-            for index, own in seeds.items():
-                self.batch.call("reseed", own, members=[index])
+            for member, own in seeds.items():
+                self.batch.call("reseed", own, members=[member])
         except UnsupportedError:
-            if len(seeds) < self.batch.size:
+            if not is_whole:  # Members that are rows of arrays have only the batch's seed.
                 raise
-            # Members that are rows of arrays take one seed for them all.
-            self.batch.reseed(int(np.random.SeedSequence([*seeds.values()]).generate_state(1)[0]))
 
     def send(self, actions: Any, restarts: bool) -> None:
         """Without `restarts`, a member whose episode has ended must have been reset."""
-        if self._latest is None or (not restarts and self.batch._ended.any()):
+        ended = self.batch._ended
+        if self._latest is None or (not restarts and np.count_nonzero(ended)):
             raise gymnasium.error.ResetNeeded("Call reset: a member has no episode under way.")
-        self._ended = self.batch._ended.copy()
-        with self._noting_cuts():
-            self.batch.send(self._inward(actions))
+        self._ended = ended.copy()
+        try:
+            self.batch.send(self._actions.batch_from_gymnasium(actions, self._ended))
+        except BaseException:
+            self._note_cuts()
+            raise
 
     def receive(self) -> tuple[Any, Mask, Mask]:
         """The rewards, and who has terminated, and who has been truncated."""
-        with self._noting_cuts():
-            step_type, reward, discount, self._latest = self.batch.receive()
-        last = step_type == LAST
-        terminated = last & (discount == 0)
-        return reward, terminated, last & ~terminated
-
-    @contextlib.contextmanager
-    def _noting_cuts(self) -> Iterator[None]:
         try:
-            yield
+            step_type, reward, discount, self._latest = self.batch.receive()
         except BaseException:
-            # Gymnasium cannot say that these were cut off.
-            if (self.batch._ended != self._ended).any():
-                self._latest = None
+            self._note_cuts()
             raise
+        last = step_type == _LAST
+        truncated = np.logical_and(last, discount)
+        return reward, last ^ truncated, truncated
 
-    def observation(self, member: int | np.integer[Any]) -> Any:
+    def _note_cuts(self) -> None:
+        """Gymnasium cannot say that a failed step cut episodes off, so a reset must follow."""
+        if (self.batch._ended != self._ended).any():
+            self._latest = None
+
+    def observation(self, member: int) -> Any:
         return self._observations.to_gymnasium(self._rows.take(self._latest, member))
 
-    def observations(self) -> Any:
-        space, size = self.observation_space, self.batch.size
-        if isinstance(space, _ARRAYS):
-            return self._latest.astype(space.dtype)
-        empty: Any = create_empty_array(space, size)
-        return concatenate(space, list(map(self.observation, range(size))), empty)
-
-    def _inward(self, actions: Any) -> ValueTree:
-        if isinstance(self.action_space, _ARRAYS):
-            return actions
-        rows = self.batch._field_rows.actions
-        pairs = zip(iterate(self._all_actions, actions), self._ended, strict=True)
-        values = [
-            rows.unflatten(rows.blanks) if ignored else self._actions.from_gymnasium(action)
-            for action, ignored in pairs
-        ]
-        return rows.unflatten(rows.stack(values))
+    def observations(self, *, copy: bool) -> Any:
+        """Without `copy` they are given away, and some members cannot be reset before a step."""
+        return self._observations.batch_to_gymnasium(self._latest, self.batch.size, copy)
 
     def access(self, name: str, members: Members | None, arguments: Any) -> list[Any]:
         """As the batch's `call` and `get`, but that a missing name is an `AttributeError`."""

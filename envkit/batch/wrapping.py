@@ -6,17 +6,35 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from envkit.batch.protocol import BatchProtocol
+from envkit.batch.base import BatchEnvironment
+from envkit.batch.layer import BatchLayer
+from envkit.batch.monitoring import BatchStatistics
+from envkit.batch.repeating import RepeatedBatch
 from envkit.core.layer import as_wrapper
 from envkit.core.specs_only import SpecsOnly
 from envkit.core.stack import layers
 from envkit.core.taking import has_only_transforms, method_lost_on_batch, obstacle_of
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
+from envkit.wrappers.action_repeat import only_repeats
+from envkit.wrappers.monitoring import EpisodeStatisticsWrapper
 
 
-def models_of(
-    batch: BatchProtocol, wrapper: Callable[..., Any], args: Any, kwargs: Any
+def wrapped(
+    batch: BatchEnvironment, wrapper: Callable[..., Any], args: Any, kwargs: Any
+) -> BatchEnvironment:
+    batch._require_idle("wrap")
+    for model in _models_of(batch, wrapper, args, kwargs):
+        if isinstance(model, EpisodeStatisticsWrapper):
+            batch = BatchStatistics(batch, model)
+        else:
+            batch = (RepeatedBatch if only_repeats(model) else BatchLayer)(batch, model)
+    batch._ended[:] = True  # The new layers have seen no FIRST.
+    return batch
+
+
+def _models_of(
+    batch: BatchEnvironment, wrapper: Callable[..., Any], args: Any, kwargs: Any
 ) -> list[Any]:
     """The layers that `wrapper` adds, innermost first."""
     wrapper = as_wrapper(wrapper)
@@ -33,12 +51,14 @@ def models_of(
         )
     for model in models:
         _require_batchable(type(model))
-        if (obstacle := obstacle_of(model)) is not None:
+        if not only_repeats(model) and (obstacle := obstacle_of(model)) is not None:
             raise _refusal(type(model), f"since {obstacle}")
     return models[::-1]
 
 
 def _require_batchable(kind: type) -> None:
+    if only_repeats(kind):
+        return
     if not has_only_transforms(kind):
         raise _refusal(kind, "since it is not made of transforms")
     if (name := method_lost_on_batch(kind)) is not None:

@@ -25,6 +25,7 @@ class Engine(abc.ABC):
     Attributes:
         name: For errors.
         spec: One member's.
+        overlaps: Whether it takes a `send` while other members are stepping.
         settings: What a saved state depends on, beyond the specs.
     """
 
@@ -33,19 +34,22 @@ class Engine(abc.ABC):
     spec: EnvironmentSpec
     settings: dict[str, Any] = {}
     pace = Pace()
-    renders = False
+    renders = overlaps = False
 
     @abc.abstractmethod
     def reset(self, members: Indices) -> ValueTree:
         """Starts an episode for each of these, and returns their observations in that order."""
 
     @abc.abstractmethod
-    def send(self, actions: ValueTree, restart: Mask) -> None:
-        """Begins a step, in which the members of `restart` start an episode instead."""
+    def send(self, members: Indices, actions: ValueTree, restart: Mask) -> None:
+        """Begins a step of these members. Those of `restart` start an episode instead."""
 
     @abc.abstractmethod
-    def receive(self) -> TimeStep:
-        """Its timestep. Of a member that has restarted, only the observation counts."""
+    def receive(self) -> tuple[Indices, TimeStep]:
+        """Some that were sent, and their rows. Of a restart, only the observation counts."""
+
+    def abandon(self) -> None:  # noqa: B027
+        """Hears that the steps under way will not be received."""
 
     @abc.abstractmethod
     def info(self, member: int) -> dict[str, Any]:
@@ -83,8 +87,8 @@ class _OnlyRow(SpecsOnly):
 
     def step(self, action: ValueTree) -> TimeStep:
         observations, actions, rewards, discounts = self._rows
-        self.engine.send(actions.unflatten(actions.stack([action])), np.zeros(1, bool))
-        step_type, *values = self.engine.receive()
+        self.engine.send(_ONLY, actions.unflatten(actions.stack([action])), np.zeros(1, bool))
+        _, (step_type, *values) = self.engine.receive()
         pairs = zip((rewards, discounts, observations), values, strict=True)
         row = (rows.take(rows.read(value, 1), 0) for rows, value in pairs)
         return TimeStep(StepType(int(step_type[0])), *row)

@@ -202,9 +202,10 @@ class GymWrapper(AcmeGym, init_is_optional=True):
                 self._spaces[field] = space
 
     def _on_reseed(self, seed: int) -> None:
-        if self._rebuild is None or gym_seeds.can_be_seeded(self._environment):
-            gym_seeds.require_seedable(self._environment)
+        if self._seeds_by_reset or gym_seeds.can_be_seeded(self._environment):
             self._due_seed = int(seed)
+        elif self._rebuild is None:
+            gym_seeds.require_seedable(self._environment)
 
     def _without_reset(self, timestep: TimeStep, again: Callable[[], TimeStep]) -> TimeStep:
         if self._reset_options is not None:

@@ -45,9 +45,9 @@ def require_seedable(source: Any) -> None:
         raise UnsupportedError(f"{type(source).__name__} cannot be seeded. {fix}")
 
 
-def awaits_seed(creator: Any, registered: Mapping[str, Any]) -> bool:
+def awaits_seed(parameters: Mapping[str, inspect.Parameter], registered: Mapping[str, Any]) -> bool:
     """Whether a constructor has a `seed` that neither its default nor its registration fixes."""
-    parameter = signature_of(creator).get("seed")
+    parameter = parameters.get("seed")
     if parameter is None or parameter.kind is parameter.POSITIONAL_ONLY:
         return False
     value = registered.get("seed", parameter.default)

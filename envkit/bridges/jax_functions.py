@@ -53,7 +53,8 @@ class JaxEngine(Engine):
         self._rows = FieldRows.of(self.spec, name)
         self._keys = self._keys_of(seeds)
         # For each member, the infos of all members that hold its own.
-        self._infos: list[Any] = [{}] * self.size
+        self._infos = np.full(self.size, {}, object)
+        self._everyone = np.arange(self.size).tobytes()
         self._sent: Any = None
         actions, nobody = self._rows.actions.blank(self.size), np.zeros(self.size, bool)
         # Only shapes are worked out here. A step may widen the dtypes that a reset gives the state.
@@ -68,7 +69,7 @@ class JaxEngine(Engine):
     @functools.cached_property
     def _compiled(self) -> Any:
         jit = require("jax", "jax").jit
-        return jit(self._restarted), jit(self._stepped)
+        return jit(self._restarted), jit(self._stepped), jit(self._stepped_where)
 
     def _require_fit(self, shapes: TimeStep) -> None:
         if shapes.step_type.shape != (self.size,):
@@ -138,6 +139,11 @@ class JaxEngine(Engine):
         state, observation = self._chosen(restart, fresh, [state, observation])
         return keys, state, TimeStep._make((*head, observation)), info, first_info
 
+    def _stepped_where(self, mask: Any, keys: Any, state: Any, actions: Any, restart: Any) -> Any:
+        """Computes all rows and keeps those of `mask`, so that one program serves any members."""
+        later, stepped, *results = self._stepped(keys, state, actions, restart)
+        return *self._chosen(mask, (later, stepped), (keys, state)), *results
+
     # These are not.
 
     @staticmethod
@@ -154,20 +160,30 @@ class JaxEngine(Engine):
         mask[members] = True
         result = self._compiled[0](self._keys, self._state, mask)
         self._keys, self._state, observation, info = result
-        for member in members.tolist():
-            self._infos[member] = info
+        self._infos[members] = info
         return self._rows.observations.take(self._on_host(observation), members)
 
-    def send(self, actions: ValueTree, restart: Mask) -> None:
-        result = self._compiled[1](self._keys, self._state, actions, restart)
-        self._keys, self._state, self._sent, *infos = result
-        self._restart, self._infos = restart, [infos[is_first] for is_first in restart.tolist()]
+    def send(self, members: Indices, actions: ValueTree, restart: Mask) -> None:
+        self._members, self._restart = members, restart
+        if members.tobytes() == self._everyone:
+            result = self._compiled[1](self._keys, self._state, actions, restart)
+        else:
+            mask, restarts = np.zeros((2, self.size), bool)
+            mask[members], restarts[members] = True, restart
+            whole = self._rows.actions.blank(self.size)
+            self._rows.actions.put(whole, members, actions)
+            result = self._compiled[2](mask, self._keys, self._state, whole, restarts)
+        self._keys, self._state, self._sent, info, first_info = result
+        self._infos[members] = np.array([info, first_info], object)[restart.view(np.int8)]
 
-    def receive(self) -> TimeStep:
-        timestep, restart = self._on_host(self._sent), self._restart
-        if (wrong := (timestep.step_type != MID) & (timestep.step_type != LAST) & ~restart).any():
-            raise step_type_error(self.name, str(timestep.step_type[wrong][0]))
-        return timestep
+    def receive(self) -> tuple[Indices, TimeStep]:
+        members, timestep = self._members, self._on_host(self._sent)
+        if members.tobytes() != self._everyone:
+            timestep = require("jax", "jax").tree.map(lambda column: column[members], timestep)
+        step_type = timestep.step_type
+        if (wrong := (step_type != MID) & (step_type != LAST) & ~self._restart).any():
+            raise step_type_error(self.name, str(step_type[wrong][0]))
+        return members, timestep
 
     def info(self, member: int) -> dict[str, Any]:
         infos = self._infos[member]
@@ -177,8 +193,8 @@ class JaxEngine(Engine):
         self._keys = self._keys.at[members].set(self._keys_of(seeds))
 
     def save(self) -> Any:
-        return self._keys, self._state, list(self._infos)  # JAX's arrays never change.
+        return self._keys, self._state, self._infos.copy()  # JAX's arrays never change.
 
     def load(self, state: Any) -> None:
         self._keys, self._state, infos = state
-        self._infos = list(infos)
+        self._infos = infos.copy()

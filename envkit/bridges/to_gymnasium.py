@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import dm_env
@@ -14,7 +15,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from envkit._arguments import one_of
-from envkit._types import RenderMode, SpecTree, ValueTree
+from envkit._types import Mask, RenderMode, SpecTree, ValueTree
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gymnasium_spec import spec_of, with_limit
 from envkit.core.attributes import attribute, forwarded, set_attribute
@@ -30,8 +31,10 @@ from envkit.specs.environment import make_environment_spec
 from envkit.specs.from_spaces import Codec
 from envkit.specs.kinds import OneOf
 from envkit.specs.reading import Reader
-from envkit.specs.structure import Constant, Structure
+from envkit.specs.structure import Constant, Structure, map_leaves
 from envkit.specs.to_spaces import to_space
+
+_ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class SpaceView(Constant):
@@ -51,7 +54,17 @@ class SpaceView(Constant):
         return _outward(self._space, self._read(value, ()))
 
     def from_gymnasium(self, value: Any) -> ValueTree:
-        return self._read(_inward(self._space, self._spec, value), ())
+        return self._read(_inward(self._space, self._spec, value, _choice), ())
+
+    def batch_to_gymnasium(self, value: ValueTree, size: int, copy: bool) -> Any:
+        """A batch's value, laid out as Gymnasium's `batch_space` has it."""
+        return _batch_outward(self._space, value, size, copy)
+
+    def batch_from_gymnasium(self, value: Any, ignored: Mask) -> ValueTree:
+        """The reverse, for a batch to read. The `ignored` rows may hold anything."""
+        if isinstance(self._space, _ARRAYS):
+            return value
+        return _inward(self._space, self._spec, value, functools.partial(_choices, ignored))
 
 
 def _outward(space: Any, value: Any) -> Any:
@@ -69,18 +82,51 @@ def _outward(space: Any, value: Any) -> Any:
     return value.item()
 
 
-def _inward(space: Any, spec: SpecTree, value: Any) -> Any:
-    """Only `OneOf` needs more than a reader does."""
+def _batch_outward(space: Any, value: Any, size: int, copy: bool) -> Any:
+    if isinstance(space, _ARRAYS):
+        return value.astype(space.dtype, copy=copy)
+    if isinstance(space, spaces.Dict):
+        parts = space.spaces.items()
+        return {key: _batch_outward(part, value[key], size, copy) for key, part in parts}
+    if isinstance(space, spaces.Tuple):
+        pairs = zip(space.spaces, value, strict=True)
+        return tuple(_batch_outward(part, item, size, copy) for part, item in pairs)
+    # Gymnasium has no array of texts or of choices, but a tuple with each member's.
+    return tuple(_outward(space, _row(value, index)) for index in range(size))
+
+
+def _row(value: ValueTree, index: int) -> ValueTree:
+    return map_leaves(lambda _, column: column[index, ...].copy(), value)
+
+
+def _inward(space: Any, spec: SpecTree, value: Any, convert: Callable[..., Any]) -> Any:
+    """Only a `OneOf` needs more than a reader does. It goes to `convert(space, spec, value)`."""
     if isinstance(space, spaces.OneOf):
-        choice, chosen = value
-        options = list(default_value(spec.options))
-        options[choice] = _inward(space.spaces[choice], spec.options[choice], chosen)
-        return OneOf(choice, tuple(options))
+        return convert(space, spec, value)
     if isinstance(space, spaces.Dict) and isinstance(value, Mapping):
-        return {k: _inward(space[k], spec[k], v) if k in spec else v for k, v in value.items()}
+        return {
+            key: _inward(space[key], spec[key], item, convert) if key in spec else item
+            for key, item in value.items()
+        }
     if isinstance(space, spaces.Tuple) and hasattr(value, "__len__") and len(value) == len(spec):
-        return tuple(map(_inward, space.spaces, spec, value))
+        parts = zip(space.spaces, spec, value, strict=True)
+        return tuple(_inward(*part, convert) for part in parts)
     return value
+
+
+def _choice(space: Any, spec: OneOf, value: Any) -> OneOf:
+    choice, chosen = value
+    options = list(default_value(spec.options))
+    options[choice] = _inward(space.spaces[choice], spec.options[choice], chosen, _choice)
+    return OneOf(choice, tuple(options))
+
+
+def _choices(ignored: Mask, space: Any, spec: OneOf, values: Any) -> ValueTree:
+    """Each member's choice, as one value whose leaves list the members'."""
+    pairs = zip(values, ignored, strict=True)
+    rows = [default_value(spec) if skip else _choice(space, spec, value) for value, skip in pairs]
+    structure = Structure(spec)
+    return structure.unflatten([*map(list, zip(*map(structure.flatten, rows), strict=True))])
 
 
 class _SourceView(Constant):

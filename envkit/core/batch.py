@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import dm_env
 
+from envkit._types import Indices, TimeStep, ValueTree
+
 
 class Batch(abc.ABC):
     """What the layers below `envkit.batch` know of a batch."""
@@ -28,6 +30,18 @@ class Batch(abc.ABC):
     @abc.abstractmethod
     def _can_render(self) -> bool:
         """For `renders`."""
+
+    @abc.abstractmethod
+    def _holds(self) -> bool:
+        """For `holds_members`."""
+
+    @abc.abstractmethod
+    def _truncate(self, members: Indices) -> None:
+        """For `truncate`."""
+
+    @abc.abstractmethod
+    def _scored(self, timestep: TimeStep, members: Indices) -> ValueTree:
+        """For `scored_rewards`."""
 
     def _label(self) -> str:
         """What errors call it."""
@@ -117,6 +131,22 @@ def one_dm_env(environment: Any, owner: str) -> Any:
 def renders(batch: Batch) -> bool:
     """Whether `batch.render()` is there to give RGB frames."""
     return batch._can_render()
+
+
+def holds_members(batch: Batch) -> bool:
+    """Whether some members can stand still while others step."""
+    return batch._holds()
+
+
+def truncate(batch: Batch, members: Indices) -> None:
+    """Ends these members' episodes where they stand, and tells every layer so."""
+    if len(members):
+        batch._truncate(members)
+
+
+def scored_rewards(batch: Batch, timestep: TimeStep, members: Indices) -> ValueTree:
+    """These members' rewards in the whole batch's last timestep, before any was conditioned."""
+    return batch._scored(timestep, members)
 
 
 def label_of(batch: Batch) -> str:

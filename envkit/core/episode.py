@@ -10,7 +10,7 @@ import numpy as np
 from dm_env import StepType
 
 from envkit._arguments import one_of, optional_seed
-from envkit._declarations import declares
+from envkit._declarations import declares, overrides
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.core.batch import one_dm_env, one_environment
 from envkit.core.builds import Build, build_of
@@ -247,6 +247,10 @@ def notify(environment: dm_env.Environment, notice: Notice) -> None:
     for layer in walk(environment):
         if isinstance(layer, EpisodeWrapper):
             layer._on_notice(notice)
+
+
+def hears_notices(layer: Any) -> bool:
+    return isinstance(layer, EpisodeWrapper) and overrides(layer, EpisodeWrapper, "_on_notice")
 
 
 def has_ended(environment: dm_env.Environment) -> bool:

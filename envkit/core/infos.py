@@ -12,16 +12,21 @@ import numpy as np
 from envkit.specs.structure import is_namedtuple
 
 _FLAT = (np.ndarray, set, bytearray)
+_ATOMS = frozenset({type(None), bool, int, float, str})
 _NESTED = (dict, list, collections.deque)
 
 
 def copied_info(info: Any) -> Any:
     """An info of the caller's own. None is an empty one."""
+    if type(info) is dict and (not info or _ATOMS.issuperset(map(type, info.values()))):
+        return info.copy()
     return copied(dict(info) if isinstance(info, Mapping) else {} if info is None else info, {})
 
 
 def copied(value: Any, memo: dict[int, Any]) -> Any:
     """New containers and arrays, at any depth. Other objects may be live ones, and stay."""
+    if type(value) in _ATOMS:
+        return value
     if isinstance(value, _FLAT):
         return value.copy()
     if type(value) is tuple:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -37,7 +36,7 @@ def pace_of(environment: Any) -> Pace:
     pace = Pace()
     for layer in reversed(list(walk(environment))):
         pace = getattr(type(layer), "_paced", _of_foreign)(layer, pace)
-        metadata = inspect.getattr_static(layer, "metadata", None)
+        metadata = _own_metadata(layer)
         if isinstance(metadata, Mapping):
             rate = metadata.get("render_fps") or metadata.get("video.frames_per_second")
             pace = pace._replace(rate=rate or pace.rate)
@@ -48,6 +47,12 @@ def shared(paces: Iterable[Pace]) -> Pace:
     """What holds for all of several members."""
     rates, limits = zip(*paces, strict=True)
     return Pace(rates[0] if len(set(rates)) == 1 else None, max(limits))
+
+
+def _own_metadata(layer: Any) -> Any:
+    """What the layer or its class holds. No property is run, since that may forward."""
+    held = (getattr(owner, "__dict__", {}) for owner in (layer, *type(layer).__mro__))
+    return next((names["metadata"] for names in held if "metadata" in names), None)
 
 
 def _of_foreign(layer: Any, inner: Pace) -> Pace:

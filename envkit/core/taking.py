@@ -26,7 +26,7 @@ from envkit.transforms.stateful import Fields
 from envkit.transforms.trials import first_to_differ
 
 # What a batch asks of its members, and not of the wrapper that it applies.
-_ASKED_OF_MEMBERS = {"get_info", "render", "close", "reseed", "snapshot", "restore", "_on_reseed"}
+ASKED_OF_MEMBERS = {"get_info", "render", "close", "reseed", "snapshot", "restore", "_on_reseed"}
 
 
 class Taken(NamedTuple):
@@ -225,4 +225,4 @@ def steps_in_time(layer: Any) -> bool:
 
 def method_lost_on_batch(kind: type[Layer]) -> str | None:
     """A method that a subclass has replaced, and for which a batch would ask its members."""
-    return voided_by(kind, "_only_transforms", _ASKED_OF_MEMBERS)
+    return voided_by(kind, "_only_transforms", ASKED_OF_MEMBERS)

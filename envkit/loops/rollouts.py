@@ -9,37 +9,43 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from dm_env import StepType
 from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
-from envkit._types import FilePath, ValueTree
-from envkit.core.batch import Batch, renders
+from envkit._types import FilePath, Indices, LeafValue, Mask, TimeStep, ValueTree
+from envkit.core.batch import Batch, holds_members, renders, scored_rewards, truncate
 from envkit.errors import UnsupportedError
 from envkit.loops.loggers import Logger
 from envkit.media.pictures import screen_axes, to_rgb
 from envkit.media.video_file import VideoWriter
 from envkit.specs.environment import make_environment_spec
 from envkit.specs.rows import FieldRows
+from envkit.specs.step_types import FIRST, LAST, MID
 
 if TYPE_CHECKING:
     from envkit.batch.base import BatchEnvironment
-
 
 _OWNER = "run_rollouts"
 _FILMED = 16
 
 
-class Rollouts(NamedTuple):
-    """What `run_rollouts` returns.
+class _Pair(NamedTuple):
+    observations: Any
+    returns: Any
+
+
+class Rollouts(_Pair):
+    """What `run_rollouts` returns. It unpacks into its first two.
 
     Attributes:
         observations: Each member's observation at the end of its last counted episode.
         returns: Each member's discounted return, in float64 and in the reward's structure.
+        lengths: The steps of each episode, along the axes of `returns`.
+        infos: The last info of each episode, in lists along those axes.
     """
 
-    observations: Any
-    returns: Any
+    lengths: Any
+    infos: list[Any]
 
 
 def _tiled(frames: Any) -> Any:
@@ -72,36 +78,63 @@ class _Tally:
         self._episodes = episodes
         self.rows = FieldRows.of(make_environment_spec(env), _OWNER)
         self.finished = np.zeros(env.size, int)
-        self.lengths = np.zeros(env.size, int)
+        self.lengths = np.zeros((env.size, episodes), int)
+        self.infos: list[list[Any]] = [[] for _ in range(env.size)]
         self.observations = self.rows.observations.read(observations, env.size)
         leaves = self.rows.rewards.structure.leaves
         self.returns = [np.zeros((env.size, episodes, *leaf.shape)) for leaf in leaves]
 
-    def counting(self) -> Any:
+    def counting(self) -> Mask:
         return self.finished < self._episodes
 
-    def add(self, timestep: Any, discount_factor: float) -> int:
-        """Adds the rewards, and returns the number of steps that counted."""
-        first = timestep.step_type == StepType.FIRST
-        self.lengths[first] = 0
-        rows = np.flatnonzero(self.counting() & ~first)
+    def add(self, members: Indices, first: Mask, reward: ValueTree, factor: float) -> LeafValue:
+        """Adds a row for each of these members, and returns the lengths of their episodes."""
         # An episode that restarts with no LAST was interrupted, and does not count.
-        again = np.flatnonzero(self.counting() & first)
-        weights = discount_factor ** self.lengths[rows]
-        rewards = self.rows.rewards.flatten(timestep.reward)
-        for total, reward in zip(self.returns, rewards, strict=True):
-            total[again, self.finished[again]] = 0
-            total[rows, self.finished[rows]] += (reward[rows].T * weights).T
-        self.lengths[rows] += 1
-        return len(rows)
+        for column in (self.lengths, *self.returns):
+            column[members[first], self.finished[members[first]]] = 0
+        episodes = members, self.finished[members]
+        weights = factor ** self.lengths[episodes]
+        for total, leaf in zip(self.returns, self.rows.rewards.flatten(reward), strict=True):
+            total[episodes] += (leaf.T * weights).T
+        self.lengths[episodes] += ~first
+        return self.lengths[episodes]
 
-    def finish(self, member: int, observations: Any) -> Any:
-        """Ends a member's episode, and returns its return."""
-        rows = self.rows.observations
+    def finish(self, member: int, observations: Any, info: Any) -> tuple[Any, int]:
+        """Ends a member's episode, and returns its return and its length."""
+        rows, episode = self.rows.observations, (member, self.finished[member])
         rows.put(self.observations, member, rows.take(observations, member))
+        self.infos[member].append(info)
         self.finished[member] += 1
-        totals = [total[member, self.finished[member] - 1].copy() for total in self.returns]
-        return self.rows.rewards.unflatten(totals)
+        totals = [total[episode].copy() for total in self.returns]
+        return self.rows.rewards.unflatten(totals), int(self.lengths[episode])
+
+    def rollouts(self, many: bool) -> Rollouts:
+        lengths, *returns = (x if many else x[:, 0] for x in (self.lengths, *self.returns))
+        result = Rollouts(self.observations, self.rows.rewards.unflatten(returns))
+        result.lengths = lengths
+        result.infos = self.infos if many else [own[0] if own else {} for own in self.infos]
+        return result
+
+
+def _step(
+    env: BatchEnvironment, rows: FieldRows, actions: ValueTree, going: Mask, observations: Any
+) -> TimeStep:
+    """Steps the members that are `going`, alone if the others can stand still.
+
+    The rows of those are then FIRST, which is no transition to learn from.
+    """
+    if going.all() or not holds_members(env):
+        return env.step(actions)
+    stepped = env.step(rows.actions.take_loose(actions, going), members=going)
+    step_type = np.full(env.size, FIRST, stepped.step_type.dtype)
+    observations = rows.observations.read(observations, env.size)
+    step_type[going] = stepped.step_type
+    rows.observations.put(observations, going, stepped.observation)
+    paid = (
+        rows.rewards.spread(stepped.reward, going),
+        rows.discounts.spread(stepped.discount, going),
+    )
+    return TimeStep(step_type, *paid, observations)
 
 
 def run_rollouts(
@@ -119,7 +152,9 @@ def run_rollouts(
     """Runs every member to the end of its first episode, or of several.
 
     The reward of an episode's step t, counted from 0, has weight `discount_factor ** t`, and the
-    last one counts too. A member that is done goes on stepping, uncounted, until all are.
+    last one counts too. Returns are the task's own: they are taken from beneath the batch's layers
+    that only normalise, scale, clip or sign rewards. A member that is done stands still, or, if
+    the source cannot hold it, goes on uncounted.
 
     >>> from envkit import batch
     >>> from envkit.testing import fakes
@@ -165,27 +200,31 @@ def run_rollouts(
             if hasattr(agent, "observe_first"):
                 agent.observe_first(timestep)
         tally = _Tally(env, episodes, observations)
-        steps, started, ended = 0, time.perf_counter(), None
+        steps, started = 0, time.perf_counter()
         while True:
             if video is not None:
                 writer.write(camera(observations))
-            if not limit or not tally.counting().any():
+            if not limit or not (going := tally.counting()).any():
                 break
-            actions = act(observations)
-            timestep = env.step(actions, restart=ended)
-            observations = timestep.observation
-            steps += tally.add(timestep, discount_factor)
-            ended = tally.counting() & (
-                (timestep.step_type == StepType.LAST) | (tally.lengths >= limit)
-            )
-            timestep.step_type[ended] = StepType.LAST
-            for member in np.flatnonzero(ended).tolist():
-                episode_return = tally.finish(member, observations)
+            actions, members = act(observations), np.flatnonzero(going)
+            timestep = _step(env, tally.rows, actions, going, observations)
+            observations, step_type = timestep.observation, timestep.step_type[members]
+            reward = scored_rewards(env, timestep, members)
+            lengths = tally.add(members, step_type == FIRST, reward, discount_factor)
+            steps += int(np.count_nonzero(step_type != FIRST))
+            is_cut = (step_type == MID) & (lengths >= limit)
+            # A member's last episode stays open, so that the caller can go on from there.
+            truncate(env, members[is_cut & (tally.finished[members] + 1 < episodes)])
+            ended = members[is_cut | (step_type == LAST)]
+            timestep.step_type[ended] = LAST
+            infos = env.get_info(ended) if len(ended) else ()
+            for member, info in zip(ended.tolist(), infos, strict=True):
+                episode_return, length = tally.finish(member, observations, info)
                 if logger is not None:
                     row = {
                         "member": member,
                         "episode_return": episode_return,
-                        "episode_length": int(tally.lengths[member]),
+                        "episode_length": length,
                         "episodes": int(tally.finished.sum()),
                         "steps": steps,
                         "steps_per_second": steps / (time.perf_counter() - started),
@@ -193,5 +232,4 @@ def run_rollouts(
                     logger.write(row)
             if hasattr(agent, "observe"):
                 agent.observe(actions, timestep)
-    returns = [total if many else total[:, 0] for total in tally.returns]
-    return Rollouts(tally.observations, tally.rows.rewards.unflatten(returns))
+    return tally.rollouts(many)

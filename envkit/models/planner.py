@@ -13,7 +13,7 @@ from dm_env import StepType
 
 from envkit._arguments import optional_seed, reads_switches, real_number, whole_number
 from envkit._types import TimeStep, ValueTree
-from envkit.batch.protocol import MAX_SIZE
+from envkit.batch.base import MAX_SIZE
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import one_dm_env
 from envkit.core.episode import has_ended

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def is_continuous(leaf: Array) -> bool:
     return is_float(leaf) and not isinstance(leaf, OneHotArray)
 
 
+@functools.cache
 def dtype_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     """The least and greatest values of a numeric dtype, as Python numbers."""
     if dtype.kind == "f":
@@ -44,10 +46,10 @@ def dtype_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
 
 def bounds(leaf: Array, dtype: DType | None = None) -> tuple[Any, Any]:
     """A numeric leaf's bounds as new arrays of its full shape; its dtype's, if it has none."""
-    pair = (
+    low, high = np.empty(leaf.shape, leaf.dtype), np.empty(leaf.shape, leaf.dtype)
+    low[...], high[...] = (
         (leaf.minimum, leaf.maximum) if isinstance(leaf, BoundedArray) else dtype_range(leaf.dtype)
     )
-    low, high = (np.full(leaf.shape, np.array(bound, leaf.dtype)) for bound in pair)
     return (low, high) if dtype is None else (saturate(low, dtype), saturate(high, dtype))
 
 
@@ -72,7 +74,9 @@ def bounded_elements(leaf: Array) -> Any:
 def saturate(values: Any, dtype: DType) -> Any:
     """Casts bounds. Those past the ends of `dtype` stop at its ends."""
     values, dtype = np.asarray(values), np.dtype(dtype)
-    if dtype.kind == "f" or np.can_cast(values.dtype, dtype):
+    if np.can_cast(values.dtype, dtype):
+        return values.astype(dtype)
+    if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return values.astype(dtype)
     least, most = dtype_range(dtype)
@@ -85,7 +89,7 @@ def _compact(bound: Any) -> Any:
     bound = np.asarray(bound)
     if bound.size == 0:
         return np.zeros((), bound.dtype)
-    return bound.flat[0] if (bound == bound.flat[0]).all() else bound
+    return bound if np.count_nonzero(bound != bound.flat[0]) else bound.flat[0]
 
 
 def bounded(shape: Shape, dtype: DType, low: Any, high: Any, name: str | None = None) -> Any:

@@ -6,14 +6,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from dm_env.specs import Array, BoundedArray
+from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._arguments import reads_switches
 from envkit._types import SpecTree
 from envkit.specs.bounds import bounds, open_bounds
-from envkit.specs.kinds import TextArray
+from envkit.specs.kinds import OneHotArray, TextArray
 from envkit.specs.printing import describe
 from envkit.specs.structure import Path, Structure, children, is_namedtuple, map_leaves, path_name
+
+_RANGES = (BoundedArray, DiscreteArray, OneHotArray)
 
 
 def _summary(node: Any) -> str:
@@ -28,16 +30,34 @@ def _container(node: Any) -> object:
     return "mapping" if isinstance(node, Mapping) else isinstance(node, list)
 
 
+def _kind(leaf: Array) -> tuple[Any, ...]:
+    """All that `describe` shows of a leaf but its bounds. An empty leaf has no range of values."""
+    ranges = [isinstance(leaf, kind) for kind in _RANGES if 0 not in leaf.shape]
+    return leaf.shape, leaf.dtype, getattr(leaf, "string_type", None), ranges
+
+
+def _bound_difference(first: BoundedArray, second: BoundedArray) -> str | None:
+    for side in ("minimum", "maximum"):
+        a, b = getattr(first, side), getattr(second, side)
+        if a.shape == b.shape and a.tobytes() == b.tobytes():
+            continue
+        a, b = np.broadcast_to(a, first.shape), np.broadcast_to(b, first.shape)
+        differs = (a != b) & ((a == a) | (b == b))  # Two NaNs are the same bound.
+        if differs.any():
+            if describe(first) != describe(second):
+                return f"{_summary(first)} -> {_summary(second)}"
+            # The description rounds bounds and shows only the first few.
+            at = int(np.flatnonzero(differs)[0])
+            return f"{side} of element {at} {a.flat[at]!s} -> {b.flat[at]!s}"
+    return None
+
+
 def _leaf_difference(first: Array, second: Array, names: bool) -> str | None:
-    if describe(first) != describe(second):
+    if _kind(first) != _kind(second):
         return f"{_summary(first)} -> {_summary(second)}"
-    if isinstance(first, BoundedArray) and isinstance(second, BoundedArray):
-        # The description rounds bounds and shows only the first few.
-        for side, a, b in zip(("minimum", "maximum"), bounds(first), bounds(second), strict=True):
-            differs = (a != b) & ((a == a) | (b == b))  # Two NaNs are the same bound.
-            if differs.any():
-                at = int(np.flatnonzero(differs)[0])
-                return f"{side} of element {at} {a.flat[at]!s} -> {b.flat[at]!s}"
+    are_bounded = isinstance(first, BoundedArray) and isinstance(second, BoundedArray)
+    if are_bounded and (difference := _bound_difference(first, second)):
+        return difference
     if isinstance(first, TextArray) and isinstance(second, TextArray):
         rules = [(text.min_length, text.max_length, text.charset) for text in (first, second)]
         if rules[0] != rules[1]:
@@ -50,6 +70,8 @@ def _leaf_difference(first: Array, second: Array, names: bool) -> str | None:
 def _differences(
     first: SpecTree, second: SpecTree, path: Path, names: bool
 ) -> Iterator[tuple[Path, str]]:
+    if first is second:
+        return
     left, right = children(first), children(second)
     if left is None and right is None:
         difference = _leaf_difference(first, second, names)

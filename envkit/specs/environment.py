@@ -10,6 +10,8 @@ from envkit._types import SpecTree
 
 # The singular names that errors and wrappers use, in the order of `EnvironmentSpec`.
 FIELDS = ("observation", "action", "reward", "discount")
+_REWARD = dm_env.specs.Array((), float, "reward")
+_DISCOUNT = dm_env.specs.BoundedArray((), float, 0.0, 1.0, "discount")
 
 
 class EnvironmentSpec(NamedTuple):
@@ -42,9 +44,4 @@ def make_environment_spec(environment: _HasSpecs) -> EnvironmentSpec:
 
 def with_default_rewards(observations: SpecTree, actions: SpecTree) -> EnvironmentSpec:
     """Completes two specs with dm_env's default reward and discount specs."""
-    return EnvironmentSpec(
-        observations,
-        actions,
-        dm_env.specs.Array((), float, "reward"),
-        dm_env.specs.BoundedArray((), float, 0.0, 1.0, "discount"),
-    )
+    return EnvironmentSpec(observations, actions, _REWARD, _DISCOUNT)

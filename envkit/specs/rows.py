@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
 
-from envkit._types import LeafValue, Mask, SpecTree, ValueTree
+from envkit._types import LeafValue, Mask, SpecTree, TimeStep, ValueTree
 from envkit.specs.bounds import bounded, bounds, default_value
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.namespaces import NUMPY, namespace
@@ -152,6 +152,23 @@ class FieldRows(NamedTuple):
     actions: Rows
     rewards: Rows
     discounts: Rows
+
+    def columns(self, timestep: TimeStep) -> list[LeafValue]:
+        """The step type, and then each leaf of the other fields."""
+        step_type, reward, discount, observation = timestep
+        paid = self.rewards.flatten(reward) + self.discounts.flatten(discount)
+        return [step_type, *paid, *self.observations.flatten(observation)]
+
+    def timestep(self, columns: Sequence[LeafValue]) -> TimeStep:
+        """The reverse of `columns`."""
+        middle = 1 + len(self.rewards.blanks)
+        end = middle + len(self.discounts.blanks)
+        return TimeStep(
+            columns[0],
+            self.rewards.unflatten(columns[1:middle]),
+            self.discounts.unflatten(columns[middle:end]),
+            self.observations.unflatten(columns[end:]),
+        )
 
     @classmethod
     def of(cls, spec: EnvironmentSpec, owner: object, loose: bool = False) -> FieldRows:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from dm_env.specs import Array
+from dm_env.specs import Array, BoundedArray, DiscreteArray
 
 from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError, name_of_owner
@@ -21,7 +21,18 @@ ValueFunction = Callable[[Any, Shape], Any]
 
 # dict first, since the abstract class is slow to ask.
 _MAPPINGS = (dict, Mapping)
-_COMMON_LEAVES = frozenset({np.ndarray, type(None), int, float, *np.sctypeDict.values()})
+_COMMON_LEAVES = frozenset(
+    {
+        np.ndarray,
+        type(None),
+        int,
+        float,
+        *np.sctypeDict.values(),
+        Array,
+        BoundedArray,
+        DiscreteArray,
+    }
+)
 _FIX = "Give the value the structure of its spec."
 
 
@@ -96,7 +107,9 @@ def leaves_with_paths(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 def copy_spec(spec: SpecTree) -> SpecTree:
     """The same leaves, which never change, in new containers, which the caller may edit."""
-    return spec if isinstance(spec, Array) else map_leaves(lambda _, leaf: leaf, spec)
+    if isinstance(spec, Array) or (pairs := children(spec)) is None:
+        return spec
+    return container_like(spec, {key: copy_spec(child) for key, child in pairs})
 
 
 class Constant:

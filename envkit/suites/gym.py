@@ -105,7 +105,7 @@ def _make(task: str, seed: int | None, arguments: dict[str, Any]) -> Any:
     creator = _creator(spec)
     parameters = inspect.signature(creator).parameters
     takes_any = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
-    if not takes_any:
+    if arguments and not takes_any:
         known = [*parameter_names(creator), *parameter_names(gymnasium.make)[1:], "options"]
         refuse_unknown(f"gym:{task}", arguments, known)
     metadata = getattr(creator, "metadata", None)
@@ -113,7 +113,7 @@ def _make(task: str, seed: int | None, arguments: dict[str, Any]) -> Any:
     if "rgb_array" in modes and (takes_any or "render_mode" in parameters):
         # It costs nothing until `render` is called.
         arguments = {"render_mode": spec.kwargs.get("render_mode") or "rgb_array", **arguments}
-    if awaits_seed(creator, spec.kwargs):  # Only this fixes Meta-World's goal.
+    if awaits_seed(parameters, spec.kwargs):  # Only this fixes Meta-World's goal.
         arguments = {"seed": seed, **arguments}
     # The bridge does the checker's work, and casts what the checker would only warn of.
     return gymnasium.make(spec, **{"disable_env_checker": True, **arguments})

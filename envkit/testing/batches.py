@@ -100,11 +100,14 @@ class BatchRun:
         self._restarts = Restarts(bottom.name, info, self.ledger, vector_of(bottom.batch))
 
     def play(self, steps: int) -> BatchRun:
+        from envkit.batch.base import TIMESTEP_HOOKS
+        from envkit.batch.layer import stepping_apart
+
         bottom, failures = self._layers[0], 0
         with contextlib.ExitStack() as stack:
-            for layer in self._layers:
-                stack.enter_context(listening(layer.batch, "receive", layer.heard))
-                stack.enter_context(listening(layer.batch, "reset", layer.heard))
+            stack.enter_context(stepping_apart(self._batch))
+            for layer, hook in itertools.product(self._layers, TIMESTEP_HOOKS):
+                stack.enter_context(listening(layer.batch, hook, layer.heard, is_entry=True))
             beneath = functools.partial(
                 SourceWatcher, name=bottom.name, spec=bottom.spec, ledger=self.ledger, lead=1
             )

@@ -17,7 +17,7 @@ from typing import Any
 # Takes the call as a function of nothing, and its arguments. It makes the call, and returns.
 Listener = Callable[[Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
 
-_listeners: dict[tuple[int, str], Listener] = {}
+_listeners: dict[tuple[int, str], tuple[Listener, bool]] = {}
 _originals: dict[tuple[type, str], Any] = {}
 _users: collections.Counter[tuple[type, str]] = collections.Counter()
 _busy: set[tuple[int, bool]] = set()
@@ -25,9 +25,9 @@ _lock = threading.Lock()
 
 
 def _heard(item: Any, name: str, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    listener = _listeners.get((id(item), name))
+    listener, is_hook = _listeners.get((id(item), name), (None, False))
     # An object's calls of itself, or of `super`, are its own. Its hooks are heard apart.
-    key = id(item), name.startswith("_")
+    key = id(item), is_hook
     if listener is None or key in _busy:
         return call(*args, **kwargs)
     _busy.add(key)
@@ -75,8 +75,13 @@ def _on_object(item: Any, name: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def listening(item: Any, name: str, listener: Listener) -> Iterator[None]:
-    """Has `listener` make each call of the method that comes from outside the object."""
+def listening(
+    item: Any, name: str, listener: Listener, *, is_entry: bool = False
+) -> Iterator[None]:
+    """Has `listener` make each call of the method that comes from outside the object.
+
+    A private method is taken for a hook that the others call, unless it `is_entry`.
+    """
     home = next((kind for kind in type(item).__mro__ if name in vars(kind)), object)
     is_plain = inspect.isfunction(vars(home).get(name)) and name not in getattr(
         item, "__dict__", ()
@@ -86,7 +91,7 @@ def listening(item: Any, name: str, listener: Listener) -> Iterator[None]:
             stack.enter_context(_on_class(home, name))
         elif hasattr(item, "__dict__") and hasattr(item, name):
             stack.enter_context(_on_object(item, name))
-        _listeners[id(item), name] = listener
+        _listeners[id(item), name] = listener, name.startswith("_") and not is_entry
         stack.callback(_listeners.pop, (id(item), name), None)
         yield
 

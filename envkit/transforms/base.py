@@ -89,6 +89,11 @@ def is_exact(transform: Transform) -> bool:
     return declares(transform, "_exact", _METHODS)
 
 
+def effect_of(transform: Transform) -> str | None:
+    """For rewards: whether it only "casts" them, only "conditions" them for a learner, or more."""
+    return getattr(transform, "_effect", None) if is_exact(transform) else None
+
+
 def function_of(transform: Transform, way: Way) -> ValueFunction | None:
     """The transform as a function from values that have been read to others. None if it is idle."""
     return transform._function(way) if is_exact(transform) else _Checked(transform, way).call

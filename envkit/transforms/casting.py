@@ -106,6 +106,8 @@ class Cast(Leafwise):
     envkit.errors.SpecError: 300 does not fit in int8. Use a wider dtype ...
     """
 
+    _effect = "casts"
+
     def __init__(self, spec: SpecTree, dtype: DType | Mapping[Any, Any], keys: Keys = None) -> None:
         if isinstance(dtype, Mapping):
             table = {_real_dtype(old): _real_dtype(new) for old, new in dtype.items()}

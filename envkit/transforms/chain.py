@@ -49,14 +49,9 @@ class StepChain:
                     self._outward.append((place, index, stateless[field]))
         self.acts = bool(self._inward)
 
-    def init(
-        self, batch_shape: Shape, seed: int | None = None, otherwise: int | None = None
-    ) -> list[Any]:
-        """New states. A random link draws from `seed`, or its own, or else `otherwise`."""
-        return [
-            link.init(batch_shape, next((x for x in (seed, link.seed) if x is not None), otherwise))
-            for link in self.links
-        ]
+    def init(self, batch_shape: Shape, seed: int | None = None) -> list[Any]:
+        """New states. A random link draws from `seed`, or else from its own."""
+        return [link.init(batch_shape, link.seed if seed is None else seed) for link in self.links]
 
     def makes_new_arrays(self, field: str) -> bool:
         """Whether the first link to change the field makes new arrays of all its leaves."""

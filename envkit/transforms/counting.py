@@ -11,11 +11,11 @@ from dm_env import StepType
 
 from envkit._types import TimeStep
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.namespaces import namespace
+from envkit.specs.namespaces import NUMPY, namespace
 from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import Shape, Structure
 from envkit.specs.timesteps import with_field
-from envkit.transforms.stateful import Exact
+from envkit.transforms.stateful import Exact, blank
 
 _LAST = np.int8(LAST)
 
@@ -62,3 +62,17 @@ class Tally(Exact):
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         terms = timestep.step_type != FIRST, *self.rewards.flatten(timestep.reward)
         return tuple(map(operator.add, state, terms)), timestep
+
+
+class Score(Exact):
+    """Changes nothing. The state is each leaf of the last reward, as it was at this place."""
+
+    def __init__(self, spec: EnvironmentSpec) -> None:
+        super().__init__(spec)
+        self._rewards = Structure(spec.rewards)
+
+    def init(self, batch_shape: Shape) -> Any:
+        return tuple(blank(leaf, batch_shape) for leaf in self._rewards.leaves)
+
+    def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
+        return tuple(map(NUMPY.copy, self._rewards.flatten(timestep.reward))), timestep

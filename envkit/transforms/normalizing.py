@@ -89,6 +89,8 @@ class NormalizeReward(Normalizer):
     let that one through a hundred times as large.
     """
 
+    conditions_rewards = True
+
     def __init__(self, spec: EnvironmentSpec, discount_factor: float, *options: Any) -> None:
         super().__init__(spec, "reward", None, *options)
         self._discount_factor = discount_factor

@@ -59,6 +59,8 @@ def _monotonic(
 class Scale(Leafwise):
     """Multiplies by `scale`, which is not 0. Integer leaves become float64."""
 
+    _effect = "conditions"
+
     def __init__(self, spec: SpecTree, scale: float) -> None:
         self._scale = real_number(self, "scale", scale)
         if scale == 0:
@@ -75,7 +77,7 @@ class Scale(Leafwise):
 class Clip(Leafwise):
     """Clips to [minimum, maximum]. Integer leaves become float64."""
 
-    _has_inverse = False
+    _has_inverse, _effect = False, "conditions"
 
     def __init__(self, spec: SpecTree, minimum: float = -1.0, maximum: float = 1.0) -> None:
         minimum = real_number(self, "minimum", minimum, finite=False)
@@ -90,7 +92,7 @@ class Clip(Leafwise):
 class Sign(Leafwise):
     """Keeps only the sign: -1, 0 or 1, in the same dtype."""
 
-    _has_inverse = False
+    _has_inverse, _effect = False, "conditions"
 
     def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, functools.partial(_monotonic, self._sign, None, True))

@@ -22,6 +22,7 @@ from envkit.transforms.base import (
     Identity,
     Transform,
     build,
+    effect_of,
     function_of,
     is_exact,
 )
@@ -95,6 +96,9 @@ class Exact(Stateful):
         changes: The fields whose values it changes, `step_type` among them.
         field: The one field that it treats, if there is one, for errors.
         delays_actions: Whether it may send on an earlier action than the one it is given.
+        conditions_rewards: Whether it changes rewards only for a learner's sake, so that a score
+            is taken from beneath it.
+        casts_rewards: Whether it changes only their dtype.
         draws: Its random numbers, which `act` or `observe` then takes as a third argument.
         history_bytes: The size of the earlier values that one row keeps.
     """
@@ -103,7 +107,7 @@ class Exact(Stateful):
     observes = True
     changes: Collection[str] = ()
     field = ""
-    delays_actions = False
+    delays_actions = conditions_rewards = casts_rewards = False
     draws: Draws | None = None
     history_bytes = 0
 
@@ -135,6 +139,8 @@ class Fields(Exact):
             if function := function_of(transform, "invert" if field == "action" else "apply"):
                 self.functions[field] = function
         self.changes = tuple(self.functions)
+        effect = effect_of(self.transforms.rewards)
+        self.conditions_rewards, self.casts_rewards = effect == "conditions", effect == "casts"
         self.exact = {field for field, item in zip(FIELDS, built, strict=True) if is_exact(item)}
 
     def makes_new_arrays(self, field: str) -> bool:

@@ -50,7 +50,7 @@ class DiscountedSum(Constant):
         sums = [sum_spec(path, leaf, terms, weight=weight) for (path, leaf), weight in pairs]
         self.reward_spec = rewards.unflatten(sums)
         self.discount_spec = discounts.unflatten([*map(_product_spec, discounts.leaves)])
-        self._rewards, self._discounts = rewards, discounts
+        self.terms, self._rewards, self._discounts = terms, rewards, discounts
 
     def __call__(self, steps: Sequence[tuple[ValueTree, ValueTree]]) -> tuple[ValueTree, ValueTree]:
         """The sum and the product, for each step's reward and discount in float64."""

@@ -7,10 +7,13 @@ from dm_env import StepType
 from dm_env.specs import Array
 
 from envkit._arguments import whole_number
+from envkit._declarations import declares
 from envkit._types import TimeStep, ValueTree
 from envkit.core.acme import AcmeSubclassing, Setting
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.pace import Pace
+from envkit.core.taking import ASKED_OF_MEMBERS
+from envkit.core.wrapper import DESCRIBING, STEPPING
 from envkit.errors import blaming
 from envkit.specs.reading import Reader
 from envkit.specs.structure import map_leaves
@@ -41,7 +44,7 @@ class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
 
     _num_repeats = Setting("num_repeats")
     _unsaved = {"_sum", "_num_repeats"}
-    _reads_values = True
+    _reads_values = _only_repeats = True
 
     def __init__(self, environment: dm_env.Environment, num_repeats: int = 1) -> None:
         super().__init__(environment)
@@ -91,3 +94,13 @@ class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         return as_first(timestep, self._read_observation(timestep.observation, ()))
+
+
+def sum_of(layer: ActionRepeatWrapper) -> DiscountedSum:
+    """The arithmetic of the layer, for a batch to apply."""
+    return layer._sum
+
+
+def only_repeats(layer: object) -> bool:
+    """Whether a layer, or any of a class, steps as `ActionRepeatWrapper` does."""
+    return declares(layer, "_only_repeats", STEPPING | DESCRIBING | ASKED_OF_MEMBERS)

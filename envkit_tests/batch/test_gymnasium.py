@@ -51,7 +51,8 @@ TALLIES = [functools.partial(Tally, index) for index in range(4)]
 
 @pytest.mark.parametrize("mode", MODES)
 def test_every_mode_comes_in_as_the_same_batch(mode):
-    ours, theirs = batch.make(Tally, 4), batch.from_gymnasium(vector(TALLIES, mode))
+    ours = batch.make(Tally, 4)
+    theirs = batch.from_gymnasium(vector(TALLIES, mode), skip_episodes=True)
     steps = 30 if HAS_MODES else 7
     assert_identical(play(theirs, steps), play(ours, steps))
     if HAS_MODES:
@@ -63,7 +64,8 @@ def test_every_mode_comes_in_as_the_same_batch(mode):
 @pytest.mark.extras
 def test_async_vector_environments_come_in_and_render():
     spawned = functools.partial(AsyncVectorEnv, context="spawn")
-    with batch.from_gymnasium(vector(TALLIES[1:3], "SameStep", spawned)) as theirs:
+    source = vector(TALLIES[1:3], "SameStep", spawned)
+    with batch.from_gymnasium(source, skip_episodes=True) as theirs:
         assert_identical(play(theirs), play(batch.make(lambda index: Tally(index + 1), 2)))
     source = gymnasium.make_vec("CartPole-v1", 2, "sync", render_mode="rgb_array")
     with batch.from_gymnasium(source) as env:
@@ -101,8 +103,7 @@ def test_a_batch_goes_out_as_what_gymnasium_itself_builds(mode, task):
         theirs.observation_space,
         theirs.action_space,
     )
-    seeds = [batch.member_seed(6, index) for index in range(4)]
-    np.testing.assert_equal(ours.reset(seed=6), theirs.reset(seed=seeds))
+    np.testing.assert_equal(ours.reset(seed=6), theirs.reset(seed=6))
     theirs.action_space.seed(0)
     for _ in range(40):
         actions = theirs.action_space.sample()
@@ -110,6 +111,8 @@ def test_a_batch_goes_out_as_what_gymnasium_itself_builds(mode, task):
         assert_identical(found[:4], expected[:4])
         for key in found[4].keys() | expected[4].keys():
             pair = [info[key] for info in (found[4], expected[4])]
+            if key == "prob":  # Gymnasium casts 1/3 to 0 where member 0 has the 1 of a reset.
+                pair[0] = pair[0].astype(pair[1].dtype)
             np.testing.assert_equal(*(map(list, pair) if key == "final_obs" else pair))
         if mode == "Disabled" and (done := found[2] | found[3]).any():
             with pytest.raises(gymnasium.error.ResetNeeded):
@@ -189,6 +192,8 @@ def test_an_async_vector_refuses_dotted_names_and_stays_open():
     with pendulums("async") as env:
         with pytest.raises(envkit.errors.UnsupportedError, match="no dotted name"):
             env.get("unwrapped.g")
+        with pytest.raises(AttributeError, match="no attribute 'nothing'"):
+            env.get("nothing")
         assert env.get("g") == [3.0, 3.0]
 
 
@@ -210,8 +215,7 @@ def test_numpy_seeds_reach_each_member_once(make):
         outer = env.to_gymnasium()
         assert outer.reset(seed=np.array([1, 2], np.int32))[0].tolist() == starts(1, 2)
         assert outer.reset()[0].tolist() != starts(1, 2)
-        derived = starts(batch.member_seed(7, 0), batch.member_seed(7, 1))
-        assert outer.reset(seed=np.int32(7))[0].tolist() == derived
+        assert outer.reset(seed=np.int32(7))[0].tolist() == starts(7, 8)
 
 
 class Answers(gymnasium.vector.VectorWrapper):

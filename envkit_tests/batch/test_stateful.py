@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import warnings
 
 import gymnasium
 import numpy as np
@@ -149,30 +148,34 @@ def normalised(statistics, **options):
 
 
 @pytest.mark.slow
-def test_statistics_given_to_workers_are_refused_or_warned_of():
+def test_normalisers_that_would_learn_apart_are_refused():
     statistics = wrappers.RunningStatistics()
-    with pytest.raises(ValueError, match=r"stay empty.*batch.wrap\(NormalizeObservationWrapper"):
+    fix = r".*batch.wrap\(NormalizeObservationWrapper"
+    with pytest.raises(ValueError, match=f"its own copy{fix}"):
         batch.make(PENDULUM, 1, "process", wrappers=normalised(statistics))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        batch.make(PENDULUM, 2, wrappers=normalised(statistics)).reset()
-        batch.make(PENDULUM, 1, "process", wrappers=normalised(statistics, frozen=True)).close()
-    with pytest.warns(UserWarning, match="each worker carries on alone"):
-        batch.make(PENDULUM, 1, "process", wrappers=normalised(statistics)).close()
+    for backend in ("inline", "process"):
+        with pytest.raises(ValueError, match=f"learn apart{fix}"):
+            batch.make(PENDULUM, 2, backend, wrappers=normalised(None))
+    batch.make(PENDULUM, 2, wrappers=normalised(statistics)).reset()
+    assert round(statistics.moments[""].weight) == 2
+    with batch.make(PENDULUM, 2, "process", wrappers=normalised(statistics, frozen=True)) as env:
+        with pytest.raises(envkit.UnsupportedError, match=fix):
+            env.frozen = False
+        assert env.get("frozen") == [True, True]
 
 
 @pytest.mark.slow
 def test_freezing_reaches_the_layers_and_the_workers():
-    with batch.make(PENDULUM, 2, "process", wrappers=normalised(None)) as inner:
+    with batch.make(PENDULUM, 1, "process", wrappers=normalised(None)) as inner:
         env = inner.wrap(wrappers.NormalizeRewardWrapper).wrap(wrappers.FrameStackingWrapper)
 
         def weights():
-            env.step(np.zeros((2, 1)))
+            env.step(np.zeros((1, 1)))
             return [round(s.moments[""].weight) for s in (env.statistics, *inner.get("statistics"))]
 
         env.reset()
-        assert weights() == [2, 2, 2]
+        assert weights() == [1, 2]
         env.frozen = True
-        assert (weights(), env.frozen, inner.frozen) == ([2, 2, 2], True, True)
+        assert (weights(), env.frozen, inner.frozen) == ([1, 2], True, True)
         env.frozen = False
-        assert weights() == [4, 3, 3]
+        assert weights() == [2, 3]

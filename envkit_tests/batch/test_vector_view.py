@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import envkit
 from envkit import batch, wrappers
@@ -68,6 +69,97 @@ def test_refusals():
         vector.set_attr("frozen", [True, False])
 
 
+def test_a_seed_gives_member_i_that_seed_plus_i_and_wraps_around():
+    vector = batch.make("gym:CartPole-v1", 2).to_gymnasium()
+    for seed, each in ((3, [3, 4]), (2**32 - 1, [2**32 - 1, 0])):
+        expected = [gymnasium.make("CartPole-v1").reset(seed=own)[0].tolist() for own in each]
+        assert vector.reset(seed=seed)[0].tolist() == expected
+
+
+def test_a_seed_reaches_random_layers_on_the_batch():
+    def noisy(members):
+        return members.wrap(wrappers.ObservationNoiseWrapper, 1.0).to_gymnasium()
+
+    vector = noisy(batch.make(fakes.ContinuousEnvironment, 2))
+    three, four, again = (vector.reset(seed=seed)[0].tolist() for seed in (3, 4, 3))
+    assert three == again and three[1] == four[0] != three[0]
+    vector = noisy(Rows(noise=1))
+    three, four, again = (vector.reset(seed=seed)[0].tolist() for seed in (3, 4, 3))
+    assert three == again != four
+
+
+class Telling(gymnasium.Env):
+    """Shows its last action, and always gives one info."""
+
+    def __init__(self, info, space=None):
+        self.observation_space = self.action_space = space or spaces.Box(0, 9, (1,))
+        self.info = info
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(0)
+        return self.observation_space.sample(), self.info
+
+    def step(self, action):
+        return action, 0.0, False, False, self.info
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ([1, 2], int),
+        ([1, 0.5], float),
+        ([False, 2], int),
+        ([np.int8(1), 300], int),
+        ([np.float32(0.5), 0.1], float),
+        ([np.float64(0.5), np.inf], float),
+        ([np.array([1, 2]), np.array([0.5, 2.5])], float),
+        ([1, "lost"], object),
+        ([1.5, None], object),
+        ([2**53 + 1, 0.5], object),
+        ([1, 2**70], object),
+        ([{"a": 1}, 2], object),
+        ([[1, 2], [3, 4]], object),
+        ([np.array([1, 2]), 3], object),
+        ([np.array([1, 2]), np.array([3])], object),
+        ([np.array([1]), np.array(["a"])], object),
+    ],
+    ids=repr,
+)
+def test_an_info_keeps_each_members_own_value(values, dtype):
+    infos = [
+        {"x": values[0], "deep": {"x": values[0]}},
+        {},
+        {"x": values[1], "deep": {"x": values[1]}},
+    ]
+    vector = batch.make(lambda index: Telling(infos[index]), 3).to_gymnasium()
+    for info in (vector.reset()[1], vector.step(np.zeros((3, 1)))[4]):
+        for level in (info, info["deep"]):
+            assert level["x"].dtype == dtype and level["_x"].tolist() == [True, False, True]
+            np.testing.assert_equal(list(level["x"][::2]), values)
+            assert level["x"][1] is None if dtype is object else not level["x"][1].any()
+
+
+def test_texts_and_choices_go_in_and_out_beside_arrays():
+    choice = spaces.OneOf([spaces.Discrete(3), spaces.Box(0, 9, (2,))])
+    space = spaces.Dict(n=spaces.Discrete(5), pair=spaces.Tuple([spaces.Text(4), choice]))
+    vector = batch.make(lambda: Telling({}, space), 2).to_gymnasium()
+    vector.reset()
+    actions = {"n": np.array([4, 1]), "pair": (("ab", "c"), ((0, 2), (1, np.float32([3, 4]))))}
+    seen = vector.step(actions)[0]
+    np.testing.assert_equal(seen, actions)
+    assert seen in vector.observation_space
+
+
+def test_observations_are_the_callers_own():
+    space = spaces.Dict(x=spaces.Box(0, 9, (1,)))
+    vector = batch.make(lambda: Telling({}, space), 2).to_gymnasium()
+    vector.reset()
+    seen = vector.step({"x": np.array([[1.0], [2.0]])})[0]["x"]
+    seen[:] = 7
+    after = vector.reset(options={"reset_mask": np.array([True, False])})[0]["x"]
+    assert after[1] == 2 and seen.tolist() == [[7], [7]]
+
+
 class Labelled(gymnasium.vector.VectorWrapper):
     def step(self, actions):
         *values, infos = self.env.step(actions)
@@ -78,7 +170,7 @@ class Labelled(gymnasium.vector.VectorWrapper):
 def test_a_last_info_has_what_vector_wrappers_add_and_nothing_of_the_restart(mode):
     arguments = {"autoreset_mode": mode} if HAS_MODES else {}
     source = gymnasium.vector.SyncVectorEnv([lambda: Tally(0), lambda: Tally(3)], **arguments)
-    env = batch.from_gymnasium(Labelled(source))
+    env = batch.from_gymnasium(Labelled(source), skip_episodes=True)
     env.reset()
     assert env.step(env.sample_actions(np.random.default_rng(0))).last().tolist() == [True, False]
     last, other = env.get_info()
@@ -88,17 +180,17 @@ def test_a_last_info_has_what_vector_wrappers_add_and_nothing_of_the_restart(mod
 @pytest.mark.extras
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_the_seeds_and_last_infos_of_ale(mode):
-    from ale_py.vector_env import AtariVectorEnv
+    ale = pytest.importorskip("ale_py.vector_env")
 
     def make():
-        return AtariVectorEnv("breakout", 3, autoreset_mode=mode, max_num_frames_per_episode=60)
+        return ale.AtariVectorEnv("breakout", 3, autoreset_mode=mode, max_num_frames_per_episode=60)
 
     def noops(infos):
         return [info["episode_frame_number"] for info in infos]
 
     expected = make().reset(seed=7)[1]["episode_frame_number"].tolist()
     assert len(set(expected)) == 3
-    env = batch.from_gymnasium(make(), seed=2**31 + 7)
+    env = batch.from_gymnasium(make(), seed=2**31 + 7, skip_episodes=True)
     env.reset()
     assert noops(env.get_info()) == expected
     env.to_gymnasium().reset(seed=[9, 8, 7])

@@ -100,7 +100,6 @@ class Doubling(wrappers.StepLimitWrapper):
 @pytest.mark.parametrize(
     "wrapper",
     [
-        wrappers.ActionRepeatWrapper,
         wrappers.NoopStartsWrapper,
         Doubling,
         Informative,

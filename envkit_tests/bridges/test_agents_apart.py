@@ -183,9 +183,9 @@ def test_play_has_each_players_return():
 @extras
 @pytest.mark.parametrize("words", [["run"], ["run", "--batch=2"], ["play", "--dry_run"]])
 def test_commands_print_each_players_return(capsys, words):
-    assert main([*words, "openspiel:kuhn_poker", "--episodes=3", "--seed=0"]) == 0
+    assert main([*words, "openspiel:kuhn_poker", "--episodes=4", "--seed=0"]) == 0
     pairs = re.findall(r"\d: return \{0: (-?[12]), 1: (-?[12])\}", capsys.readouterr().out)
-    assert len(pairs) == 3 and all(int(a) == -int(b) for a, b in pairs)
+    assert len(pairs) == 4 and all(int(a) == -int(b) for a, b in pairs)
 
 
 @extras

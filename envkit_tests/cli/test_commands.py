@@ -53,13 +53,12 @@ def test_run_is_seeded_capped_and_takes_suite_arguments(envkit, tmp_path):
 
 @pytest.mark.parametrize("batch", ["", "--batch 3", "--batch 2 --backend process"])
 def test_what_run_prints_is_what_it_records(envkit, batch):
-    output = envkit(f"run gym:CartPole-v1 --episodes 4 --seed 0 --record data {batch}")
+    output = envkit(f"run gym:CartPole-v1 --episodes 6 --seed 0 --record data {batch}")
     printed = sorted(int(line.split()[4]) for line in output.splitlines() if line[:8] == "episode ")
-    finished = [e.length for e in load_episodes("data") if e.ending != "interrupted"]
-    assert len(printed) == 4 and printed == sorted(finished)
+    assert len(printed) == 6 and printed == sorted(load_episodes("data").lengths)
     assert find_divergence("data") is None
     summary = envkit("episodes data")
-    assert "termination 4" in summary and f"{sum(printed) / 4:g}" in summary
+    assert "termination 6" in summary and f"{sum(printed) / 6:g}" in summary
 
 
 @pytest.mark.extras

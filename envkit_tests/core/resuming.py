@@ -14,9 +14,15 @@ from envkit.testing import fakes
 from envkit_tests.contract.catalogue import all_cases
 
 
-def _noisy(env, seed):
+def _noisy(env, seed, statistics=None):
     env = wrappers.StickyActionWrapper(env, 0.3, seed=seed)
-    return wrappers.FrameStackingWrapper(wrappers.NormalizeObservationWrapper(env), 3)
+    env = wrappers.NormalizeObservationWrapper(env, statistics=statistics)
+    return wrappers.FrameStackingWrapper(env, 3)
+
+
+def _batch_of_stacks(seed):
+    shared = wrappers.RunningStatistics()
+    return _batch(lambda seed: _noisy(_task("gym:CartPole-v1")(seed), seed, shared))(seed)
 
 
 def _task(name, **arguments):
@@ -94,7 +100,7 @@ def _core():
         "stack": lambda seed: _noisy(envkit.make_environment("gym:CartPole-v1", seed=seed), seed),
         "simulator": lambda seed: envkit.models.Simulator(_task("gym:CartPole-v1")(seed)),
         "batch": _batch("gym:CartPole-v1", agent_ready=True),
-        "batch of stacks": _batch(lambda seed: _noisy(_task("gym:CartPole-v1")(seed), seed)),
+        "batch of stacks": _batch_of_stacks,
         "batch in workers": _batch("gym:CartPole-v1", "process"),
         "wrapped batch": lambda seed: (
             _batch("gym:CartPole-v1")(seed)

@@ -11,7 +11,7 @@ import envkit
 from envkit import batch, specs, wrappers
 from envkit.core.taking import has_only_transforms
 from envkit_tests.contract.catalogue import all_cases
-from envkit_tests.trajectories import assert_same
+from envkit_tests.trajectories import assert_first_ready_equals_lockstep, assert_same
 
 pytestmark = pytest.mark.engines
 CARTPOLE, PENDULUM, CHEETAH = (f"envpool:{x}-v1" for x in ("CartPole", "Pendulum", "CheetahRun"))
@@ -152,9 +152,8 @@ def test_a_pool_of_the_users_own():
 
 
 def test_a_pool_beneath_a_vector_wrapper():
-    with pytest.warns(UserWarning, match="Give the pool itself"):
-        env = batch.from_gymnasium(gymnasium.vector.VectorWrapper(pool(CHEETAH, 2)))
-    assert env.observation_spec()["velocity"].minimum == -np.inf
+    with pytest.raises(envkit.UnsupportedError, match="Give the pool itself"):
+        batch.from_gymnasium(gymnasium.vector.VectorWrapper(pool(CHEETAH, 2)))
 
 
 def test_rendering_outlasts_a_reseed():
@@ -184,8 +183,8 @@ def test_an_interrupted_step_ends_every_episode(monkeypatch):
 def test_refusals(monkeypatch):
     with pytest.raises(ValueError, match="no task 'Cartpole-v1'.*CartPole-v1"):
         envkit.load("envpool:Cartpole-v1")
-    with pytest.raises(TypeError, match="no argument 'batch_size'"):
-        batch.make(CARTPOLE, 4, batch_size=2)
+    with pytest.raises(TypeError, match="no argument 'num_envs'"):
+        batch.make(CARTPOLE, 4, num_envs=2)
     with pytest.raises(envkit.UnsupportedError, match="several players"):
         batch.make("envpool:TicTacToe-v1", 2)
     env = batch.make(CARTPOLE, 2)
@@ -198,3 +197,53 @@ def test_refusals(monkeypatch):
     monkeypatch.setattr(os, "getpid", lambda: 0)
     with pytest.raises(RuntimeError, match="fork"):
         env.reset()
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 2}])
+def test_first_ready_stepping_equals_lockstep(options):
+    def limited(**options):
+        return batch.make(CARTPOLE, 6, seed=0, **options).wrap(wrappers.StepLimitWrapper, 12)
+
+    with limited(**options) as env:
+        assert_first_ready_equals_lockstep(env, limited(), steps=60)
+
+
+def test_an_asynchronous_pool_steps_any_number_of_members():
+    def scores(**options):
+        with batch.make(CARTPOLE, 7, **options) as env:
+            env.reseed(0)
+            env = env.wrap(wrappers.ActionRepeatWrapper, 2)
+            return envkit.loops.run_rollouts(env, lambda seen: seen[:, 2] > 0).returns
+
+    assert_same(scores(batch_size=3), scores())
+
+
+def test_action_repeat_on_the_pool_equals_that_on_one_member():
+    env = batch.make(CARTPOLE, 3, seed=0).wrap(wrappers.ActionRepeatWrapper, 4)
+    one = wrappers.ActionRepeatWrapper(envkit.load(CARTPOLE, seed=batch.member_seed(0, 1)), 4)
+    for _ in range(20):
+        ours, theirs = env.step([0, 1, 0]), one.step(1)
+        assert (ours.step_type[1], ours.reward[1]) == (theirs.step_type, theirs.reward or 0)
+        np.testing.assert_array_equal(ours.observation[1], theirs.observation)
+
+
+def test_a_level_that_sets_its_own_limit_lasts_as_long_as_in_envpool():
+    with envkit.load("envpool:BabyAI-GoToObj-v0", seed=0) as env:
+        env.reset()
+        assert [env.step(0).last() for _ in range(64)] == [False] * 63 + [True]
+
+
+def test_a_reset_after_a_lost_life_goes_on_with_the_game():
+    with envkit.load("envpool:Breakout-v5", seed=0, episodic_life=True) as env:
+        for lives in (4, 3, 2):
+            env.reset()
+            while not env.step(1).last():
+                pass
+            assert env.get_info()["lives"] == lives
+
+
+def test_a_lost_life_has_discount_zero_if_that_is_asked_for():
+    with envkit.load("envpool:Breakout-v5", seed=0, zero_discount_on_life_loss=True) as env:
+        env.reset()
+        seen = [(env.step(1).discount, env.get_info()["lives"]) for _ in range(60)]
+    assert [lives for discount, lives in seen if discount == 0] == [4, 3]

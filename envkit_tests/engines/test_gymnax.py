@@ -3,6 +3,7 @@ import pytest
 
 import envkit
 from envkit import batch, specs
+from envkit_tests.trajectories import assert_first_ready_equals_lockstep
 
 pytestmark = pytest.mark.engines
 
@@ -89,3 +90,8 @@ def test_jumanji_with_nested_records_and_with_several_agents(task):
     specs.validate(env.batched_spec().observations, seen[-1].observation)
     assert seen[-1].reward.shape == (2, *source.reward_spec.shape)
     assert env.step(env.sample_actions(rng)).first().tolist() == seen[-1].last().tolist()
+
+
+def test_members_that_stand_still_keep_their_state_and_their_key():
+    env, twin = (batch.make("gymnax:CartPole-v1", 5, seed=0) for _ in range(2))
+    assert_first_ready_equals_lockstep(env, twin, steps=60)

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 import envkit
 from envkit import batch, wrappers
+from envkit.testing import fakes
 from envkit_tests.batch.test_gymnasium import Tally
 from envkit_tests.trajectories import assert_same
 
@@ -77,6 +78,38 @@ def test_dicts_attributes_and_frames():
     env = batch.make("gym:CartPole-v1", 2).to_sb3("rgb_array")
     env.reset(), env.step_async(np.zeros(2, int)), env.reset()
     assert env.render().shape == (800, 600, 3) and env.metadata["render_fps"] == 50
+
+
+class Idle:
+    def predict(self, observations, **_):
+        return np.zeros(len(observations), int), None
+
+
+@pytest.mark.parametrize("where", ["batch", "inline", "process"])
+def test_episode_statistics_stand_for_a_monitor(where):
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.monitor import Monitor
+
+    source = functools.partial(fakes.CountingEnvironment, 3)  # Pays 1, 2 and 3.
+    if where == "batch":
+        members = batch.make(source, 2)
+        assert members.to_sb3().env_is_wrapped(Monitor) == [False, False]
+        members = members.wrap(wrappers.EpisodeStatisticsWrapper)
+    else:
+        members = batch.make(source, 2, where, wrappers=[wrappers.EpisodeStatisticsWrapper])
+    with members.wrap(wrappers.SignRewardWrapper) as signed:
+        env = signed.to_sb3()
+        assert env.env_is_wrapped(Monitor) == env.env_is_wrapped(wrappers.SignRewardWrapper)
+        assert env.env_is_wrapped(Monitor, 1) == [True]
+        assert evaluate_policy(Idle(), env, 4, return_episode_rewards=True) == ([6] * 4, [3] * 4)
+
+
+def test_later_steps_and_resets_leave_an_observation_alone():
+    env = batch.make(Tally, 2).to_sb3()
+    actions = np.ones(2, int), np.zeros((2, 1))
+    seen = [env.reset(), env.step(actions)[0], env.reset(), env.step(actions)[0]]
+    seen.append(env.step(actions)[0])
+    assert [item["step"].tolist() for item in seen] == [[0, 0], [0, 1], [0, 0], [0, 1], [0, 0]]
 
 
 @pytest.mark.parametrize("name", ["gym:CartPole-v1", "envpool:CartPole-v1"])

@@ -93,6 +93,7 @@ def with_fixed_statistics(build, environment):
         layer.statistics.moments = {
             k: m._replace(weight=9, mean=m.mean + 1) for k, m in moments.items()
         }
+        layer.frozen = True
     return layer
 
 

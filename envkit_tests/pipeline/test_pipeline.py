@@ -70,8 +70,14 @@ def test_members_that_differ_are_refused():
     batch = envkit.batch.make(lambda index: wrappers.StepLimitWrapper(counting(), 2 + index), 2)
     with pytest.raises(envkit.UnsupportedError, match="0 and 1 differ in StepLimitWrapper: step_l"):
         Pipeline.of(batch)
-    batch = envkit.batch.make(PENDULUM, 2, wrappers=[wrappers.NormalizeObservationWrapper])
-    batch.reset()
+
+    def trained(index):
+        env = wrappers.NormalizeObservationWrapper(envkit.load(PENDULUM, seed=index))
+        env.reset()
+        env.frozen = True
+        return env
+
+    batch = envkit.batch.make(trained, 2)
     with pytest.raises(envkit.UnsupportedError, match="statistics of NormalizeObservationWrapper"):
         Pipeline.of(batch)
 

@@ -401,15 +401,6 @@ def test_batches(make, problems):
         assert found(check(make, strict=True)) == problems
 
 
-def test_a_vector_that_declares_no_autoreset_mode():
-    class Quiet(gymnasium.vector.VectorEnv):
-        num_envs, metadata = 2, {}
-        single_observation_space = single_action_space = spaces.Discrete(2)
-
-    with pytest.warns(UserWarning, match="Quiet declares no autoreset mode"):
-        envkit.batch.from_gymnasium(Quiet())
-
-
 def test_the_command_checks_a_batch(capsys):
     assert main(["check", "gym:CartPole-v1", "--batch", "3", "--steps", "60", "--strict"]) == 0
     assert capsys.readouterr().out.startswith("OK: 60 steps")

@@ -61,27 +61,26 @@ class Columns:
 
     def __init__(self, arrays: list[Any]) -> None:
         self.arrays = arrays
-        self.are_all_shared = all(array is not None for array in arrays)
 
     def rows(self, members: range) -> Columns:
         """Views of one worker's share."""
         share = slice(members.start, members.stop)
         return Columns([None if array is None else array[share] for array in self.arrays])
 
-    def write(self, columns: Sequence[Any]) -> list[Any]:
-        """Returns the columns that are left for the message."""
+    def write(self, rows: list[int] | None, columns: Sequence[Any]) -> list[Any]:
+        """Writes these rows, or all, and returns the columns that are left for the message."""
         left = []
         for array, column in zip(self.arrays, columns, strict=True):
             if array is None:
                 left.append(column)
-            elif array is not column:
-                array[...] = column
+            else:
+                array[rows or ...] = column
         return left
 
-    def read(self, left: Sequence[Any]) -> list[Any]:
-        """Views, which the next step overwrites."""
+    def read(self, rows: list[int] | None, left: Sequence[Any]) -> list[Any]:
+        """These rows, or all. They may be views, which the next step overwrites."""
         others = iter(left)
-        return [next(others) if array is None else array for array in self.arrays]
+        return [next(others) if array is None else array[rows or ...] for array in self.arrays]
 
 
 def share(descriptor: int, spec: EnvironmentSpec, count: int) -> tuple[Columns, Columns]:

@@ -16,19 +16,18 @@ from envkit.batch.access import used
 from envkit.batch.faults import blame
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
-from envkit.batch.workers.stepping import stepper
-from envkit.core.attributes import attribute
+from envkit.batch.workers.stepping import Stepper
+from envkit.core.attributes import attribute, set_attribute
 from envkit.core.episode import streams_in
-from envkit.core.layer import links_of
+from envkit.core.layer import has_statistics, links_of
 from envkit.core.pace import Pace, pace_of, shared
 from envkit.core.stack import can_render
 from envkit.core.walking import reachable, walk
 from envkit.errors import SpecError, UnsupportedError
-from envkit.names.resolver import Name
 from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.rows import Rows
-from envkit.transforms.statistics import is_empty
+from envkit.transforms.links import Link
 
 
 def require_same(first: tuple[int, EnvironmentSpec], other: tuple[int, EnvironmentSpec]) -> None:
@@ -42,32 +41,47 @@ def require_same(first: tuple[int, EnvironmentSpec], other: tuple[int, Environme
 
 
 class Built(NamedTuple):
-    """The members' specs, whether they render, their pace and generators, and what to warn of."""
+    """What a worker says of its members, once it has built them.
+
+    Attributes:
+        streams: How many generators each has.
+        listens: Whether any has a layer that must hear when its episode is cut.
+        normalises: Whether any has a normaliser.
+        why_not_thawed: What would go wrong if their normalisers learnt.
+    """
 
     spec: EnvironmentSpec
     renders: bool
     pace: Pace
     streams: int
-    warning: str | None
+    listens: bool
+    normalises: bool
+    why_not_thawed: str | None
 
 
-def _check_statistics(members: Sequence[Any]) -> str | None:
-    """In a worker, statistics that were given are a copy, which nobody else sees change."""
-    warning = None
-    layers = itertools.chain.from_iterable(map(walk, members))
-    for held in itertools.chain.from_iterable(map(links_of, layers)):
-        if held.statistics and not (held.owns_statistics or held.frozen):
-            fix = f"For one set of statistics, use batch.wrap({held.name}, ...)."
-            if is_empty(held.statistics):
-                raise ValueError(
-                    f"batch.make: each worker would fill its own copy of the statistics given to "
-                    f"{held.name}, and yours would stay empty. {fix}"
-                )
-            warning = (
-                f"batch.make: each worker carries on alone from the statistics given to "
-                f"{held.name}, and yours will not change. {fix}"
-            )
-    return warning
+def _why_not_learning(normalisers: Sequence[Link], is_remote: bool, is_alone: bool) -> str | None:
+    """Why these, which are one layer of each member, would not learn as one."""
+    name = normalisers[0].name
+    if is_remote and not all(link.owns_statistics for link in normalisers):
+        cause = f"each worker would update its own copy of the statistics given to {name}"
+    elif not is_alone and (is_remote or len({id(link.statistics) for link in normalisers}) > 1):
+        cause = f"each member's {name} would learn apart, and show one observation differently"
+    else:
+        return None
+    return f"batch.make: {cause}. Put it on the whole batch with batch.wrap({name}), or freeze it."
+
+
+def _check_normalisers(members: Sequence[Any], is_remote: bool, is_alone: bool) -> str | None:
+    """Refuses those that learn and may not. For frozen ones, returns what a thaw is told."""
+    found = ([x for layer in walk(m) for x in links_of(layer) if x.statistics] for m in members)
+    why_not_thawed = None
+    for row in itertools.zip_longest(*found):
+        normalisers = [link for link in row if link is not None]
+        if (reason := _why_not_learning(normalisers, is_remote, is_alone)) is not None:
+            if not all(link.frozen for link in normalisers):
+                raise ValueError(reason)
+            why_not_thawed = reason
+    return why_not_thawed
 
 
 class Group:
@@ -75,9 +89,9 @@ class Group:
 
     def __init__(self) -> None:
         self._members: list[Any] = []
-        self._start = 0
+        self._start, self._was_touched = 0, False
 
-    def build(self, plan: Blueprint | bytes, indices: range, seed: int) -> Built:
+    def build(self, plan: Blueprint | bytes, indices: range, seed: int, is_alone: bool) -> Built:
         self._start = index = indices.start
         specs = []
         try:
@@ -94,23 +108,28 @@ class Group:
             )
         for index, spec in zip(indices[1:], specs[1:], strict=True):
             require_same((indices.start, specs[0]), (index, spec))
-        owned = isinstance(blueprint.source, Name) and not blueprint.wrappers
-        self._stepper = stepper(self._members, self._start, owned)
-        streams = streams_in(self._members[0])
-        warning = _check_statistics(self._members) if isinstance(plan, bytes) else None
-        renders, pace = all(map(can_render, self._members)), shared(map(pace_of, self._members))
-        return Built(specs[0], renders, pace, streams, warning)
+        members = self._members
+        why_not_thawed = _check_normalisers(members, isinstance(plan, bytes), is_alone)
+        self._stepper = Stepper(members, self._start)
+        renders, pace = all(map(can_render, members)), shared(map(pace_of, members))
+        streams, listens = streams_in(members[0]), self._stepper.listens
+        normalises = any(map(has_statistics, members))
+        return Built(specs[0], renders, pace, streams, listens, normalises, why_not_thawed)
 
-    def step(self, columns: Sequence[Any], out: Any = None) -> list[Any]:
+    def step(self, rows: list[int] | None, columns: Sequence[Any]) -> list[Any]:
         """Takes the restart mask and the action's leaves, and returns the timestep's leaves.
 
-        `out` has an array for each of those, which may be written to and returned.
+        They are for these of its own members, or for all.
         """
-        return self._stepper.step(columns[0].tolist(), columns[1:], out)
+        if self._was_touched and not self._stepper.is_current():
+            self._stepper = Stepper(self._members, self._start)
+        self._was_touched = False
+        return self._stepper.step(rows, columns[0].tolist(), columns[1:])
 
     def apply(self, function: Callable[..., Any], calls: Sequence[tuple[int, Any]]) -> list[Any]:
         """`function(member, *arguments)` for each index and arguments."""
         results = []
+        self._was_touched |= function in (access, set_attribute)
         for index, arguments in calls:
             try:
                 results.append(function(self._members[index - self._start], *arguments))
@@ -180,6 +199,11 @@ def access(member: Any, name: str, arguments: Any) -> Any:
 
 
 def info(member: Any) -> dict[str, Any]:
-    found = member.get_info()
-    # A source may write to the same dict, and the same arrays, on its next step.
-    return copy.deepcopy(dict(found)) if found else {}
+    if not (found := member.get_info()):
+        return {}
+    # A source may write to the same dict, and the same arrays, on its next step. Most values
+    # are numbers, which it cannot write to, and which `deepcopy` is slow to return.
+    return {
+        key: value if isinstance(value, (float, int, str)) else copy.deepcopy(value)
+        for key, value in found.items()
+    }

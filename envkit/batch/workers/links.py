@@ -6,6 +6,7 @@ import abc
 import contextlib
 import os
 import time
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from envkit.batch.faults import WorkerError
@@ -58,9 +59,9 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def start(self, members: range) -> Link: ...
 
-    def whole_columns(self) -> tuple[list[Any], list[Any], Any] | None:
-        """Any arrays that all workers read and write, and the message that has them step."""
-        return None
+    def wait(self, links: Sequence[Any], patience: float) -> Collection[Link]:
+        """Those of `links` whose worker has answered or died. It waits so long for the first."""
+        return links
 
     def release(self) -> None:  # noqa: B027
         """Frees what the workers shared, once they have ended."""

@@ -3,33 +3,53 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
+import copy
 import os
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envkit._seeds import member_seed
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
-from envkit.batch.faults import WorkerError
-from envkit.batch.protocol import SplitBatch
+from envkit.batch.faults import MemberError, WorkerError
+from envkit.batch.roster import Shelf
 from envkit.batch.turns import in_turn
 from envkit.batch.workers import group
 from envkit.batch.workers.links import Backend, Link, end_all
 from envkit.core.attributes import set_attribute
+from envkit.core.episode import notify
 from envkit.core.pace import Pace, shared
 from envkit.core.wrapper import freeze, why_not_restored
 from envkit.errors import UnsupportedError, cannot_copy
 from envkit.specs.bounds import nearest
 from envkit.specs.step_types import LAST
 
+# The seconds that `close` gives a step under way.
+_LAST_STEP = 1.0
 
-class Pool(SplitBatch, BatchEnvironment):
-    """What `make` returns."""
+
+class _Step(NamedTuple):
+    """A step that a worker has been asked for: of whom, with what, and when."""
+
+    members: Indices
+    columns: list[Any]
+    posted: float
+
+
+class Pool(BatchEnvironment):
+    """What `make` returns.
+
+    A worker has one request at a time. Members that are sent while theirs is busy wait in its
+    queue, and their rows wait on a shelf, as do the answers until they are received.
+    """
+
+    _gives_copies = True
 
     def __init__(
         self,
@@ -45,8 +65,9 @@ class Pool(SplitBatch, BatchEnvironment):
     ) -> None:
         self._backend, self._plan, self._seed, self._given_seed = backend, plan, seed, seed
         self._timeout, self._startup_timeout, self._restarts = timeout, startup_timeout, restart
-        self._replacements = 0
-        self._unanswered = False
+        self._replacements, self._is_alone = 0, size == 1
+        # Each busy worker's step. None stands for any other request, or one that nobody awaits.
+        self._busy: dict[int, _Step | None] = {}
         self._links: list[Link] = []
         self._guard()
         try:
@@ -55,15 +76,18 @@ class Pool(SplitBatch, BatchEnvironment):
                 self._links.append(backend.start(members))
             built = self._build(self._links, seed)
             self._renders, self._member_streams = built.renders, built.streams
-            self._pace = built.pace
+            self._pace, self._listens = built.pace, built.listens
+            self._normalises, self._why_not_thawed = built.normalises, built.why_not_thawed
             super().__init__(built.spec, size)
             self._owner_pid = os.getpid() if backend.remote else None
-            if built.warning is not None:
-                warnings.warn(built.warning, stacklevel=3)
         except BaseException:
             self._end()
             raise
-        self._shared = backend.whole_columns()
+        self._shares = [np.array(link.members) for link in self._links]
+        self._queues: dict[int, list[Indices]] = {}
+        self._answers, self._is_ready = Shelf(self._roster), np.zeros(size, bool)
+        # What has been set on the members, to be set again on those of a new worker.
+        self._settings: dict[tuple[int, str], tuple[Callable[..., Any], Any]] = {}
         self._owners = np.repeat(np.arange(workers), np.diff(edges))
         # Why a member's worker was replaced: until its episode has been ended, and just after.
         self._lost: dict[int, str] = {}
@@ -77,7 +101,7 @@ class Pool(SplitBatch, BatchEnvironment):
             atexit.register(self._finalizer)
 
     def _end(self) -> None:
-        self._closed, self._shared = True, None
+        self._closed = True
         atexit.unregister(self._finalizer)
         self._finalizer()
 
@@ -101,7 +125,7 @@ class Pool(SplitBatch, BatchEnvironment):
 
     def _build(self, links: Sequence[Link], seed: int) -> group.Built:
         for link in links:
-            link.send(link.encode("build", (self._plan, link.members, seed)))
+            link.send(link.encode("build", (self._plan, link.members, seed, self._is_alone)))
         timeout = self._startup_timeout
         deadline = time.monotonic() + timeout
         try:
@@ -112,38 +136,40 @@ class Pool(SplitBatch, BatchEnvironment):
         except WorkerError as error:
             fix = "It was still starting: see its output, or raise startup_timeout."
             raise WorkerError(error.members, error.problem, fix) from error.__cause__
-        renders = all(answer.renders for answer in answers)
-        return answers[0]._replace(renders=renders, pace=shared(answer.pace for answer in answers))
+        return answers[0]._replace(
+            renders=all(answer.renders for answer in answers),
+            listens=any(answer.listens for answer in answers),
+            normalises=any(answer.normalises for answer in answers),
+            pace=shared(answer.pace for answer in answers),
+        )
 
-    def _post(self, messages: Mapping[int, Any]) -> None:
+    def _post(self, number: int, message: Any, step: _Step | None = None) -> None:
         try:
-            if self._unanswered:
-                # Or every answer from now on would belong to the request before.
-                raise RuntimeError(
-                    "A call was interrupted, so the batch is closed. Make a new one."
-                )
-            self._unanswered = self._backend.remote
-            for number, message in messages.items():
-                self._links[number].send(message)
+            self._busy[number] = step
+            self._links[number].send(message)
         except BaseException:
             if self._backend.remote:
                 self._end()
             raise
 
-    def _collect(self, numbers: Any, again: Callable[[int], Any] | None) -> list[Any]:
+    def _collect(
+        self, numbers: Collection[int], again: Callable[[int], Any] | None, patience: float
+    ) -> list[Any]:
         """Each worker's answer. A replaced worker is sent `again(number)`, if there is that."""
         answers: dict[int, Any] = {}
         try:
-            deadline = time.monotonic() + self._timeout
+            deadline = time.monotonic() + patience
             for number in numbers:
                 answers[number] = self._answer(number, deadline)
             for number, answer in answers.items():
                 if isinstance(answer, _Raised) and isinstance(answer.error, WorkerError):
                     answers[number] = self._recover(number, answer.error, again)
-            self._unanswered = False
+                del self._busy[number]
         except BaseException:
-            if self._backend.remote:
+            if self._backend.remote:  # Or a later answer might be taken for this one.
                 self._end()
+            else:
+                self._busy.clear()
             raise
         for answer in answers.values():
             if isinstance(answer, _Raised):
@@ -172,6 +198,10 @@ class Pool(SplitBatch, BatchEnvironment):
         # A new seed, or the members would play their first episodes again.
         spec, *_ = self._build([link], member_seed(self._seed, 2**32 - self._replacements))
         group.require_same((0, self._specs), (link.members[0], spec))
+        for (index, _), (function, arguments) in self._settings.items():
+            if index in link.members:
+                link.send(link.encode("apply", (function, [(index, arguments)])))
+                link.receive(time.monotonic() + self._timeout, self._timeout)
         self._lost.update(dict.fromkeys(link.members, error.problem))
         note = "It has been replaced, and its episodes are truncated."
         warnings.warn(f"{error} {note}", RuntimeWarning, stacklevel=2)
@@ -192,20 +222,41 @@ class Pool(SplitBatch, BatchEnvironment):
         repeatable: bool = True,
     ) -> list[Any]:
         """`function(member, *arguments(index))` for each of `members`, in their workers."""
-        calls: dict[int, list[Any]] = {}
-        for index, number in zip(members.tolist(), self._owners[members].tolist(), strict=True):
-            calls.setdefault(number, []).append((index, arguments(index)))
+        everything = [(index, arguments(index)) for index in members.tolist()]
+        calls: dict[int, list[Any]] = {0: everything} if len(self._links) == 1 else {}
+        if not calls:
+            for call, number in zip(everything, self._owners[members].tolist(), strict=True):
+                calls.setdefault(number, []).append(call)
         messages = {n: self._links[n].encode("apply", (function, calls[n])) for n in calls}
-        self._post(messages)
-        answers = self._collect(messages, messages.get if repeatable else None)
-        found = {
-            index: result
-            for share, answer in zip(calls.values(), answers, strict=True)
-            for (index, _), result in zip(share, answer, strict=True)
-        }
-        return [found[index] for index in members.tolist()]
+        self._free(calls)
+        try:
+            for number, message in messages.items():
+                self._post(number, message)
+            answers = self._collect(messages, messages.get if repeatable else None, self._timeout)
+        finally:
+            self._dispatch()
+        if len(answers) == 1:
+            return answers[0]
+        results = dict(zip(calls, map(iter, answers), strict=True))
+        return [next(results[number]) for number in self._owners[members].tolist()]
 
-    def _reset(self, members: Indices) -> ValueTree:
+    def _free(self, numbers: Collection[int]) -> None:
+        """Waits until these workers have answered whatever they were asked."""
+        if not self._busy:
+            return
+        self._drop_unwanted()
+        try:
+            self._collect_steps([n for n in numbers if n in self._busy], self._timeout)
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _drop_unwanted(self) -> None:
+        for number in [n for n, step in self._busy.items() if step is None]:
+            with contextlib.suppress(MemberError):
+                self._collect([number], None, self._timeout)
+
+    def _start(self, members: Indices) -> TimeStep:
         rows = self._field_rows.observations
         values = self._apply(group.first_observation, members, lambda _: (rows,))
         observation = rows.unflatten(rows.stack(values))
@@ -214,70 +265,126 @@ class Pool(SplitBatch, BatchEnvironment):
             for index in members.tolist():
                 self._lost.pop(index, None)
                 self._truncated.pop(index, None)
-        return observation
+        return self._first(observation, len(members))
 
-    def _step_message(self, number: int, columns: list[Any]) -> Any:
-        link = self._links[number]
-        share = slice(link.members.start, link.members.stop)
-        return link.encode("step", ([column[share] for column in columns],))
+    def _holds(self) -> bool:
+        return True
 
-    def _send(self, actions: ValueTree, restart: Mask) -> None:
-        if self._lost:
-            restart = restart.copy()
-            restart[list(self._lost)] = True
-        columns = [restart, *self._field_rows.actions.flatten(actions)]
-        if self._shared is None:
-            self._post({n: self._step_message(n, columns) for n in range(len(self._links))})
+    def _send(self, members: Indices, actions: ValueTree, restart: Mask) -> None:
+        if self._busy:
+            self._drop_unwanted()
+        super()._send(members, actions, restart)
+        if not self._backend.remote:  # The members step when they are asked for.
             return
-        arrays, _, message = self._shared
-        for array, column in zip(arrays, columns, strict=True):
-            array[...] = column
-        self._post(dict.fromkeys(range(len(self._links)), message))
-
-    def _receive(self, actions: ValueTree, restart: Mask) -> TimeStep:
-        def start_all(number: int) -> Any:
-            columns = [np.ones_like(restart), *self._field_rows.actions.flatten(actions)]
-            return self._step_message(number, columns)
-
-        answers = self._collect(range(len(self._links)), start_all)
-        if self._shared is not None:
-            columns = [array.copy() for array in self._shared[1]]
-        elif self._backend.remote:
-            columns = [np.concatenate(parts) for parts in zip(*answers, strict=True)]
+        if members is self._roster.everyone:
+            self._queues = {number: [share] for number, share in enumerate(self._shares)}
         else:
-            (columns,) = answers
-        rows = self._field_rows
-        middle = 1 + len(rows.rewards.blanks)
-        end = middle + len(rows.discounts.blanks)
-        timestep = TimeStep(
-            columns[0],
-            rows.rewards.unflatten(columns[1:middle]),
-            rows.discounts.unflatten(columns[middle:end]),
-            rows.observations.unflatten(columns[end:]),
-        )
-        if self._restarts:
-            self._truncate_lost(timestep, restart)
-        return timestep
+            owners = self._owners[members]
+            for number in set(owners.tolist()):
+                self._queues.setdefault(number, []).append(members[owners == number])
+        self._dispatch()
 
-    def _truncate_lost(self, timestep: TimeStep, restart: Mask) -> None:
+    def _dispatch(self) -> None:
+        """Gives each idle worker the members in its queue."""
+        if not self._queues:
+            return
+        for number in [n for n in self._queues if n not in self._busy and not self._closed]:
+            parts = self._queues.pop(number)
+            members = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            step = _Step(members, self._sent.take(self._rows(number, members)), time.monotonic())
+            self._post(number, self._step_message(number, step), step)
+
+    def _rows(self, number: int, members: Indices) -> Any:
+        """What picks a worker's members from an array. All of them lie side by side."""
+        share = self._links[number].members
+        return slice(share.start, share.stop) if members is self._shares[number] else members
+
+    def _step_message(self, number: int, step: _Step) -> Any:
+        link, (restart, *actions) = self._links[number], step.columns
+        if self._lost:
+            restart = restart | np.isin(step.members, list(self._lost))
+        is_share = step.members is self._shares[number] or step.members is self._roster.everyone
+        rows = None if is_share else (step.members - link.members.start).tolist()
+        return link.encode("step", (rows, [restart, *actions]))
+
+    def _collect_steps(self, numbers: Collection[int], patience: float) -> None:
+        steps: dict[int, Any] = {number: self._busy[number] for number in numbers}
+        answers = self._collect(steps, lambda n: self._step_message(n, steps[n]), patience)
+        for (number, step), columns in zip(steps.items(), answers, strict=True):
+            if self._restarts:
+                columns = self._with_lost_truncated(step, columns)
+            self._answers.put(rows := self._rows(number, step.members), columns)
+            self._is_ready[rows] = True
+
+    def _ready(self, count: int) -> Indices:
+        if not self._backend.remote:
+            return super()._ready(count)
+        under_way, patience = self._roster.under_way, 0.0
+        while True:
+            if self._busy:
+                self._collect_steps(self._answered(patience), 0)
+                self._dispatch()
+            if len(ready := under_way[self._is_ready[under_way]]) >= count:
+                return ready[:count]
+            patience = self._timeout
+
+    def _answered(self, patience: float) -> set[int]:
+        """The busy workers that have answered, or are overdue. It waits for one, if it may."""
+        due = {n: step.posted + self._timeout for n, step in self._busy.items() if step}
+        patience = max(min(patience, min(due.values()) - time.monotonic()), 0)
+        try:
+            answered = self._backend.wait([self._links[n] for n in due], patience)
+        except BaseException:
+            self._end()
+            raise
+        now = time.monotonic()
+        return {n for n in due if self._links[n] in answered or due[n] <= now}
+
+    def _receive(self, members: Indices) -> TimeStep:
+        if not self._backend.remote:
+            step = _Step(members, self._sent.take(members), 0)
+            self._post(0, self._step_message(0, step))
+            return self._field_rows.timestep(*self._collect([0], None, 0))
+        rows = self._roster.rows(members)
+        while numbers := set(self._owners[rows][~self._is_ready[rows]].tolist()):
+            self._collect_steps(sorted(numbers), self._timeout)
+            self._dispatch()
+        self._is_ready[rows] = False
+        return self._field_rows.timestep(self._answers.take(members))
+
+    def _with_lost_truncated(self, step: _Step, columns: list[Any]) -> list[Any]:
         """Ends each lost episode on the last observation that was seen of it."""
-        self._truncated = {index: why for index, why in self._lost.items() if not restart[index]}
-        self._lost = {}
-        observations = self._field_rows.observations
-        if cut := list(self._truncated):
-            timestep.step_type[cut] = LAST
-            observations.put(timestep.observation, cut, observations.take(self._latest, cut))
-            # Unlike a FIRST row, a LAST one must keep to the member's own bounds.
-            self._field_rows.rewards.put(timestep.reward, cut, nearest(self._specs.rewards))
-            self._field_rows.discounts.put(
-                timestep.discount, cut, nearest(self._specs.discounts, 1)
-            )
-        observations.put(self._latest, slice(None), timestep.observation)
+        rows = self._field_rows
+        timestep = rows.timestep(columns)
+        for place, index in enumerate(
+            step.members.tolist() if self._lost or self._truncated else ()
+        ):
+            self._truncated.pop(index, None)
+            if (why := self._lost.pop(index, None)) is not None and not step.columns[0][place]:
+                self._truncated[index], timestep.step_type[place] = why, LAST
+                last = rows.observations.take(self._latest, index)
+                rows.observations.put(timestep.observation, place, last)
+                # Unlike a FIRST row, a LAST one must keep to the member's own bounds.
+                rows.rewards.put(timestep.reward, place, nearest(self._specs.rewards))
+                rows.discounts.put(timestep.discount, place, nearest(self._specs.discounts, 1))
+        rows.observations.put(self._latest, step.members, timestep.observation)
+        return columns
+
+    def _cut(self, members: Indices) -> None:
+        if self._listens:
+            self._apply(notify, members, lambda _: ("cut",))
+
+    def _abandon(self) -> None:
+        super()._abandon()
+        self._busy = dict.fromkeys(self._busy) if self._backend.remote else {}
+        self._queues, self._is_ready[:] = {}, False
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
         infos = self._apply(group.info, members, lambda _: ())
+        if not (lost := self._lost | self._truncated):
+            return infos
         return [
-            {"worker_error": self._truncated[index]} if index in self._truncated else info
+            {"worker_error": lost[index]} if index in lost else info
             for index, info in zip(members.tolist(), infos, strict=True)
         ]
 
@@ -286,7 +393,15 @@ class Pool(SplitBatch, BatchEnvironment):
 
     def _assign(self, members: Indices, name: str, values: Sequence[Any]) -> None:
         by_member = dict(zip(members.tolist(), values, strict=True))
-        self._apply(set_attribute, members, lambda index: (name, by_member[index]))
+        self._set(name, set_attribute, members, lambda index: (name, by_member[index]))
+
+    def _set(self, name: str, function: Any, members: Indices, arguments: Any) -> list[Any]:
+        """`_apply`, for a setting, which a worker that is replaced is given again."""
+        results = self._apply(function, members, arguments)
+        for index in members.tolist() if self._restarts else ():
+            self._settings.pop((index, name), None)
+            self._settings[index, name] = function, copy.deepcopy(arguments(index))
+        return results
 
     @in_turn
     def _on_members(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -298,11 +413,16 @@ class Pool(SplitBatch, BatchEnvironment):
         self._ended[members] = True  # The function may step it.
         return self._apply(function, members, lambda _: arguments, repeatable=False)[0]
 
+    @in_turn
     def _freeze(self, frozen: bool) -> bool:
-        found = any(self._on_members(freeze, frozen))
-        if found:
-            vars(self)["frozen"] = bool(frozen)
-        return found
+        if not self._normalises:
+            return False
+        members = self._choose("frozen", None)
+        if not frozen and self._why_not_thawed is not None:
+            raise UnsupportedError(self._why_not_thawed)
+        self._set("frozen", freeze, members, lambda _: (frozen,))
+        vars(self)["frozen"] = bool(frozen)
+        return True
 
     def _call_each(self, name: str, argument: Callable[[int], Any]) -> None:
         everyone = np.arange(self._size)
@@ -351,15 +471,19 @@ class Pool(SplitBatch, BatchEnvironment):
             return
         self._closed = True
         try:
-            if self._unanswered:
-                # The step under way may be the one that the user has given up on.
-                return
-            for link in self._links:
-                link.send(link.encode("close", ()))
+            # A step that does not end soon may be the one that the user has given up on.
+            deadline = time.monotonic() + _LAST_STEP
+            for number in list(self._busy):
+                link = self._links[number]
+                if self._backend.wait([link], max(deadline - time.monotonic(), 0)):
+                    self._answer(number, deadline)
+                    del self._busy[number]
+            idle = [number for number in range(len(self._links)) if number not in self._busy]
+            for number in idle:
+                self._links[number].send(self._links[number].encode("close", ()))
             deadline = time.monotonic() + self._timeout
-            answers = [self._answer(number, deadline) for number in range(len(self._links))]
+            answers = [self._answer(number, deadline) for number in idle]
         finally:
-            self._sent = None
             self._end()
         for answer in answers:
             if isinstance(answer, _Raised):

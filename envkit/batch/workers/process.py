@@ -11,6 +11,8 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Collection, Sequence
+from multiprocessing import connection
 from typing import Any
 
 import cloudpickle
@@ -73,8 +75,11 @@ class _ProcessLink(Link):
     def encode(self, method: str, arguments: tuple[Any, ...]) -> bytes:
         if method != "step":
             return channel.REQUEST + group.request(method, arguments)
-        left = self._inputs.write(*arguments)
-        return channel.STEP + pickle.dumps(left) if left else channel.STEP
+        self._rows, columns = arguments
+        left = self._inputs.write(self._rows, columns)
+        return (
+            channel.STEP + pickle.dumps((self._rows, left)) if left or self._rows else channel.STEP
+        )
 
     def send(self, message: bytes) -> None:
         self._stepping = message[:1] == channel.STEP
@@ -99,9 +104,9 @@ class _ProcessLink(Link):
                 raise self.silence(timeout) from None
             raise WorkerError(self.members, _fate(self._process.returncode)) from None
         if answer == channel.DONE:
-            return self._outputs.arrays
+            return self._outputs.read(self._rows, ())
         result = group.outcome(answer)
-        return self._outputs.read(result) if self._stepping else result
+        return self._outputs.read(self._rows, result) if self._stepping else result
 
     def dismiss(self) -> None:
         # Unlike `close`, this is seen even if a forked child holds a copy of the socket.
@@ -153,11 +158,9 @@ class ProcessBackend(Backend):
             self._columns = channel.share(self.memory(), spec, self.size)
         return self._columns
 
-    def whole_columns(self) -> tuple[list[Any], list[Any], bytes] | None:
-        inputs, outputs = self._columns or (None, None)
-        if inputs and outputs and inputs.are_all_shared and outputs.are_all_shared:
-            return inputs.arrays, outputs.arrays, channel.STEP
-        return None
+    def wait(self, links: Sequence[_ProcessLink], patience: float) -> Collection[Link]:
+        by_socket = {link._socket: link for link in links}
+        return [by_socket[item] for item in connection.wait(by_socket, patience)]  # type: ignore[index]
 
     def release(self) -> None:
         memory, self._memory, self._columns = self._memory, None, None

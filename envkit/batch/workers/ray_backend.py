@@ -6,7 +6,7 @@ import collections
 import contextlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from envkit.batch.faults import WorkerError
@@ -143,6 +143,14 @@ class RayBackend(Backend):
         chosen = min(loads, key=loads.__getitem__)
         self._placed[chosen] += 1
         return chosen
+
+    def wait(self, links: Sequence[_RayLink], patience: float) -> Collection[Link]:
+        if not self._ray.is_initialized():
+            return links
+        pending = [link._pending for link in links]
+        self._ray.wait(pending, timeout=patience)
+        answered, _ = self._ray.wait(pending, num_returns=len(pending), timeout=0)
+        return [link for link in links if link._pending in answered]
 
     def release(self) -> None:
         SESSION.release()

@@ -43,10 +43,10 @@ def _serve(members: group.Group, connection: socket.socket, memory: int) -> None
     inputs = outputs = channel.Columns([])
 
     def step(body: bytes) -> list[Any]:
-        given = inputs.read(pickle.loads(body)) if body else inputs.arrays
+        rows, left = pickle.loads(body) if body else (None, ())
         # Copies, since a member may keep its action.
-        results = members.step([column.copy() for column in given], outputs.arrays)
-        return [] if results is outputs.arrays else outputs.write(results)
+        given = [column.copy() for column in inputs.read(rows, left)]
+        return outputs.write(rows, members.step(rows, given))
 
     incoming = select.poll()
     incoming.register(connection, select.POLLIN)

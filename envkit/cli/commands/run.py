@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import pathlib
 import sys
 import time
@@ -23,7 +24,7 @@ from envkit.core.episode import has_ended
 from envkit.core.returns import return_text
 from envkit.core.stack import find_layer
 from envkit.specs.masks import keep_rows_to_masks, needs_masks
-from envkit.specs.structure import Structure
+from envkit.specs.rows import FieldRows
 from envkit.wrappers.step_limit import limits_in
 from envkit.wrappers.video import VideoWrapper
 
@@ -33,7 +34,13 @@ USAGE = target.USAGE
 def define(values: flags.FlagValues) -> None:
     target.define(values)
     own: dict[str, Any] = {"flag_values": values}
-    flags.DEFINE_integer("episodes", 3, "How many episodes to run.", 1, **own)
+    flags.DEFINE_integer(
+        "episodes",
+        3,
+        "How many episodes to run. A batch rounds it up to the same number for each member.",
+        1,
+        **own,
+    )
     flags.DEFINE_integer("step_limit", 10_000, "Truncates longer episodes; 0 for no cap.", 0, **own)
     flags.DEFINE_string("csv", None, "A file to add a row to for each episode.", **own)
     flags.DEFINE_string("record", None, "A folder for the episodes and metrics.jsonl.", **own)
@@ -86,23 +93,26 @@ def _one_by_one(environment: Any, seed: int | None, bar: ProgressBar) -> Iterato
         yield result["episode_return"], result["episode_length"], 0
 
 
-def _together(batch: Any, seed: int | None, bar: ProgressBar) -> Iterator[_Result]:
+def _together(batch: Any, seed: int | None, bar: ProgressBar, each: int) -> Iterator[_Result]:
+    """`each` episodes of every member. The first so many of all would favour the short ones."""
     rng, spec = np.random.default_rng(seed), specs.make_environment_spec(batch)
-    rewards, lengths = Structure(batch.reward_spec()), np.zeros(batch.size, int)
-    returns = [np.zeros((batch.size, *leaf.shape)) for leaf in rewards.leaves]
-    is_masked, timestep = needs_masks(spec.actions), None
-    while True:
+    rows, lengths = FieldRows.of(spec, "run"), np.zeros(batch.size, int)
+    returns = [np.zeros((batch.size, *leaf.shape)) for leaf in rows.rewards.structure.leaves]
+    left, observation = np.full(batch.size, each), batch.reset().observation
+    while len(members := np.flatnonzero(left)):
         actions = batch.sample_actions(rng)
-        if is_masked and timestep is not None:
-            actions = keep_rows_to_masks(spec, actions, timestep.observation, rng)
-        timestep = batch.step(actions)
-        moved, ended = ~timestep.first(), timestep.last()
-        for column, leaf in zip(returns, rewards.flatten(timestep.reward), strict=True):
-            column += leaf
-        lengths += moved
-        bar.advance(int(moved.sum()), int(ended.sum()))
-        for member in np.flatnonzero(ended).tolist():
-            own = rewards.unflatten([column[member].copy() for column in returns])
+        if needs_masks(spec.actions):
+            actions = keep_rows_to_masks(spec, actions, observation, rng)
+        timestep = batch.step(rows.actions.take(actions, members), members=members)
+        rows.observations.put(observation, members, timestep.observation)
+        moved, ended = ~timestep.first(), members[timestep.last()]
+        for column, leaf in zip(returns, rows.rewards.flatten(timestep.reward), strict=True):
+            column[members] += leaf
+        lengths[members] += moved
+        left[ended] -= 1
+        bar.advance(int(moved.sum()), len(ended))
+        for member in ended.tolist():
+            own = rows.rewards.unflatten([column[member].copy() for column in returns])
             yield own, int(lengths[member]), member
             for column in (*returns, lengths):
                 column[member] = 0
@@ -128,16 +138,18 @@ def run(words: list[str], values: flags.FlagValues) -> None:
             environment = envkit.batch.make(
                 build, values.batch, backend, named.seed, workers=values.workers
             )
-        episodes = _one_by_one if values.batch is None else _together
         stack.enter_context(environment)
         print(f"{named.name}\n{specs.table(specs.make_environment_spec(environment))}\n")
-        bar = ProgressBar(values.episodes)
+        each = math.ceil(values.episodes / (values.batch or 1))
+        bar = ProgressBar(total := each * (values.batch or 1))
         stack.callback(bar.clear)
         scores = []
         started = time.perf_counter()
-        results = zip(
-            range(1, values.episodes + 1), episodes(environment, named.seed, bar), strict=False
-        )
+        if values.batch is None:
+            episodes = _one_by_one(environment, named.seed, bar)
+        else:
+            episodes = _together(environment, named.seed, bar, each)
+        results = zip(range(1, total + 1), episodes, strict=False)
         for number, (episode_return, length, member) in results:
             logger.write(
                 {"episode": number, "episode_return": episode_return, "episode_length": length}

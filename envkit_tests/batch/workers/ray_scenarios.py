@@ -13,6 +13,7 @@ import pytest
 
 from envkit import batch
 from envkit_tests.batch.members import Walk, assert_identical, closed, eventually, play, row
+from envkit_tests.trajectories import assert_first_ready_equals_lockstep
 
 _SET_FLAGS, _UP = 0x8914, 0x1
 
@@ -42,7 +43,8 @@ def local(folder):
     env = batch.make(Homely, 5, "ray", seed=3, workers=2, folder=folder, address="local")
     assert {name: os.environ[name] for name in before} == before
     assert env.call("home", members=[0]) == [before["HOME"]]
-    assert_identical(play(env), play(batch.make(Walk, 5, seed=3)))
+    assert_identical(play(env), play(twin := batch.make(Walk, 5, seed=3)))
+    assert_first_ready_equals_lockstep(env, twin, steps=10)
     family = psutil.Process().children(recursive=True)
     # Read from the process that holds them: Ray's own settings, and not this test's.
     (raylet,) = (process for process in family if process.name() == "raylet")

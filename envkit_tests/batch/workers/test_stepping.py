@@ -1,4 +1,4 @@
-"""Members that a batch builds from a name are stepped by a short cut, which changes nothing."""
+"""Members' agent-ready wrappers run as one chain, which changes nothing."""
 
 import gymnasium
 import numpy as np
@@ -6,19 +6,18 @@ import pytest
 from gymnasium import spaces
 
 import envkit
-from envkit.batch.workers import stepping
 from envkit_tests.trajectories import assert_same
 
 
 def way(batch):
-    return type(batch._links[0]._group._stepper)
+    stepper = batch._links[0]._group._stepper
+    return "bare" if stepper._are_plain else "lifted" if stepper._states else "whole"
 
 
 def both(name, agent_ready=True, backend="inline", **arguments):
     def factory(seed):
-        return (envkit.make_environment if agent_ready else envkit.load)(
-            name, seed=seed, **arguments
-        )
+        load = envkit.make_environment if agent_ready else envkit.load
+        return envkit.wrappers.EnvironmentWrapper(load(name, seed=seed, **arguments))
 
     short = envkit.batch.make(name, 3, backend, 5, agent_ready=agent_ready, **arguments)
     return short, envkit.batch.make(factory, 3, seed=5)
@@ -35,30 +34,31 @@ def race(short, whole, steps):
 @pytest.mark.parametrize(
     ("name", "agent_ready", "arguments", "expected"),
     [
-        ("gym:CartPole-v1", True, {}, stepping.BareGym),
-        ("gym:Pendulum-v1", True, {"max_episode_steps": 4}, stepping.BareGym),
-        ("gym:FrozenLake-v1", False, {}, stepping.BareGym),
-        ("gym:FrozenLake-v1", True, {}, stepping.Lifted),
-        pytest.param("gym:Hopper-v5", True, {}, stepping.BareGym, marks=pytest.mark.extras),
-        ("gym:Blackjack-v1", True, {}, stepping.Lifted),
+        ("gym:CartPole-v1", True, {}, "bare"),
+        ("gym:Pendulum-v1", True, {"max_episode_steps": 4}, "bare"),
+        ("gym:FrozenLake-v1", False, {}, "bare"),
+        ("gym:FrozenLake-v1", True, {}, "bare"),
+        pytest.param("gym:Hopper-v5", True, {}, "bare", marks=pytest.mark.extras),
+        ("gym:Blackjack-v1", True, {}, "lifted"),
         pytest.param(
             "control:walker:walk",
             True,
             {"time_limit": 0.1},
-            stepping.Lifted,
+            "lifted",
             marks=pytest.mark.extras,
         ),
     ],
 )
 def test_the_short_cut_equals_whole_members(name, agent_ready, arguments, expected):
     short, whole = both(name, agent_ready, **arguments)
-    assert (way(short), way(whole)) == (expected, stepping.Whole)
+    assert (way(short), way(whole)) == (expected, "whole")
     race(short, whole, 30)
     snapshot, action = short.snapshot(), envkit.specs.default_value(short.action_spec())
+    whole_snapshot = whole.snapshot()
     for _ in range(12):  # Through the members' own layers, past the ends of episodes.
         assert_same(short.call("step", action), whole.call("step", action))
     race(short, whole, 5)
-    whole.restore(snapshot), short.restore(snapshot)
+    whole.restore(whole_snapshot), short.restore(snapshot)
     race(short, whole, 10)
 
 
