@@ -8,9 +8,10 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.wrappers import vector as theirs
 
 from envkit import UnsupportedError, batch
-from envkit_tests.batch.test_gymnasium import HAS_MODES, MODES, vector
+from envkit_tests.batch.test_gymnasium import MODES, vector
 
-needs_modes = pytest.mark.skipif(not HAS_MODES, reason="Gymnasium 1.0 has one mode")
+# Gymnasium 1.0 has one mode, and only the core's tests run on it.
+needs_modes = pytest.mark.extras
 
 
 class Levels(gymnasium.Env):
@@ -170,7 +171,7 @@ def test_a_closed_vector_is_refused():
 
 @pytest.mark.extras
 def test_ale_must_step_all_its_members():
-    ale = pytest.importorskip("ale_py.vector_env")
+    from ale_py import vector_env as ale
 
     with pytest.raises(UnsupportedError, match="only 2 of its 3 members"):
         batch.from_gymnasium(ale.AtariVectorEnv("breakout", 3, batch_size=2))

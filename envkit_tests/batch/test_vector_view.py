@@ -180,7 +180,7 @@ def test_a_last_info_has_what_vector_wrappers_add_and_nothing_of_the_restart(mod
 @pytest.mark.extras
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_the_seeds_and_last_infos_of_ale(mode):
-    ale = pytest.importorskip("ale_py.vector_env")
+    from ale_py import vector_env as ale
 
     def make():
         return ale.AtariVectorEnv("breakout", 3, autoreset_mode=mode, max_num_frames_per_episode=60)
