@@ -14,7 +14,7 @@ ROOT = pathlib.Path(envkit.__file__).parent
 ORDER = [
     *("specs", "transforms", "core", "media", "bridges", "wrappers"),
     *("suites", "config", "recipes", "names"),
-    *("recording", "batch", "pipeline", "loops", "testing", "models", "cli"),
+    *("recording", "pipeline", "batch", "loops", "testing", "models", "cli"),
 ]
 TREES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
@@ -67,7 +67,9 @@ def test_imports_point_down():
 def test_no_files_import_each_other_in_a_circle():
     assert "envkit.batch.to_vector" in IMPORTS["envkit.batch.base"]  # Only inside a function.
     # The one exception: the base of batches hands out its own subclasses and views, on use.
-    later = {f"envkit.batch.{name}" for name in ("wrapping", "single", "to_vector", "to_sb3")}
+    later = {
+        f"envkit.batch.{name}" for name in ("wrapping", "single", "to_vector", "to_sb3", "to_jax")
+    }
     base = {"envkit.batch.base": IMPORTS["envkit.batch.base"] - later}
     graphlib.TopologicalSorter(IMPORTS | base).prepare()
 

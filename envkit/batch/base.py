@@ -43,6 +43,8 @@ from envkit.transforms.statistics import RunningStatistics
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from envkit.batch.to_jax import JaxFunctions
+
 MAX_SIZE = 1_000_000
 # The methods that give each timestep of a batch, be it inside another, for the checker to hear.
 TIMESTEP_HOOKS = ("_start", "_receive")
@@ -306,6 +308,15 @@ class BatchEnvironment(Batch):
         from envkit.batch.to_vector import VectorAdapter
 
         return VectorAdapter(self, render_mode, autoreset_mode)
+
+    def to_jax(self) -> JaxFunctions:
+        """This batch, on a JAX source, as pure functions for `jit`, `scan`, `vmap` and `grad`.
+
+        They have all its layers, and its normalisers learn in their state.
+        """
+        from envkit.batch.to_jax import JaxFunctions
+
+        return JaxFunctions(self)
 
     def to_sb3(self, render_mode: RenderMode | None = None) -> Any:
         """This batch as a `VecEnv` of Stable-Baselines3 (extra `sb3`).

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.forwarding import WrappedBatch
 from envkit.errors import UnsupportedError
-from envkit.specs.rows import Rows
+from envkit.specs.namespaces import namespace
+from envkit.specs.rows import FieldRows
 from envkit.specs.step_types import FIRST, MID
+from envkit.transforms.sums import DiscountedSum
 from envkit.wrappers.action_repeat import sum_of
 
 
@@ -49,14 +52,12 @@ class RepeatedBatch(WrappedBatch):
             rows.observations.put(observation, goes_on, more.observation)
             pairs = (rows.rewards, more.reward), (rows.discounts, more.discount)
             paid.append(tuple(field.spread(value, goes_on) for field, value in pairs))
-        # With the members' axis last, one discount for each weighs a reward of any shape.
-        total, product = summed(
-            [(_turned(rows.rewards, r), _turned(rows.discounts, d)) for r, d in paid]
-        )
         own, first = self._field_rows, step_type == FIRST
-        reward = self._read_rows(own.rewards, _turned(own.rewards, total), first)
-        discount = self._read_rows(own.discounts, _turned(own.discounts, product), first)
-        return TimeStep(step_type, reward, discount, observation)
+        total, product = discounted_rows(summed, own, paid)
+        reward = self._read_rows(own.rewards, total, first)
+        return TimeStep(
+            step_type, reward, self._read_rows(own.discounts, product, first), observation
+        )
 
     def _get_state(self) -> Any:
         return self._inner.snapshot()
@@ -65,5 +66,14 @@ class RepeatedBatch(WrappedBatch):
         self._inner.restore(state)
 
 
-def _turned(rows: Rows, value: ValueTree) -> ValueTree:
-    return rows.unflatten([np.asarray(leaf, np.float64).T for leaf in rows.flatten(value)])
+def discounted_rows(summed: DiscountedSum, rows: FieldRows, paid: Sequence[Any]) -> Any:
+    """Each member's sum and product, for the rewards and discounts of several steps."""
+
+    def turned(pair: Sequence[ValueTree]) -> Any:
+        """With the members' axis last, one discount for each weighs a reward of any shape."""
+        return tuple(
+            field.unflatten([namespace(x).astype(x, np.float64).T for x in field.flatten(value)])
+            for field, value in zip((rows.rewards, rows.discounts), pair, strict=True)
+        )
+
+    return turned(summed([turned(pair) for pair in paid]))

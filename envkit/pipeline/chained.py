@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import pathlib
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, TypeVar, overload
 
 import dm_env
 
 from envkit._arguments import leading_shape, optional_seed
 from envkit._types import BatchShape, FilePath, TimeStep, ValueTree
+from envkit.core.batch import Batch
 from envkit.core.layer import Part
-from envkit.core.taking import take
+from envkit.core.taking import Taken, take
 from envkit.pipeline import files
 from envkit.pipeline.functions import Functions
 from envkit.pipeline.layer import wrapped
@@ -24,9 +25,7 @@ from envkit.specs.structure import copy_spec
 from envkit.specs.timesteps import is_timestep, like, plain
 from envkit.transforms.chain import StepChain
 
-if TYPE_CHECKING:
-    from envkit.batch.base import BatchEnvironment
-
+_Batch = TypeVar("_Batch", bound=Batch)
 _OWNER = "Pipeline"
 
 
@@ -59,7 +58,7 @@ class Pipeline:
         return self
 
     @classmethod
-    def of(cls, stack: dm_env.Environment | BatchEnvironment, above: Any = None) -> Pipeline:
+    def of(cls, stack: dm_env.Environment | Batch, above: Any = None) -> Pipeline:
         """The layers of an environment or a batch, its members' included. Statistics are copied.
 
         Args:
@@ -73,8 +72,7 @@ class Pipeline:
             raise TypeError(
                 f"Pipeline.of: expected a dm_env or a batch, got {type(stack).__name__}."
             )
-        taken = take(stack, above, "Pipeline.of")
-        return cls.__new__(cls)._filled(taken.source_spec, taken.parts, taken.folders)
+        return pipeline_of(take(stack, above, "Pipeline.of"), cls)
 
     @property
     def source_spec(self) -> EnvironmentSpec:
@@ -135,7 +133,7 @@ class Pipeline:
         return Replay(self._chain)
 
     @overload
-    def wrap(self, source: BatchEnvironment) -> BatchEnvironment: ...
+    def wrap(self, source: _Batch) -> _Batch: ...
 
     @overload
     def wrap(self, source: Any) -> Any: ...
@@ -169,3 +167,7 @@ class Pipeline:
         found = [(part.link.name, part.link.transform.spec) for part in self._parts]
         title = "A pipeline, from the source to the agent"
         return layers_html(title, [("source_spec", self.source_spec), *found])
+
+
+def pipeline_of(taken: Taken, kind: type[Pipeline] = Pipeline) -> Pipeline:
+    return kind.__new__(kind)._filled(taken.source_spec, taken.parts, taken.folders)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,12 +11,13 @@ import numpy as np
 from dm_env.specs import Array, StringArray
 
 from envkit._arguments import reads_switches
+from envkit._extras import require
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError, UntraceableError
 from envkit.specs.bounds import is_float, is_numeric
 from envkit.specs.copying import OwnFunction, trial_copy
 from envkit.specs.images import keeping_axes
-from envkit.specs.namespaces import NUMPY, namespace_among
+from envkit.specs.namespaces import NUMPY, Namespace, namespace_among
 from envkit.specs.reading import Reader
 from envkit.specs.rows import Rows
 from envkit.specs.sampling import Sampler
@@ -114,14 +117,14 @@ class _Call:
         self, function: _Function, source: SpecTree, target: SpecTree, field: str, batched: bool
     ) -> None:
         self._function, self._source, self._batched = function, Structure(source), batched
-        self._target = Reader(target, field=field)
+        self._target, self._source_spec = Reader(target, field=field), source
 
     def __call__(self, value: ValueTree, lead: Shape) -> ValueTree:
         if self._batched:
             return self._function(value)
         leaves, target = self._source.flatten(value), self._target.structure
-        if namespace_among(leaves) is not NUMPY:
-            raise UntraceableError("Map", "its function is NumPy's")
+        if (xp := namespace_among(leaves)) is not NUMPY:
+            return self._traced(xp, value, lead)
         if not lead:
             return self._function(value)
         results = [np.empty(lead + leaf.shape, leaf.dtype) for leaf in target.leaves]
@@ -130,6 +133,29 @@ class _Call:
             for result, part in zip(results, self._target.leaves(self._function(row)), strict=True):
                 result[(*index, ...)] = part
         return target.unflatten(results)
+
+    def _traced(self, xp: Namespace, value: ValueTree, lead: Shape) -> ValueTree:
+        """A trace calls the function once, so it must give the same for the same value."""
+        if not xp.is_jax:
+            raise UntraceableError("Map", "its function takes one value, and is not `batched`")
+        function, sample = (
+            trial_copy(self._function),
+            Sampler(self._source_spec)(np.random.default_rng(0)),
+        )
+        with np.errstate(all="ignore"):
+            once, again = (_as_bytes(function(copy.deepcopy(sample))) for _ in range(2))
+        if once != again:
+            raise UntraceableError("Map", "its function has state, or draws random numbers")
+
+        def one(row: ValueTree) -> ValueTree:
+            return self._target.read_in(xp, self._function(row), ())
+
+        vmap = require("jax", "jax").vmap
+        return functools.reduce(lambda inner, _: vmap(inner), lead, one)(value)
+
+
+def _as_bytes(value: ValueTree) -> list[bytes]:
+    return [np.asarray(leaf).tobytes() for _, leaf in leaves_with_paths(value)]
 
 
 class Map(Transform):

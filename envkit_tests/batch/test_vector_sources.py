@@ -45,7 +45,8 @@ def test_next_step_mode_plays_every_episode():
     assert levels_played(batch.from_gymnasium(levels())) == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("mode", MODES[1:])
+@needs_modes
+@pytest.mark.parametrize("mode", ["SameStep", "Disabled"])
 def test_other_modes_skip_episodes_only_with_consent(mode):
     with pytest.raises(UnsupportedError, match=f"{mode} mode.*skip_episodes=True"):
         batch.from_gymnasium(levels(mode))
