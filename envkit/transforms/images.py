@@ -12,7 +12,7 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import one_of, reads_switches, real_number, whole_number
 from envkit._extras import require
 from envkit._types import DType, ImageSize, Keys, LeafValue, ResizeMethod, SpecTree
-from envkit.errors import SpecError, UntraceableError, name_of_owner
+from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, rebuilt
 from envkit.specs.images import (
     ImageAxes,
@@ -23,11 +23,13 @@ from envkit.specs.images import (
     with_axes,
 )
 from envkit.specs.keys import chosen_paths
-from envkit.specs.namespaces import NUMPY, namespace
+from envkit.specs.namespaces import NUMPY, Namespace, namespace
 from envkit.specs.reading import caster
 from envkit.specs.structure import Path, Shape, Structure
 from envkit.transforms.leafwise import LeafPlan, Leafwise
+from envkit.transforms.resampling import Taps, resizing_taps
 
+_LUMA = np.array([0.299, 0.587, 0.114])
 _MAX_SIDE = 8192
 _OPENCV_METHODS = {"area": "INTER_AREA", "bilinear": "INTER_LINEAR", "nearest": "INTER_NEAREST"}
 _RESIZABLE = ("uint8", "uint16", "int16", "float32", "float64")
@@ -81,14 +83,17 @@ class _Images(Leafwise):
 
 
 class _Blend:
-    """Makes each pixel a weighted mean of others, one image at a time.
+    """Makes each pixel a weighted mean of others.
 
-    `blend` gets an image whose parts are in the order that `rank` gives their roles.
+    NumPy's images go to `blend` one at a time, with their parts in the order that `rank` gives
+    their roles. Other libraries' are mixed where they are, by the `taps` of each role that changes.
     """
 
     rank: ClassVar[dict[str, int]]
 
-    def __init__(self, path: Path, leaf: Array, axes: ImageAxes, dtypes: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, leaf: Array, axes: ImageAxes, dtypes: Sequence[str], taps: dict[str, Taps]
+    ) -> None:
         if leaf.dtype.name not in dtypes:
             raise SpecError(
                 f"expected one of {', '.join(dtypes)}, got {leaf.dtype}",
@@ -102,6 +107,8 @@ class _Blend:
         self._sizes, self._order = source.sizes, self._ordered(source)
         order = self._ordered(axes)
         self._blended, self._back = [axes.sizes[i] for i in order], np.argsort(order).tolist()
+        self._float = np.promote_types(leaf.dtype, np.float32)
+        self._taps = {source.roles.index(role): taps[role].astype(self._float) for role in taps}
         self.plan = LeafPlan(self._spec, self.apply)
 
     def _ordered(self, axes: ImageAxes) -> list[int]:
@@ -109,9 +116,7 @@ class _Blend:
 
     def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
         if (xp := namespace(value)) is not NUMPY:
-            if (known := xp.peek(value)) is None:
-                raise UntraceableError(type(self).__name__.strip("_"), "it needs OpenCV or Pillow")
-            return xp.constant(self.apply(known.astype(self._spec.dtype), lead))
+            return self._mixed(xp, value, lead)
         if lead:
             images = value.reshape(math.prod(lead), *value.shape[len(lead) :])
             results = np.array([self.apply(image, ()) for image in images], self._spec.dtype)
@@ -126,6 +131,18 @@ class _Blend:
     def blend(self, image: LeafValue) -> LeafValue:
         raise NotImplementedError
 
+    def _mixed(self, xp: Namespace, value: LeafValue, lead: Shape) -> LeafValue:
+        result = images = xp.astype(value, self._float).reshape((*lead, *self._sizes))
+        for axis, taps in self._taps.items():
+            result = taps.mean(xp, result, len(lead) + axis)
+        if not self._is_float:
+            result = xp.floor(result + 0.5)  # Halves go up, as they mostly do in both libraries.
+        # The clip of `apply`. With `where`, a pixel at either end keeps its whole gradient.
+        axes = tuple(range(len(lead), images.ndim))
+        low, high = (end(images, axis=axes, keepdims=True) for end in (xp.min, xp.max))
+        result = xp.where(result < low, low, xp.where(result > high, high, result))
+        return xp.astype(result, self._spec.dtype).reshape(lead + self._spec.shape)
+
 
 class _Resize(_Blend):
     rank = {"height": -2, "width": -1}
@@ -134,7 +151,10 @@ class _Resize(_Blend):
         self, path: Path, leaf: Array, size: tuple[int, int], method: ResizeMethod
     ) -> None:
         dtypes = ("uint8",) if method == "pillow" else _RESIZABLE
-        super().__init__(path, leaf, require_axes(path, leaf).resized(*size), dtypes)
+        axes = require_axes(path, leaf)
+        rows, columns = resizing_taps(method, axes.sides, size)
+        taps = {"height": rows, "width": columns}
+        super().__init__(path, leaf, axes.resized(*size), dtypes, taps)
         require("PIL.Image" if method == "pillow" else "cv2", "images")
         self._size, self._method = size[::-1], method
 
@@ -204,7 +224,7 @@ class _Grayscale(_Blend):
     def blend(self, image: LeafValue) -> LeafValue:
         image = image.reshape(-1, *image.shape[-2:])
         if image.dtype == np.float64:  # OpenCV has no such conversion.
-            return image @ np.array([0.299, 0.587, 0.114])
+            return image @ _LUMA
         import cv2
 
         return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
@@ -229,7 +249,8 @@ class Grayscale(_Images):
                     path,
                 )
             dtypes = ("uint8", "uint16", "float32", "float64")
-            grey = _Grayscale(path, leaf, axes.greyed(keep_channel), dtypes)
+            taps = {"colour": Taps(np.arange(3)[None], _LUMA[None])}
+            grey = _Grayscale(path, leaf, axes.greyed(keep_channel), dtypes, taps)
             require("cv2", "images")
             return grey.plan
 

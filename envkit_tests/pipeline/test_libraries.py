@@ -121,13 +121,22 @@ def test_without_float64_actions_stay_within_bounds():
         specs.validate(pipeline.source_spec.actions, np.asarray(action, np.float64))
 
 
-@pytest.mark.parametrize(
-    "kind, argument",
-    [
-        (wrappers.ResizeWrapper, 4),
-        (wrappers.MapObservationWrapper, np.sqrt),
-    ],
-)
+def test_a_pipeline_greys_and_resizes_under_jit():
+    import jax
+
+    source = fakes.DiscreteEnvironment(obs_shape=(12, 16, 3), obs_dtype=np.uint8)
+    env = wrappers.DownsampleWrapper(wrappers.GrayscaleWrapper(source), 2)
+    pipeline = Pipeline.of(wrappers.ResizeWrapper(env, 4))
+    first = dm_env.restart(specs.sample(source.observation_spec(), 0))
+    found, expected = (
+        observe(pipeline.init(), first)[1].observation
+        for observe in (jax.jit(pipeline.observe), pipeline.observe)
+    )
+    assert found.dtype == np.uint8
+    np.testing.assert_allclose(found.astype(int), expected, atol=3)  # A level for each layer.
+
+
+@pytest.mark.parametrize("kind, argument", [(wrappers.MapObservationWrapper, np.sqrt)])
 def test_what_cannot_be_traced_is_refused_by_name(kind, argument):
     import jax
 

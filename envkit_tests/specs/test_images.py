@@ -64,6 +64,19 @@ def last_observation(env):
 
 
 @extras
+@layouts
+def test_a_trace_resizes_and_greys_the_same_axes(layout):
+    import jax
+
+    env = w.wrap_all(source(3, 4, 3), LAYOUTS[layout])
+    spec, value = env.observation_spec(), last_observation(env)
+    greys = [transforms.Grayscale(spec, keep_channel) for keep_channel in (False, True)]
+    for transform in (transforms.Resize(spec, (2, 5)), *greys):
+        found = specs.validate(transform.spec, np.asarray(jax.jit(transform)(value)))
+        np.testing.assert_allclose(found.astype(int), transform(value), atol=1)
+
+
+@extras
 @shapes
 @pytest.mark.parametrize("layout", list(LAYOUTS)[:-1])
 @pytest.mark.parametrize("size", [(2, 3), (7, 5)], ids=str)
