@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from envkit._types import LeafValue, ResizeMethod
 from envkit.specs.namespaces import Namespace
 
+# XLA runs a sum that is written out some ten times faster, but a long one is slow to compile.
+_MAX_UNROLLED = 32
+
 
 class Taps(NamedTuple):
     """A row for each new pixel: the old pixels that it is a mean of, and their weights."""
@@ -25,10 +28,16 @@ class Taps(NamedTuple):
     def mean(self, xp: Namespace, value: LeafValue, axis: int) -> LeafValue:
         """The new pixels along `axis` of a float array."""
         before, after = value.shape[:axis], value.shape[axis + 1 :]
-        taken = xp.take(value, self.pixels.ravel(), axis=axis)
-        taken = taken.reshape((*before, *self.pixels.shape, *after))
-        weights = xp.constant(self.weights.reshape(self.weights.shape + (1,) * len(after)))
-        return xp.sum(taken * weights, axis=axis + 1)
+        weights = self.weights.T.reshape(self.weights.T.shape + (1,) * len(after))
+        if len(weights) > _MAX_UNROLLED:
+            taken = xp.take(value, self.pixels.T.ravel(), axis=axis)
+            taken = taken.reshape((*before, *self.pixels.T.shape, *after))
+            return xp.sum(taken * xp.constant(weights), axis=axis)
+        first, *rest = (
+            xp.take(value, pixels, axis=axis) * xp.constant(weight)
+            for pixels, weight in zip(self.pixels.T, weights, strict=True)
+        )
+        return sum(rest, first)
 
     def astype(self, dtype: np.dtype[Any]) -> Taps:
         return self._replace(weights=self.weights.astype(dtype))
