@@ -18,6 +18,7 @@ from envkit.core.wrapper import EnvironmentWrapper
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.environment import FIELDS, EnvironmentSpec, with_default_rewards
 from envkit.specs.structure import Structure, copy_spec, is_namedtuple
+from envkit.specs.timesteps import has_fields
 
 _OWNER = "from_functions"
 
@@ -55,7 +56,7 @@ def require_functions(owner: str, reset: Any, step: Any, random: str) -> None:
 def unpacked(owner: str, name: str, result: Any) -> tuple[Any, Any, Mapping[str, Any]]:
     """The state, timestep and info in what the function `name` has returned."""
     is_whole = type(result) is tuple and len(result) in (2, 3)
-    if is_whole and all(hasattr(result[1], field) for field in TimeStep._fields):
+    if is_whole and has_fields(result[1]):
         info = result[2] if len(result) == 3 else {}
         if isinstance(info, Mapping):
             return result[0], result[1], info

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,11 @@ from envkit.bridges.functions import require_functions, step_type_error, unpacke
 from envkit.core.record import kept
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.rows import FieldRows
+from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.step_types import LAST, MID
-from envkit.specs.structure import is_namedtuple
+from envkit.specs.structure import keyed
+
+_WIDE_INTEGERS = frozenset({np.dtype(np.int64), np.dtype(np.uint64)})
 
 
 def _with_float32_rewards(observations: SpecTree, actions: SpecTree) -> EnvironmentSpec:
@@ -28,17 +29,11 @@ def _with_float32_rewards(observations: SpecTree, actions: SpecTree) -> Environm
     return EnvironmentSpec(observations, actions, reward, discount)
 
 
-def _keyed(value: Any, spec: SpecTree) -> Any:
-    """Makes a record a dict wherever the spec is one, as jumanji's converted specs are."""
-    if not isinstance(spec, Mapping):
-        return value
-    if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif is_namedtuple(value):
-        value = value._asdict()
-    if not isinstance(value, Mapping):
-        return value  # The reader says what is wrong with it.
-    return {key: _keyed(part, spec.get(key)) for key, part in value.items()}
+def _require_held(rows: Rows, leaves: Sequence[Any]) -> None:
+    """JAX narrows NumPy's 64-bit integers without a look at their values."""
+    for reader, leaf in zip(rows.reader.leaf_readers, leaves, strict=True):
+        if reader.dtype in _WIDE_INTEGERS and isinstance(leaf, (np.ndarray, np.generic)):
+            reader.check_held(leaf, require("jax", "jax").dtypes.canonicalize_dtype(reader.dtype))
 
 
 class JaxEngine(Engine):
@@ -105,7 +100,9 @@ class JaxEngine(Engine):
 
     def _observation(self, timestep: Any) -> ValueTree:
         rows = self._rows.observations
-        return rows.unflatten(rows.flatten(_keyed(timestep.observation, self.spec.observations)))
+        leaves = rows.flatten(keyed(timestep.observation, self.spec.observations))
+        _require_held(rows, leaves)
+        return rows.unflatten(leaves)
 
     def _started(self, keys: Any) -> Any:
         def one(key: Any) -> Any:
@@ -164,6 +161,7 @@ class JaxEngine(Engine):
         return self._rows.observations.take(self._on_host(observation), members)
 
     def send(self, members: Indices, actions: ValueTree, restart: Mask) -> None:
+        _require_held(self._rows.actions, self._rows.actions.flatten(actions))
         self._members, self._restart = members, restart
         if members.tobytes() == self._everyone:
             result = self._compiled[1](self._keys, self._state, actions, restart)

@@ -21,7 +21,7 @@ from envkit.recording.episode import Episode
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.notebook import layers_html
 from envkit.specs.structure import copy_spec
-from envkit.specs.timesteps import is_timestep, like, plain
+from envkit.specs.timesteps import has_fields, like, plain
 from envkit.transforms.chain import StepChain
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Pipeline:
         """
         if type(timestep) is TimeStep or (type(timestep) is tuple and len(timestep) == 4):
             return self._functions.observe(state, timestep)
-        if not is_timestep(timestep):
+        if not has_fields(timestep):
             raise TypeError(
                 f"{_OWNER}: expected a state first, and then a timestep, got "
                 f"{type(timestep).__name__}. Make one with dm_env.restart(observation) or "

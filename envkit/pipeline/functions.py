@@ -21,7 +21,7 @@ from envkit.specs.namespaces import (
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.rows import Rows
 from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
-from envkit.specs.structure import Shape, map_leaves
+from envkit.specs.structure import Shape, keyed, map_leaves
 from envkit.transforms.chain import StepChain
 
 _OWNER = "Pipeline"
@@ -73,7 +73,12 @@ class Functions:
 
     def observe(self, state: State, timestep: TimeStep) -> tuple[State, TimeStep]:
         step_type, reward, discount, observation = timestep
-        leaves = (step_type, reward, discount, *self._observations.structure.flatten(observation))
+        flatten = self._observations.structure.flatten
+        try:
+            leaves = (step_type, reward, discount, *flatten(observation))
+        except SpecError:  # Records are looked for only now, so that dicts pay nothing for them.
+            observation = keyed(observation, self._chain.source_spec.observations)
+            leaves = (step_type, reward, discount, *flatten(observation))
         xp, batch_shape, state = self._opened(state, namespace_among(leaves))
         step_type = self._read_step_type(xp, step_type, batch_shape)
         first = step_type == FIRST

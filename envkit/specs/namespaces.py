@@ -14,13 +14,17 @@ from dm_env import StepType
 
 from envkit._extras import require
 from envkit._types import DType, LeafValue
-from envkit.specs.bounds import saturate
+from envkit.errors import SpecError
+from envkit.specs.bounds import dtype_range, saturate
 from envkit.specs.structure import leaves_with_paths, map_leaves
 
 # `NUMPY`, or a `Foreign`.
 Namespace: TypeAlias = Any
 
-_NARROWED = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
+# What stands in for a dtype that a library lacks. PyTorch stores wide unsigned integers, but has
+# almost no arithmetic for them.
+_JAX_STAND_INS = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
+_TORCH_STAND_INS = {"float64": "float32", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
 _ndarray = np.ndarray
 _NUMPY_TYPES = frozenset({_ndarray, bool, float, StepType, type(None), *np.sctypeDict.values()})
 
@@ -127,9 +131,10 @@ class Foreign:
             return [self._operand(part) for part in item]
         return self.constant(item) if isinstance(item, (np.ndarray, np.generic)) else item
 
-    def _narrowed(self, dtype: DType) -> np.dtype[Any]:
-        name = np.dtype(dtype).name
-        return np.dtype(name if name in self._dtypes else _NARROWED.get(name, name))
+    def held(self, dtype: DType) -> np.dtype[Any]:
+        """The dtype in which this library holds values of `dtype`."""
+        name, stand_ins = np.dtype(dtype).name, _JAX_STAND_INS if self.is_jax else _TORCH_STAND_INS
+        return np.dtype(name if name in self._dtypes else stand_ins.get(name, name))
 
     def constant(self, array: LeafValue) -> LeafValue:
         if is_foreign(array):
@@ -138,8 +143,9 @@ class Foreign:
         array = np.asarray(array)
         if array.dtype.hasobject:  # Text stays NumPy's.
             return array
+        require_held(array, array.dtype, held := self.held(array.dtype))
         with np.errstate(over="ignore"):
-            return self._xp.asarray(array.astype(self._narrowed(array.dtype)), device=self._device)
+            return self._xp.asarray(array.astype(held), device=self._device)
 
     def from_numpy(self, tree: Any) -> Any:
         """The tree with this library's arrays for NumPy's arrays and Python's numbers."""
@@ -150,7 +156,7 @@ class Foreign:
         return to_numpy(array)
 
     def inward(self, low: LeafValue, high: LeafValue) -> tuple[LeafValue, LeafValue]:
-        least, most = (saturate(bound, self._narrowed(low.dtype)) for bound in (low, high))
+        least, most = (saturate(bound, self.held(low.dtype)) for bound in (low, high))
         if low.dtype.kind != "f":
             return least, most
         least = np.where(least < low, np.nextafter(least, np.inf, dtype=least.dtype), least)
@@ -158,13 +164,20 @@ class Foreign:
         return np.minimum(least, most), most
 
     def astype(self, array: LeafValue, dtype: DType) -> LeafValue:
-        return self._xp.astype(array, getattr(self._xp, self._narrowed(dtype).name), copy=False)
+        return self._xp.astype(array, getattr(self._xp, self.held(dtype).name), copy=False)
 
     def copy(self, array: LeafValue) -> LeafValue:
         return self._xp.astype(array, array.dtype, copy=True)
 
     def clip(self, array: LeafValue, low: Any, high: Any) -> LeafValue:
+        if isinstance(low, (np.ndarray, np.generic)) and low.dtype.kind in "iu":
+            low, high = self.inward(low, high)  # No value here lies beyond what can be held.
         return self.minimum(self.maximum(array, low), high)
+
+    def sign(self, array: LeafValue) -> LeafValue:
+        # For PyTorch, array-api-compat assigns through a mask, which `vmap` cannot batch.
+        signs = self._xp.sign(array) if self.is_jax else array.sign()
+        return self.where(self.isnan(array), array, signs)
 
     def count(self, mask: Any) -> Any:
         return self._xp.sum(mask)
@@ -183,6 +196,22 @@ class Foreign:
     def shifted(self, window: LeafValue, value: LeafValue, axis: int) -> LeafValue:
         newer = window[(..., slice(1, None), *(slice(None),) * (-1 - axis))]
         return self.concat([newer, self.expand_dims(value, axis=axis)], axis=axis)
+
+
+def require_held(values: LeafValue, dtype: np.dtype[Any], held: np.dtype[Any]) -> None:
+    """Refuses integers of `dtype` that would wrap round in `held`, which a library has for it."""
+    if dtype.kind not in "iu" or np.can_cast(dtype, held) or not values.size:
+        return
+    least, most = dtype_range(held)
+    low, high = values.min().item(), values.max().item()
+    if low < least or high > most:
+        # Only JAX lacks 64 bits, and only PyTorch gives up the sign bit.
+        is_jax = held.itemsize < dtype.itemsize
+        library, remedy = ("JAX", "Turn on jax_enable_x64") if is_jax else ("PyTorch", "Use NumPy")
+        raise SpecError(
+            f"{low if low < least else high} does not fit in {held}, {library}'s dtype for {dtype}",
+            f"{remedy}, or make the values smaller first.",
+        )
 
 
 def _dtypes(xp: Any, device: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from envkit._types import DType, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import dtype_range, is_integer, is_numeric
 from envkit.specs.moves import taking_one_move
-from envkit.specs.namespaces import NUMPY, Namespace, is_foreign, namespace
+from envkit.specs.namespaces import NUMPY, Namespace, is_foreign, namespace, require_held
 from envkit.specs.printing import brief
 from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
 
@@ -148,11 +148,16 @@ class LeafReader(Constant):
     def read_in(self, xp: Namespace, value: LeafValue, lead: Shape) -> LeafValue:
         """As `read`, into JAX or PyTorch. Values that NumPy cannot see go unchecked."""
         if not is_foreign(value):
-            return xp.constant(self.read(value, lead))
+            value = self.read(value, lead)
+            if xp is not NUMPY:
+                self.check_held(value, xp.held(self.dtype))
+            return xp.constant(value)
         self._require_shape(tuple(value.shape), lead)
         known = None if len(self._safe) == len(_DTYPES) else xp.peek(value)
-        if known is not None and known.dtype not in self._safe:
-            self.check_fit(np.asarray(known))
+        if known is not None:
+            if known.dtype not in self._safe:
+                self.check_fit(np.asarray(known))
+            self.check_held(known, xp.held(self.dtype))
         array = xp.astype(xp.constant(value), self.dtype)
         return xp.copy(array) if self._copy and array is value else array
 
@@ -178,6 +183,13 @@ class LeafReader(Constant):
                 f"{culprit} does not fit in {self.dtype}",
                 "Use a wider dtype for this leaf, or scale it first.",
             )
+
+    def check_held(self, array: LeafValue, held: np.dtype[Any]) -> None:
+        """Refuses integers that would wrap round in `held`, a library's stand-in for the dtype."""
+        try:
+            require_held(array, self.dtype, held)
+        except SpecError as error:
+            raise self.error(error.problem, error.fix) from None
 
     def error(self, problem: str, fix: str) -> SpecError:
         error = SpecError(problem, fix, self.path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import enum
 import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -103,6 +104,19 @@ def leaves_with_paths(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     else:
         for key, child in pairs:
             yield from leaves_with_paths(child, (*path, key))
+
+
+def keyed(value: Any, spec: SpecTree) -> Any:
+    """Makes a namedtuple or a dataclass a dict wherever the spec is one."""
+    if not isinstance(spec, Mapping):
+        return value
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif is_namedtuple(value):
+        value = value._asdict()
+    if not isinstance(value, Mapping):
+        return value  # The reader says what is wrong with it.
+    return {key: keyed(part, spec.get(key)) for key, part in value.items()}
 
 
 def copy_spec(spec: SpecTree) -> SpecTree:

@@ -19,6 +19,11 @@ def is_timestep(value: object) -> bool:
     return isinstance(value, TimeStep) or all(hasattr(value, name) for name in _NEEDED)
 
 
+def has_fields(value: object) -> bool:
+    """Whether it has dm_env's four fields, which is all that `plain` needs."""
+    return all(hasattr(value, name) for name in TimeStep._fields)
+
+
 def plain(timestep: TimeStep) -> TimeStep:
     """dm_env's own, without any further fields."""
     return TimeStep(timestep.step_type, timestep.reward, timestep.discount, timestep.observation)

@@ -156,3 +156,23 @@ def test_a_wrong_step_type_and_another_simulators_snapshot_are_refused():
             env.step([0, 0])
     with pytest.raises(ValueError, match="built differently: step is"):
         giving(1).restore(batch.from_jax(reset, step, SPEC, 2).snapshot())
+
+
+def test_wide_integers_are_right_or_refused():
+    import jax.numpy as jnp
+
+    def echo(first):
+        return batch.from_jax(
+            lambda key: (0, dm_env.restart(first)),
+            lambda state, action, key: (0, TimeStep(1, 0.0, 1.0, jnp.asarray(action))),
+            (specs.Array((), np.int64), specs.BoundedArray((), np.int64, 0, 2**40)),
+            1,
+        )
+
+    env = echo(np.int64(0))
+    env.reset()
+    assert env.step([2**31 - 1]).observation.tolist() == [2**31 - 1]
+    with pytest.raises(envkit.SpecError, match="action: 2147483648 .* int32.*jax_enable_x64"):
+        env.step([2**31])
+    with pytest.raises(envkit.SpecError, match="observation: 8589934592 does not fit"):
+        echo(np.int64(2**33))

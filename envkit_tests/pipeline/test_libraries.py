@@ -1,5 +1,9 @@
 """Pipelines and plain transforms under JAX's traces, and on PyTorch's tensors."""
 
+import collections
+import dataclasses
+import types
+
 import dm_env
 import numpy as np
 import pytest
@@ -193,3 +197,66 @@ def test_text_stays_in_numpy_beside_tensors(kind):
     seen = pipeline.observe(pipeline.init(), dm_env.restart({"t": "hi", "x": torch.ones(2)}))[1][3]
     assert np.ravel(seen["t"]).tolist() == ["hi"]
     assert isinstance(seen["x"], torch.Tensor)
+
+
+def pipeline_on(observations, kind, *arguments):
+    spec = envkit.make_environment_spec(fakes.CountingEnvironment())
+    source = fakes.RandomEnvironment(spec._replace(observations=observations))
+    return Pipeline.of(kind(source, *arguments))
+
+
+def first_seen(pipeline, observation):
+    return pipeline.observe(pipeline.init(), dm_env.restart(observation))[1].observation
+
+
+@pytest.mark.parametrize("record", [collections.namedtuple, dataclasses.make_dataclass])
+def test_records_stand_for_dicts_and_for_timesteps(record):
+    leaf = specs.Array((), np.float32)
+    pipeline = pipeline_on({"a": leaf, "b": {"c": leaf}}, wrappers.ConcatObservationWrapper)
+    observation = record("Outer", ["b", "a"])(record("Inner", ["c"])(2.0), 1.0)
+    timestep = types.SimpleNamespace(**dm_env.restart(observation)._asdict(), extras={})
+    _, seen = pipeline.observe(pipeline.init(), timestep)
+    assert seen.first() and seen.observation.tolist() == [1, 2]
+
+
+def test_wide_integers_do_not_wrap_in_jax():
+    import jax.numpy as jnp
+
+    spec = {"ms": specs.Array((), np.int64), "x": specs.Array((), np.float32)}
+    pipeline, x = pipeline_on(spec, wrappers.FrameStackingWrapper, 2), jnp.float32(1)
+    assert first_seen(pipeline, {"ms": -(2**31), "x": x})["ms"][-1] == -(2**31)
+    with pytest.raises(envkit.SpecError, match="observation/ms: 2147483648 .*jax_enable_x64"):
+        first_seen(pipeline, {"ms": 2**31, "x": x})
+    with pytest.raises(envkit.SpecError, match="does not fit in int32"):
+        transforms.Cast(spec["x"], np.int64)(x * 2.0**33)
+
+
+@pytest.mark.engines
+def test_signs_under_torch_vmap():
+    import torch
+
+    signs = torch.vmap(transforms.Sign(specs.Array((), np.float32)))
+    np.testing.assert_array_equal(signs(torch.tensor([-3, 0, 2, np.nan])), [-1, 0, 1, np.nan])
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize(
+    "dtype, most", [(np.uint16, 2**16 - 1), (np.uint32, 2**32 - 1), (np.uint64, 2**63 - 1)]
+)
+def test_pytorch_holds_unsigned_integers_as_signed_ones(dtype, most):
+    import torch
+
+    pipeline = pipeline_on(specs.Array((1,), dtype), wrappers.FrameStackingWrapper, 2)
+    seen = first_seen(pipeline, torch.tensor(np.array([most], dtype)))
+    assert seen.dtype.is_signed and seen[0, -1].item() == most
+    one_hot = transforms.OneHot(specs.DiscreteArray(3, dtype))
+    assert one_hot(torch.tensor(np.array(2, dtype))).tolist() == [0, 0, 1]
+
+
+@pytest.mark.engines
+def test_pytorch_refuses_what_int64_cannot_hold():
+    import torch
+
+    pipeline = pipeline_on(specs.Array((), np.uint64), wrappers.FrameStackingWrapper, 2)
+    with pytest.raises(envkit.SpecError, match="does not fit in int64, PyTorch's dtype for uint64"):
+        first_seen(pipeline, torch.tensor(np.array(2**63, np.uint64)))
