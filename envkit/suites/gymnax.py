@@ -15,12 +15,14 @@ from envkit._extras import require
 from envkit._types import SpecTree, TimeStep
 from envkit.bridges.jax_functions import JaxEngine
 from envkit.core.pace import Pace
+from envkit.errors import UnsupportedError
 from envkit.specs.bounds import bounded
 from envkit.specs.step_types import LAST, MID
 from envkit.suites.arguments import parameter_names, refuse_unknown
 from envkit.suites.suite import engine_suite, unknown_task
 from envkit.suites.text import examples_of
 
+_FINAL = "final_observation"
 # Their observations leave the bounds that they declare.
 _FALSE_BOUNDS = (
     "GaussianBandit-misc",
@@ -67,9 +69,49 @@ def _reset(source: Any, params: Any, key: Any) -> Any:
 def _step(source: Any, params: Any, state: Any, action: Any, key: Any) -> Any:
     # Its `step` would restart at once, and pay for a reset every time.
     observation, state, reward, terminated, info = source.step_env(key, state, action, params)
+    truncated = source.is_truncated(state, params)
+    return state, _timestep(observation, reward, terminated, truncated), info
+
+
+def _wrapped_reset(source: Any, params: Any, key: Any) -> Any:
+    observation, state = source.reset(key, params)
+    return state, dm_env.restart(observation)
+
+
+def _wrapped_step(source: Any, params: Any, state: Any, action: Any, key: Any) -> Any:
+    _, state, reward, terminated, truncated, info = source.step(key, state, action, params)
+    info = dict(info)
+    return state, _timestep(info.pop(_FINAL), reward, terminated, truncated), info
+
+
+def _timestep(observation: Any, reward: Any, terminated: Any, truncated: Any) -> TimeStep:
     jnp = require("jax.numpy", "gymnax")
-    step_type = jnp.where(terminated | source.is_truncated(state, params), LAST, MID)
-    return state, TimeStep(step_type, reward, jnp.where(terminated, 0.0, 1.0), observation), info
+    step_type = jnp.where(terminated | truncated, LAST, MID)
+    return TimeStep(step_type, reward, jnp.where(terminated, 0.0, 1.0), observation)
+
+
+def _is_wrapped(source: Any) -> bool:
+    """Whether `reset` or `step` adds anything, which `reset_env` and `step_env` would skip."""
+    base, kind = require("gymnax.environments.environment", "gymnax").Environment, type(source)
+    return any(getattr(kind, name, None) is not getattr(base, name) for name in ("reset", "step"))
+
+
+def _require_final_observation(name: str, source: Any, params: Any) -> None:
+    """Tries one step, since a wrapper may change the observation and forget the one in the info."""
+    jax = require("jax", "gymnax")
+    key = jax.random.PRNGKey(0)
+    state, action = source.reset(key, params)[1], source.action_space(params).sample(key)
+    observation, _, _, terminated, truncated, info = source.step(key, state, action, params)
+    is_kept = _FINAL in info and (
+        terminated
+        or truncated
+        or jax.tree.all(jax.tree.map(np.array_equal, observation, info[_FINAL]))
+    )
+    if not is_kept:
+        raise UnsupportedError(
+            f"{name}: its step does not give its observation as info[{_FINAL!r}], so an episode's "
+            "last one is lost. Have its wrappers change both alike, or use envkit's wrappers."
+        )
 
 
 def _engine(
@@ -84,7 +126,11 @@ def _engine(
     if task in _FALSE_BOUNDS:
         observations = Array(observations.shape, observations.dtype, observations.name)
     spec = observations, _spec(source.action_space(params), "action")
-    reset, step = (functools.partial(function, source, params) for function in (_reset, _step))
+    functions = _reset, _step
+    if _is_wrapped(source):
+        _require_final_observation(name, source, params)
+        functions = _wrapped_reset, _wrapped_step
+    reset, step = (functools.partial(function, source, params) for function in functions)
     engine = JaxEngine(reset, step, spec, seeds, name)
     engine.settings, engine.pace = arguments, Pace().limited(int(params.max_steps_in_episode))
     return engine

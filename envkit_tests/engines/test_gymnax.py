@@ -44,6 +44,7 @@ def test_a_member_equals_the_task_loaded_with_its_seed():
     "task",
     [
         "Breakout-MinAtar",
+        "DeepSea-bsuite",
         "FrozenLake-misc",
         "GaussianBandit-misc",
         "MemoryChain-bsuite",
@@ -95,3 +96,36 @@ def test_jumanji_with_nested_records_and_with_several_agents(task):
 def test_members_that_stand_still_keep_their_state_and_their_key():
     env, twin = (batch.make("gymnax:CartPole-v1", 5, seed=0) for _ in range(2))
     assert_first_ready_equals_lockstep(env, twin, steps=60)
+
+
+def registered(name, wrap):
+    import gymnax
+
+    if name not in gymnax.registered_envs:
+        gymnax.register(name, lambda: wrap(gymnax.make("CartPole-v1")[0]))
+    return f"gymnax:{name}"
+
+
+def test_a_task_keeps_its_own_wrappers():
+    from gymnax.wrappers import LogWrapper, StickyActionWrapper
+
+    # It always sticks, so every action is the initial 0, and the cart goes left.
+    name = registered("LoggedStuck-v0", lambda task: LogWrapper(StickyActionWrapper(task, 1.0)))
+    env = envkit.load(name, seed=0, max_steps_in_episode=3)
+    seen = [env.step(1) for _ in range(4)]
+    speeds = [timestep.observation[1] for timestep in seen]
+    np.testing.assert_allclose(np.diff(speeds), [-0.195] * 3, atol=0.005)
+    assert seen[-1].last() and seen[-1].discount == 1
+    assert env.get_info()["returned_episode_lengths"] == 3
+
+
+def test_a_wrapper_that_forgets_the_last_observation_is_refused():
+    from gymnax.wrappers.purerl import GymnaxWrapper
+
+    class Doubled(GymnaxWrapper):
+        def step(self, *arguments):
+            observation, *rest = self._env.step(*arguments)
+            return 2 * observation, *rest
+
+    with pytest.raises(envkit.UnsupportedError, match="final_observation.*change both alike"):
+        envkit.load(registered("Doubled-v0", Doubled))
