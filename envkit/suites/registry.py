@@ -24,6 +24,7 @@ _BUILT_IN = {
     "envpool": "envkit.suites.envpool",
     "gym": "envkit.suites.gym",
     "gymnax": "envkit.suites.gymnax",
+    "jumanji": "envkit.suites.jumanji",
     "locomotion": "envkit.suites.locomotion",
     "manipulation": "envkit.suites.manipulation",
     "openspiel": "envkit.suites.openspiel",
