@@ -68,6 +68,8 @@ def _marks(kind, cases):
         return ["", "", ""]
     if kind in (wrappers.StatefulWrapper, wrappers.TransformWrapper):
         return [_mark(_batches, cases), "yours", "yours"]
+    if kind.__name__.startswith("Map"):
+        return [_mark(_batches, cases), "yours", _mark(_saves, cases)]
     if has_only_transforms(kind) and kind is not wrappers.EpisodeStatisticsWrapper:
         return [_mark(trial, cases) for trial in (_batches, _traces, _saves)]
     # These are told by their class, so that no emulator is started for a refusal.

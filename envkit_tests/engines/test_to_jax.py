@@ -114,3 +114,13 @@ def test_what_a_trace_would_get_wrong_is_refused():
     noisy = walks((w.MapRewardWrapper, lambda reward: reward + rng.normal()))
     with pytest.raises(envkit.UnsupportedError, match="MapRewardWrapper.*draws random numbers"):
         scanned(noisy.to_jax())
+
+
+@pytest.mark.parametrize("name", ["gymnax:CartPole-v1", "jumanji:Snake-v1"])
+def test_tasks_by_name_restart_and_keep_to_their_specs(name):
+    env = batch.make(name, 4, agent_ready=True).wrap(w.StepLimitWrapper, 5)
+    actions = np.stack([env.sample_actions(np.random.default_rng(seed)) for seed in range(12)])
+    _, seen = scanned(env.to_jax(), actions=actions)
+    assert (seen.first()[1:] == seen.last()[:-1]).all() and seen.first().any(0).all()
+    observations = tree.map_structure(np.asarray, seen.observation)
+    specs.validate(env.observation_spec(), observations, batch_shape=(12, 4))
