@@ -36,7 +36,12 @@ def in_jax(transform, value):
 def in_torch(transform, value):
     import torch
 
-    return torch.vmap(transform)(torch.tensor(value)).numpy()
+    result = torch.vmap(transform)(torch.tensor(value)).numpy()
+    if value.dtype != np.uint16:
+        return result
+    # PyTorch holds uint16 as int32.
+    assert result.dtype == np.int32 and 0 <= result.min() <= result.max() < 2**16
+    return result.astype(np.uint16)
 
 
 libraries = pytest.mark.parametrize(
