@@ -46,7 +46,7 @@ class Roster:
 
     def at_rest(self, method: str, members: Members | None) -> Indices:
         """The indices of `members`, unless one of them is under way."""
-        chosen = self.everyone if members is None else self.indices(method, members)
+        chosen = self.indices(method, members)
         if len(self.under_way) and len(busy := chosen[self._mask(self.under_way)[chosen]]):
             raise RuntimeError(
                 f"{method}: a step is under way for member {busy[0]}. Call receive() first."

@@ -10,7 +10,6 @@ from envkit._extras import require
 from envkit._types import Mask, TimeStep, ValueTree
 from envkit.bridges.jax_functions import JaxEngine
 from envkit.specs.namespaces import namespace
-from envkit.specs.rows import FieldRows
 from envkit.specs.step_types import FIRST
 
 
@@ -24,7 +23,7 @@ class JaxSource:
 
     def __init__(self, engine: JaxEngine) -> None:
         self._jax, self._engine = require("jax", "jax"), engine
-        self._rows = rows = FieldRows.of(engine.spec, engine.name)
+        self._rows = rows = engine._rows
         given = engine._keys, engine._state, rows.actions.blank(engine.size), self._nobody()
         _, self._state_shapes, _, self._info_shapes, _ = self._jax.eval_shape(
             engine._stepped, *given

@@ -141,9 +141,7 @@ class Layer(EpisodeWrapper):
         return timestep
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
-        run = self._joined_run
-        if run is None or run.store.is_stale:
-            run = self._join_run()
+        run = self._current_run()
         timestep = run.observe(timestep)
         if timestep.step_type is _LAST:
             for layer in (*run.beneath, self):

@@ -91,8 +91,8 @@ def inferred_spec(function: _Function, source_spec: SpecTree) -> SpecTree:
 
 def _require_rows_apart(function: _Function, spec: SpecTree) -> None:
     """Refuses a batched function whose result for one row changes with another row."""
-    rows, rng = Rows(spec), np.random.default_rng(0)
-    first, second, third = (Sampler(spec)(rng) for _ in range(3))
+    rows, draw, rng = Rows(spec), Sampler(spec), np.random.default_rng(0)
+    first, second, third = (draw(rng) for _ in range(3))
 
     def first_row(other: ValueTree) -> list[Any]:
         result = trial_copy(function)(rows.unflatten(rows.stack([first, other])))

@@ -45,7 +45,8 @@ class Stepper:
 
     def __init__(self, members: Sequence[Any], start: int) -> None:
         stacks, depth = [layers(member) for member in members], 0
-        while undeclared_specs(members[0]) is None and _are_alike(stacks, depth):
+        has_true_specs = undeclared_specs(members[0]) is None
+        while has_true_specs and _are_alike(stacks, depth):
             depth += 1
         self._start, self._wrappers = start, [stack[:depth] for stack in stacks]
         self._sources = [stack[depth] for stack in stacks]
