@@ -28,6 +28,7 @@ settings.register_profile("shrink", settings.get_profile("quick"), phases=list(P
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Tests reach loopback only.
 # Hundreds of child processes import envkit, and each would compile it again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A full collection walks every simulator's modules. Tests of peak memory need the young ones.

@@ -11,7 +11,7 @@ ROOT = pathlib.Path(__file__).parents[1]
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
 EXTRAS = {k: v for k, v in SETUP["options.extras_require"].items() if not re.match("test|dev", k)}
-ENGINES = {name: EXTRAS.pop(name) for name in ("envpool", "gymnax", "jumanji", "sb3")}
+ENGINES = {name: EXTRAS.pop(name) for name in ("envpool", "gymnax", "jumanji", "onnx", "sb3")}
 
 
 def versions(text, operator):
@@ -25,7 +25,7 @@ def versions(text, operator):
 
 def test_the_pins_are_the_floors():
     core, extras = SETUP["options"]["install_requires"], "\n".join(EXTRAS.values())
-    engines = "\n".join(ENGINES.values()).replace(EXTRAS["jax"], "")
+    engines = "\n".join(ENGINES.values()).replace(EXTRAS["jax"], "").replace(EXTRAS["arrays"], "")
     for required, name in ((core, "oldest.txt"), (extras, "floors.txt"), (engines, "engines.txt")):
         pins = versions((ROOT / ".ci" / name).read_text(), "==")
         assert pins and versions(required, ">=") == pins

@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import sys
@@ -67,8 +68,8 @@ def pyright(folder, site):
 
     output = run(folder, site, "pyright", "--outputjson", "--pythonpath", sys.executable, ".")
     for item in json.loads(output)["generalDiagnostics"]:
-        # PyTorch, which one example uses, is only in the environment of `make test-engines`.
-        if item["severity"] == "error" and not item["message"].startswith('Import "torch'):
+        # One example uses two packages that are only in the environment of `make test-engines`.
+        if item["severity"] == "error" and not re.match('Import "(torch|onnx)', item["message"]):
             yield item["file"], item["range"]["start"]["line"] + 1, item["message"]
 
 

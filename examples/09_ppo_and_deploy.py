@@ -1,20 +1,17 @@
-"""Trains PPO on a batch of Pendulums, then runs the policy in a process that has no environment.
+"""Trains PPO on a batch of Pendulums, then runs it from one ONNX file, without envkit or PyTorch.
 
-Needs PyTorch. Each function imports it for itself: the workers import this file again, and would
-otherwise all load it for nothing.
+Needs the `onnx` extra. Each function imports what it needs for itself, since the workers and the
+robot run this file too.
 """
 
+import os
 import pathlib
 import subprocess
 import sys
 import tempfile
 
-import dm_env
 import numpy as np
 from dm_env import StepType
-
-import envkit
-from envkit import wrappers
 
 SEED, SIZE, HORIZON, ROUNDS = 0, 32, 64, 60
 GAMMA, LAMBDA = 0.97, 0.9
@@ -83,21 +80,11 @@ def latest_return(batch):
     return np.mean([episode.episode_return for episode in batch.finished_episodes][-SIZE:])
 
 
-def evaluate(batch, actor):
-    """Plays an episode on each member. Returns what the simulators showed, and what they got."""
+def main(path):
     import torch
 
-    timestep, observations, torques = batch.reset(), [], []
-    while not np.any(timestep.step_type == StepType.LAST):
-        angle, spin = np.transpose(batch.get("unwrapped.state"))
-        observations.append(np.column_stack([np.cos(angle), np.sin(angle), spin]))
-        timestep = batch.step(actor(torch.tensor(timestep.observation)).numpy())
-        torques.append(batch.get("unwrapped.last_u"))
-    return np.array(observations, np.float32), np.array(torques)
-
-
-def main(folder):
-    import torch
+    import envkit
+    from envkit import wrappers
 
     torch.set_num_threads(1)
     with envkit.batch.make(
@@ -109,50 +96,33 @@ def main(folder):
             .wrap(wrappers.NormalizeRewardWrapper, GAMMA, clip=10)
         )
         actor = train(batch)
-
-        # A pipeline never updates its statistics, so it matches the stack only once that is frozen.
-        batch.frozen = True
-        observations, torques = evaluate(batch, actor)
-        print(f"frozen, and without exploration: mean return {latest_return(batch):.0f}")
-        assert latest_return(batch) > -300
-
-        envkit.Pipeline.of(batch).save(folder / "pipeline.json")
-        torch.save(actor.state_dict(), folder / "actor.pt")
-
-    np.save(folder / "observations.npy", observations)
-    subprocess.run([sys.executable, __file__, folder], check=True)
-    difference = np.abs(np.load(folder / "torques.npy") - torques).max()
-    print(f"{torques.size} torques from the fresh process differ by at most {difference:.1e}")
-    assert difference < 1e-4
+        # The members' own layers come along: they clip the action, and scale it to [-2, 2].
+        envkit.Pipeline.of(batch).to_onnx(path, actor)
+    subprocess.run([sys.executable, __file__, path], check=True)
 
 
-def deploy(folder):
-    """What a robot would run: raw observations in, torques out."""
-    import torch
+def robot(path):
+    """Raw observations in, torques out."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import gymnasium
+    import onnxruntime
 
-    torch.set_num_threads(1)
-    pipeline = envkit.Pipeline.load(folder / "pipeline.json")
-    actor = network().requires_grad_(False)
-    actor.load_state_dict(torch.load(folder / "actor.pt", weights_only=True))
-    print("loaded", pipeline)
-
-    state, torques = pipeline.init((SIZE,)), []
-    for t, raw in enumerate(torch.tensor(np.load(folder / "observations.npy"))):
-        step_type = torch.full((SIZE,), StepType.MID if t else StepType.FIRST)
-        # The policy reads neither reward nor discount, so any will do.
-        timestep = dm_env.TimeStep(step_type, torch.zeros(SIZE), torch.ones(SIZE), raw)
-        state, timestep = pipeline.observe(state, timestep)
-        # The members' own layers came along: they clip the action, and scale it to [-2, 2].
-        state, torque = pipeline.act(state, actor(timestep.observation))
-        torques.append(torque[:, 0])
-
-    np.save(folder / "torques.npy", torch.stack(torques).numpy())
-    assert "gymnasium" not in sys.modules
+    session, pendulums = onnxruntime.InferenceSession(path), gymnasium.make_vec("Pendulum-v1", 20)
+    observation, returns = pendulums.reset(seed=SEED)[0], np.zeros(20)
+    for t in range(200):
+        # These layers remember nothing that the policy sees, so the model has no state.
+        inputs = {"observation": observation, "is_first": np.full(20, t == 0)}
+        (torque,) = session.run(["action"], inputs)
+        observation, reward, *_ = pendulums.step(torque)
+        returns += reward
+    print(f"from the ONNX file: mean return {returns.mean():.0f}")
+    assert returns.mean() > -300
+    assert not {"envkit", "torch"} & set(sys.modules)
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        deploy(pathlib.Path(sys.argv[1]))
+        robot(sys.argv[1])
     else:
-        with tempfile.TemporaryDirectory() as temporary:
-            main(pathlib.Path(temporary))
+        with tempfile.TemporaryDirectory() as folder:
+            main(pathlib.Path(folder) / "pendulum.onnx")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import pathlib
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar, overload
 
@@ -96,20 +97,22 @@ class Pipeline:
 
         After LAST, which a step limit may give, the row must have FIRST next.
         """
+        observe = _dynamo().observe if _is_compiling() else Functions.observe
         if type(timestep) is TimeStep or (type(timestep) is tuple and len(timestep) == 4):
-            return self._functions.observe(state, timestep)
+            return observe(self._functions, state, timestep)
         if not has_fields(timestep):
             raise TypeError(
                 f"{_OWNER}: expected a state first, and then a timestep, got "
                 f"{type(timestep).__name__}. Make one with dm_env.restart(observation) or "
                 "dm_env.transition(reward, observation)."
             )
-        state, seen = self._functions.observe(state, plain(timestep))
+        state, seen = observe(self._functions, state, plain(timestep))
         return state, like(timestep, *seen)
 
     def act(self, state: Any, action: ValueTree) -> tuple[Any, ValueTree]:
         """The next state, and the source's action for the agent's. None gives None."""
-        return (state, None) if action is None else self._functions.act(state, action)
+        act = _dynamo().act if _is_compiling() else Functions.act
+        return (state, None) if action is None else act(self._functions, state, action)
 
     def replay(self, episode: Episode, seed: int | None = None) -> Episode:
         """A stored episode of the source, as the agent would have seen it. A step limit cuts it.
@@ -155,6 +158,23 @@ class Pipeline:
         """
         files.write(path, self._chain, self._parts)
 
+    def to_onnx(self, path: FilePath, policy: Any) -> None:
+        """Writes one model from the source's observation to its action. Needs the `onnx` extra.
+
+        The file appears only once onnxruntime has given the same values as NumPy, over a restart.
+
+        Args:
+            path: The file. An earlier one is replaced whole, or not at all.
+            policy: A `torch.nn.Module` from a batch of the agent's observations to its actions.
+                A copy of it is exported, in evaluation mode.
+
+        Raises:
+            UnsupportedError: A layer, which is named, or the policy cannot be exported.
+        """
+        from envkit.pipeline import onnx_export
+
+        onnx_export.write(path, self._chain, policy)
+
     @classmethod
     def load(cls, path: FilePath) -> Pipeline:
         """Reads what `save` wrote. It imports nothing, so register your own classes first."""
@@ -171,3 +191,14 @@ class Pipeline:
 
 def pipeline_of(taken: Taken, kind: type[Pipeline] = Pipeline) -> Pipeline:
     return kind.__new__(kind)._filled(taken.source_spec, taken.parts, taken.folders)
+
+
+def _is_compiling() -> bool:
+    """Whether `torch.compile` is reading this very code."""
+    return getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", bool)()
+
+
+def _dynamo() -> Any:
+    from envkit.pipeline import dynamo
+
+    return dynamo

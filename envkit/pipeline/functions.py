@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import uuid
+import weakref
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from dm_env import StepType
@@ -21,7 +23,7 @@ from envkit.specs.namespaces import (
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.rows import Rows
 from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
-from envkit.specs.structure import Shape, keyed, map_leaves
+from envkit.specs.structure import Shape, Structure, keyed, map_leaves
 from envkit.transforms.chain import StepChain
 
 _OWNER = "Pipeline"
@@ -47,10 +49,21 @@ class State(NamedTuple):
 
 
 class Functions:
-    """Reads values and states where they enter, and keeps to the order of an episode."""
+    """Reads values and states where they enter, and keeps to the order of an episode.
+
+    Attributes:
+        key: Its name in `by_key`. A graph of `torch.compile` can hold text, but no object of ours.
+        results: The structure of each field that it returns.
+    """
+
+    by_key: ClassVar[weakref.WeakValueDictionary[str, Functions]] = weakref.WeakValueDictionary()
 
     def __init__(self, chain: StepChain) -> None:
-        self._chain = chain
+        self._chain, self.key = chain, uuid.uuid4().hex
+        self.by_key[self.key] = self
+        made = (STEP_TYPE, chain.spec.rewards, chain.spec.discounts, chain.spec.observations)
+        self.results = dict(zip(TimeStep._fields, map(Structure, made), strict=True))
+        self.results["action"] = Structure(chain.source_spec.actions)
         observations, _, rewards, discounts = chain.source_spec
         self._observations = Reader(observations, _OWNER, "observation", copy=True)
         self._actions = Reader(chain.spec.actions, _OWNER, "action", copy=True)
@@ -64,6 +77,9 @@ class Functions:
         self._layers = Reader(map_leaves(lambda _, x: Array(x.shape, x.dtype), layers))
         # Where each array lies in the links' states, and its shape in one row.
         self._shapes = [(path, leaf.shape) for path, leaf in _indexed(layers)]
+
+    def __reduce__(self) -> Any:
+        return Functions, (self._chain,)
 
     def init(self, batch_shape: Shape, seed: int | None) -> State:
         # With nothing to remember, any step may come first.

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -178,6 +179,9 @@ class Foreign:
         # For PyTorch, array-api-compat assigns through a mask, which `vmap` cannot batch.
         signs = self._xp.sign(array) if self.is_jax else array.sign()
         return self.where(self.isnan(array), array, signs)
+
+    def vmap(self, function: Any) -> Any:
+        return sys.modules["jax" if self.is_jax else "torch"].vmap(function)
 
     def count(self, mask: Any) -> Any:
         return self._xp.sum(mask)

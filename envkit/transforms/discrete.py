@@ -239,4 +239,5 @@ class Buttons(Transform):
 
     def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
         xp = namespace(value)
-        return xp.copy(xp.constant(self._table)[value])
+        # PyTorch's ONNX exporter takes no narrower index.
+        return xp.copy(xp.constant(self._table)[xp.astype(value, np.int64)])

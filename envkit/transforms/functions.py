@@ -11,7 +11,6 @@ import numpy as np
 from dm_env.specs import Array, StringArray
 
 from envkit._arguments import reads_switches
-from envkit._extras import require
 from envkit._types import LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError, UntraceableError
 from envkit.specs.bounds import is_float, is_numeric
@@ -136,8 +135,6 @@ class _Call:
 
     def _traced(self, xp: Namespace, value: ValueTree, lead: Shape) -> ValueTree:
         """A trace calls the function once, so it must give the same for the same value."""
-        if not xp.is_jax:
-            raise UntraceableError("Map", "its function takes one value, and is not `batched`")
         function, sample = (
             trial_copy(self._function),
             Sampler(self._source_spec)(np.random.default_rng(0)),
@@ -150,8 +147,7 @@ class _Call:
         def one(row: ValueTree) -> ValueTree:
             return self._target.read_in(xp, self._function(row), ())
 
-        vmap = require("jax", "jax").vmap
-        return functools.reduce(lambda inner, _: vmap(inner), lead, one)(value)
+        return functools.reduce(lambda inner, _: xp.vmap(inner), lead, one)(value)
 
 
 def _as_bytes(value: ValueTree) -> list[bytes]:

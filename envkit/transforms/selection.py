@@ -126,7 +126,7 @@ class Select(Transform):
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
         xp = namespace_in(value)
         fills = [
-            xp.constant(np.array(np.broadcast_to(leaf, lead + np.shape(leaf))))
+            xp.copy(xp.broadcast_to(leaf, lead + np.shape(leaf)))
             for leaf in self._source.flatten(self._defaults)
         ]
         action = self._source.unflatten(fills)
