@@ -11,7 +11,7 @@ ROOT = pathlib.Path(__file__).parents[1]
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
 EXTRAS = {k: v for k, v in SETUP["options.extras_require"].items() if not re.match("test|dev", k)}
-ENGINES = {name: EXTRAS.pop(name) for name in ("envpool", "gymnax", "jumanji", "sb3")}
+ENGINES = {name: EXTRAS.pop(name) for name in ("envpool", "gymnax", "jumanji", "playground", "sb3")}
 
 
 def versions(text, operator):

@@ -19,7 +19,7 @@ from envkit.specs.environment import EnvironmentSpec
 
 
 class EngineBatch(BatchEnvironment):
-    """What `from_jax` returns, and `make` for EnvPool, gymnax and jumanji."""
+    """What `from_jax` returns, and `make` for EnvPool, gymnax, jumanji and Playground."""
 
     _gives_copies = True
 

@@ -74,7 +74,8 @@ def make(
         name_or_factory: A task, a recipe or a config file, or a function that returns a dm_env, or
             a Gymnasium or PettingZoo environment. If the function has a parameter `seed` or
             `index`, it gets the member's own. If it has no `seed`, what it returns is reseeded.
-            An `envpool:`, `gymnax:` or `jumanji:` task steps all members in one call.
+            An `envpool:`, `gymnax:`, `jumanji:` or `playground:` task steps all members in one
+            call.
         size: The number of members.
         backend: `"inline"`, `"process"` or `"ray"`.
         seed: Fixes the whole run, whatever the back end and the number of workers.

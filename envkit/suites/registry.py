@@ -29,6 +29,7 @@ _BUILT_IN = {
     "manipulation": "envkit.suites.manipulation",
     "openspiel": "envkit.suites.openspiel",
     "pettingzoo": "envkit.suites.pettingzoo",
+    "playground": "envkit.suites.playground",
     "retro": "envkit.suites.retro",
 }
 
