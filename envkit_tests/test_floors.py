@@ -11,7 +11,8 @@ ROOT = pathlib.Path(__file__).parents[1]
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
 EXTRAS = {k: v for k, v in SETUP["options.extras_require"].items() if not re.match("test|dev", k)}
-ENGINES = {name: EXTRAS.pop(name) for name in ("envpool", "gymnax", "jumanji", "onnx", "sb3")}
+HEAVY = ("envpool", "gymnax", "jumanji", "onnx", "playground", "sb3")
+ENGINES = {name: EXTRAS.pop(name) for name in HEAVY}
 
 
 def versions(text, operator):
