@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import textwrap
 from collections.abc import Hashable, Iterable, Iterator
 
 __all__ = ["MissingExtraError", "SpecError", "UnsupportedError"]
@@ -54,8 +55,8 @@ class UntraceableError(UnsupportedError):
     def __str__(self) -> str:
         name, cause = self.args
         return (
-            f"{name} cannot be traced, or run on a GPU or with gradients: {cause}. Apply it first, "
-            f"in NumPy, and take only the layers outside it, with above={name}."
+            f"{name} cannot be traced, or run on a GPU or with gradients: {cause}. Leave it out, "
+            f"or keep it in NumPy and take a pipeline of the layers outside it, with above={name}."
         )
 
 
@@ -81,3 +82,8 @@ def cannot_copy(owner: object, reason: str) -> UnsupportedError:
 def name_of_owner(owner: object) -> str:
     """What a message calls an object, or a function that gives its own name."""
     return owner if isinstance(owner, str) else type(owner).__name__
+
+
+def brief_error(error: BaseException) -> str:
+    """Another library's error, cut to a line."""
+    return f"{type(error).__name__}: {textwrap.shorten(str(error), 200).rstrip('.')}"

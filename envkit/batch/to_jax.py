@@ -25,7 +25,7 @@ from envkit.specs.step_types import FIRST, LAST, MID
 from envkit.transforms.chain import StepChain
 from envkit.transforms.counting import Tally
 from envkit.transforms.links import Link
-from envkit.transforms.statistics import Moments, RunningStatistics
+from envkit.transforms.statistics import CompensatedMoments, Moments, RunningStatistics
 from envkit.transforms.streams import Stream
 from envkit.wrappers.action_repeat import only_repeats, sum_of
 
@@ -43,7 +43,7 @@ class State(NamedTuple):
 
     rows: Any
     ended: Any
-    moments: list[dict[str, Moments]]
+    moments: list[dict[str, CompensatedMoments]]
 
 
 class _Layers:
@@ -90,14 +90,14 @@ class _Repeated:
 
     def reset(self, key: Any) -> tuple[Any, TimeStep]:
         state, timestep = self._inner.reset(key)
-        return state, self._paying(timestep, [timestep[1:3]])
+        return state, self._with_sums(timestep, [(timestep.reward, timestep.discount)])
 
     def step(self, state: Any, actions: ValueTree, restart: Mask) -> tuple[Any, TimeStep]:
         jax, rows = require("jax", "jax"), self._rows
 
         def again(before: Any, _: None) -> Any:
             goes_on = before[1].step_type == MID
-            after = self._inner.step(before[0], actions, restart & False)
+            after = self._inner.step(before[0], actions, jax.numpy.zeros_like(restart))
             reward = rows.rewards.blanked(after[1].reward, ~goes_on)
             discount = rows.discounts.blanked(after[1].discount, ~goes_on)
             return _with_dtypes_of(before, chosen_rows(goes_on, after, before)), (reward, discount)
@@ -105,12 +105,12 @@ class _Repeated:
         stepped, first = self._inner.step(state, actions, restart)
         start, count = (_with_dtypes_of(state, stepped), first), self._sum.terms - 1
         (state, last), more = jax.lax.scan(again, start, length=count)
-        paid = [first[1:3], *(jax.tree.map(lambda x, i=i: x[i], more) for i in range(count))]
-        return state, self._paying(last, paid)
+        later = (jax.tree.map(lambda x, i=i: x[i], more) for i in range(count))
+        return state, self._with_sums(last, [(first.reward, first.discount), *later])
 
-    def _paying(self, timestep: TimeStep, paid: Sequence[Any]) -> TimeStep:
+    def _with_sums(self, timestep: TimeStep, terms: Sequence[Any]) -> TimeStep:
         xp, rows, first = namespace(timestep.step_type), self._rows, timestep.step_type == FIRST
-        reward, discount = discounted_rows(self._sum, rows, paid)
+        reward, discount = discounted_rows(self._sum, rows, terms)
         return timestep._replace(
             reward=rows.rewards.reader.read_in(xp, reward, first.shape),
             discount=rows.discounts.reader.read_in(xp, discount, first.shape),
@@ -146,12 +146,15 @@ class JaxFunctions:
         if not any(isinstance(link.transform, Tally) for link in links):
             self._layers.insert(0, [Link("Tally", Tally(source._specs))])
         self._statistics = [*dict.fromkeys(link.statistics for link in links if link.statistics)]
-        self._moments = [dict(statistics.moments) for statistics in self._statistics]
+        self._moments = [
+            {name: _compensated(x) for name, x in statistics.moments.items()}
+            for statistics in self._statistics
+        ]
 
     def reset(self, key: Any) -> tuple[State, TimeStep]:
         """A new state, and a FIRST row for each member. Statistics begin as the batch's were."""
         jax = require("jax", "jax")
-        moments = jax.tree.map(jax.numpy.asarray, jax.tree.map(np.asarray, self._moments))
+        moments = jax.tree.map(jax.numpy.asarray, self._moments)
         stack, statistics = self._stack(moments)
         rows, timestep = stack.reset(key)
         moments = _with_dtypes_of(moments, [own.moments for own in statistics])
@@ -181,30 +184,40 @@ class JaxFunctions:
             raise ValueError("pipeline: this holds several runs. Index each leaf to choose one.")
         learnt = {}
         for statistics, moments in zip(self._statistics, state.moments, strict=True):
-            learnt[statistics] = _holding({name: _on_host(x) for name, x in moments.items()})
+            learnt[statistics] = _statistics_of(
+                {name: _on_host(x.rounded) for name, x in moments.items()}
+            )
         taken = take(self._batch, above, "pipeline")
-        parts = [part._replace(link=_using(part.link, learnt)) for part in taken.parts]
+        parts = [part._replace(link=_with_statistics(part.link, learnt)) for part in taken.parts]
         return pipeline_of(taken._replace(parts=parts))
 
-    def _stack(self, moments: Sequence[Any]) -> tuple[Any, list[RunningStatistics]]:
+    def _stack(self, moments: Sequence[Any]) -> tuple[Any, list[Any]]:
         """The layers for one call, and the statistics that they then learn into."""
-        own = dict(zip(self._statistics, map(_holding, moments), strict=True))
+        own = dict(zip(self._statistics, map(_statistics_of, moments), strict=True))
         stack: Any = self._source
         for layer in self._layers:
             if not isinstance(layer, list):
                 stack = _Repeated(stack, *layer)
             elif layer:
-                stack = _Layers(stack, [_using(link, own) for link in layer], self._batch.size)
+                stack = _Layers(
+                    stack, [_with_statistics(link, own) for link in layer], self._batch.size
+                )
         return stack, [*own.values()]
 
 
-def _holding(moments: dict[str, Moments]) -> RunningStatistics:
+def _compensated(moments: Moments) -> CompensatedMoments:
+    return CompensatedMoments(
+        Moments(*map(np.asarray, moments)), Moments(*map(np.zeros_like, moments))
+    )
+
+
+def _statistics_of(moments: dict[str, Any]) -> RunningStatistics:
     statistics = RunningStatistics()
     statistics.moments = moments
     return statistics
 
 
-def _using(link: Link, statistics: dict[RunningStatistics, RunningStatistics]) -> Link:
+def _with_statistics(link: Link, statistics: dict[RunningStatistics, RunningStatistics]) -> Link:
     if link.statistics is None:
         return link
     return dataclasses.replace(link, statistics=statistics[link.statistics])

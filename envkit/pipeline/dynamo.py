@@ -18,20 +18,25 @@ from envkit._types import TimeStep, ValueTree
 from envkit.errors import UnsupportedError
 from envkit.pipeline.functions import Functions, State
 
+_NO_ERROR = ""
+
 
 def _hidden(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Dynamo puts an error of its own in place of ours, so the message comes out as a key."""
+    """Dynamo puts an error of its own in place of ours, so the message comes out as a key.
+
+    It is then raised as a ValueError, which Dynamo quotes.
+    """
 
     @torch._dynamo.nonstrict_trace
     def opaque(key: str, *arguments: Any) -> Any:
         try:
-            return {"": function(Functions.by_key[key], *arguments)}
+            return {_NO_ERROR: function(Functions.by_key[key], *arguments)}
         except (ValueError, TypeError, UnsupportedError) as error:
             return {str(error): []}
 
     def call(functions: Functions, *arguments: Any) -> Any:
         ((message, result),) = opaque(functions.key, *tree_map(_as_tensor, arguments)).items()
-        if message:
+        if message != _NO_ERROR:
             raise ValueError(message)
         return result
 

@@ -14,7 +14,7 @@ from dm_env.specs import Array
 from envkit._extras import require
 from envkit._files import atomic_write
 from envkit._types import FilePath, SpecTree, TimeStep, ValueTree
-from envkit.errors import SpecError, UnsupportedError
+from envkit.errors import SpecError, UnsupportedError, brief_error
 from envkit.pipeline.functions import Functions
 from envkit.specs.bounds import is_numeric
 from envkit.specs.images import image_axes
@@ -47,12 +47,28 @@ def write(path: FilePath, chain: StepChain, policy: Any) -> None:
     if not isinstance(policy, torch.nn.Module):
         raise TypeError(f"{_OWNER}: expected a torch.nn.Module, got {type(policy).__name__}.")
     step = _Step(chain, copy.deepcopy(policy).cpu())
+    _require_action(step)
     with atomic_write(pathlib.Path(path).expanduser()) as file:
         try:
             model = _tried_model(step)
         except _Unfit as error:
             raise _refusal(chain, error) from error.__cause__
         file.write(model.SerializeToString())
+
+
+def _require_action(step: _Step) -> None:
+    """Calls the policy once, so that its plain mistakes are not taken for the exporter's."""
+    observation = step.seen.tree(_zeros(step.seen.leaves, (3,)))
+    try:
+        with torch.no_grad():
+            action = step.policy(observation)
+    except RuntimeError as error:
+        raise SpecError(
+            f"the policy raised {brief_error(error)}",
+            "It gets a batch in the dtypes of the pipeline's spec. For float32, add a "
+            "SinglePrecisionWrapper.",
+        ).within(_OWNER) from error
+    Reader(step.chain.spec.actions, _OWNER, "the policy's action").read(action, (3,))
 
 
 class _Unfit(Exception):
@@ -70,8 +86,9 @@ def _refusal(chain: StepChain, error: _Unfit) -> UnsupportedError:
                 f"and take only the layers outside it, with above={link.name}."
             )
     return UnsupportedError(
-        f"{_OWNER}: the policy cannot be exported: {error}. It must take any batch size, draw no "
-        "random numbers, and use only what ONNX has."
+        f"{_OWNER}: the policy cannot be exported: {error}. It must take any batch size, keep no "
+        "state, draw no random numbers, and not branch on values, as torch.distributions does "
+        "without validate_args=False."
     )
 
 
@@ -112,8 +129,14 @@ class _Step(torch.nn.Module):  # type: ignore[name-defined]
         kept = [_FLAG, *self.layers.leaves]
         self.state, self.next_state = _Port("state", kept), _Port("next_state", kept)
         self.observation = _Port("observation", source.observations)
-        self.reward, self.discount = _Port("reward", source[2]), _Port("discount", source[3])
-        self.seen, self.chosen = _Port("seen", chain.spec[0]), _Port("chosen", chain.spec.actions)
+        self.reward, self.discount = (
+            _Port("reward", source.rewards),
+            _Port("discount", source.discounts),
+        )
+        self.seen, self.chosen = (
+            _Port("seen", chain.spec.observations),
+            _Port("chosen", chain.spec.actions),
+        )
         self.action = _Port("action", source.actions)
         self.always = {**self.observation.leaves, "is_first": _FLAG}
         self.always |= self.chosen.leaves if policy is None else {}
@@ -130,14 +153,14 @@ class _Step(torch.nn.Module):  # type: ignore[name-defined]
         has_begun, *leaves = read(self.state)
         first = inputs["is_first"] | ~has_begun if "state/0" in given else inputs["is_first"]
         timestep = TimeStep(
-            xp.astype(~first, STEP_TYPE.dtype),
+            xp.astype(torch.where(first, FIRST, MID), STEP_TYPE.dtype),
             Rows(self.chain.source_spec.rewards, blank=0).blanked(read(self.reward), first),
             Rows(self.chain.source_spec.discounts, blank=1).blanked(read(self.discount), first),
             read(self.observation),
         )
         layers, seen = self.chain.observe(self.layers.unflatten(leaves), timestep, shape)
         chosen = self.chosen.tree(inputs) if self.policy is None else self.policy(seen.observation)
-        chosen = Reader(self.chain.spec.actions, _OWNER, "action").read_in(xp, chosen, shape)
+        chosen = self.chosen.reader.read_in(xp, chosen, shape)
         layers, action = self.chain.act(layers, chosen, shape)
 
         state = [torch.ones_like(first), *self.layers.flatten(layers)]
@@ -167,7 +190,7 @@ def _tried_model(step: _Step) -> Any:
     except (SpecError, UnsupportedError, _Unfit):
         raise
     except Exception as error:
-        raise _Unfit(f"{error.__cause__ or error!r:.300}") from error
+        raise _Unfit(brief_error(error.__cause__ or error)) from error
     for output in [item for item in model.graph.output if item.name in step.seen.leaves]:
         model.graph.output.remove(output)
     return model

@@ -5,9 +5,11 @@ A namespace has the array API's names, and the few methods of `NumPy` below.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import sys
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,6 +51,10 @@ class NumPy:
     def constant(self, array: LeafValue) -> LeafValue:
         """A NumPy array, ready to meet this library's in an operator."""
         return array
+
+    def from_numpy(self, tree: Any) -> Any:
+        """The tree with this library's arrays for NumPy's arrays and Python's numbers."""
+        return tree
 
     def peek(self, array: LeafValue) -> LeafValue:
         """The values as NumPy's, for a check. None where they cannot be read, as under a trace."""
@@ -149,7 +155,6 @@ class Foreign:
             return self._xp.asarray(array.astype(held), device=self._device)
 
     def from_numpy(self, tree: Any) -> Any:
-        """The tree with this library's arrays for NumPy's arrays and Python's numbers."""
         kinds = (np.ndarray, np.generic, int, float)
         return map_leaves(lambda _, x: self.constant(x) if isinstance(x, kinds) else x, tree)
 
@@ -179,6 +184,16 @@ class Foreign:
         # For PyTorch, array-api-compat assigns through a mask, which `vmap` cannot batch.
         signs = self._xp.sign(array) if self.is_jax else array.sign()
         return self.where(self.isnan(array), array, signs)
+
+    @contextlib.contextmanager
+    def untraced(self) -> Iterator[Namespace]:
+        """A namespace whose results can be read, even within a trace. PyTorch has none."""
+        with (
+            sys.modules["jax"].ensure_compile_time_eval()
+            if self.is_jax
+            else contextlib.nullcontext()
+        ):
+            yield self if self.is_jax else NUMPY
 
     def vmap(self, function: Any) -> Any:
         return sys.modules["jax" if self.is_jax else "torch"].vmap(function)

@@ -10,7 +10,7 @@ import numpy as np
 
 from envkit._declarations import declares
 from envkit._types import SpecTree, ValueTree
-from envkit.errors import SpecError, UnsupportedError, UntraceableError
+from envkit.errors import SpecError, UnsupportedError, UntraceableError, brief_error
 from envkit.specs.comparison import diff
 from envkit.specs.copying import attributes_copied
 from envkit.specs.namespaces import NUMPY, Namespace, is_foreign, namespace_among, to_numpy
@@ -113,7 +113,7 @@ def in_numpy(xp: Namespace, name: str, function: Callable[..., Any], *arguments:
     except (SpecError, UnsupportedError):
         raise
     except Exception as error:
-        raise UntraceableError(name, f"it raised {error!r:.120}") from error
+        raise UntraceableError(name, f"it raised {brief_error(error)}") from error
 
 
 class _Checked:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -135,12 +134,10 @@ class _Call:
 
     def _traced(self, xp: Namespace, value: ValueTree, lead: Shape) -> ValueTree:
         """A trace calls the function once, so it must give the same for the same value."""
-        function, sample = (
-            trial_copy(self._function),
-            Sampler(self._source_spec)(np.random.default_rng(0)),
-        )
-        with np.errstate(all="ignore"):
-            once, again = (_as_bytes(function(copy.deepcopy(sample))) for _ in range(2))
+        function, draw = trial_copy(self._function), Sampler(self._source_spec)
+        with np.errstate(all="ignore"), xp.untraced() as eager:
+            samples = (eager.from_numpy(draw(np.random.default_rng(0))) for _ in range(2))
+            once, again = (_as_bytes(function(sample)) for sample in samples)
         if once != again:
             raise UntraceableError("Map", "its function has state, or draws random numbers")
 

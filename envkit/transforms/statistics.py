@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import operator
 import pathlib
 import threading
 from collections.abc import Callable, Collection, Mapping
@@ -43,6 +44,11 @@ class Moments(NamedTuple):
 
         An element that is not finite counts as the current mean.
         """
+        count, shift, spread = self.changes(values, rows)
+        return Moments(self.weight + count, self.mean + shift, abs(self.variance + spread))
+
+    def changes(self, values: LeafValue, rows: Any) -> tuple[Any, Any, Any]:
+        """What `updated` adds to each field."""
         xp, offsets = namespace(values), values - self.mean
         batch_shape = values.shape[: values.ndim - self.mean.ndim]
         count = math.prod(batch_shape)
@@ -56,8 +62,7 @@ class Moments(NamedTuple):
             offsets, squares = xp.sum(offsets, axis=axes), xp.sum(squares, axis=axes)
         weight = self.weight + count
         shift = offsets / weight
-        variance = abs((self.variance * self.weight + squares) / weight - shift * shift)
-        return Moments(weight, self.mean + shift, variance)
+        return count, shift, (squares - self.variance * count) / weight - shift * shift
 
     def centred_on(self, values: LeafValue) -> Moments:
         """These, with each element that has had no finite value centred on its first ones.
@@ -85,6 +90,34 @@ class Moments(NamedTuple):
         xp = namespace(value)
         value = value / xp.constant((self.variance + epsilon) ** 0.5)
         return value if limits is None else xp.clip(value, *limits)
+
+
+class CompensatedMoments(NamedTuple):
+    """`Moments` for float32, in which a long run's small changes would all round away.
+
+    Attributes:
+        rounded: The moments.
+        lost: What rounding has left out of each, which the next update adds (Kahan's summation).
+    """
+
+    rounded: Moments
+    lost: Moments
+
+    @property
+    def mean(self) -> LeafValue:
+        return self.rounded.mean
+
+    def updated(self, values: LeafValue, rows: Any = True) -> CompensatedMoments:
+        owed = [*map(operator.add, self.rounded.changes(values, rows), self.lost)]
+        new = Moments(*map(operator.add, self.rounded, owed))
+        lost = Moments(*(x - (b - a) for x, a, b in zip(owed, self.rounded, new, strict=True)))
+        return CompensatedMoments(new._replace(variance=abs(new.variance)), lost)
+
+    def centred_on(self, values: LeafValue) -> CompensatedMoments:
+        return self._replace(rounded=self.rounded.centred_on(values))
+
+    def scaled(self, value: LeafValue, epsilon: float, limits: Limits | None) -> LeafValue:
+        return self.rounded.scaled(value, epsilon, limits)
 
 
 def limits_of(owner: object, clip: float | None) -> Limits | None:

@@ -243,3 +243,5 @@ def test_the_policy_is_exported_for_evaluation_and_left_as_it_was(tmp_path):
         pipeline.to_onnx(tmp_path / "b.onnx", lambda x: x)
     with pytest.raises(envkit.SpecError, match="to_onnx.*action.*shape"):
         pipeline.to_onnx(tmp_path / "b.onnx", torch.nn.Linear(3, 2))
+    with pytest.raises(envkit.SpecError, match="policy raised .*Double.*SinglePrecisionWrapper"):
+        Pipeline.of(source(specs.Array((3,), float))).to_onnx(tmp_path / "b.onnx", policy)

@@ -124,3 +124,38 @@ def test_tasks_by_name_restart_and_keep_to_their_specs(name):
     assert (seen.first()[1:] == seen.last()[:-1]).all() and seen.first().any(0).all()
     observations = tree.map_structure(np.asarray, seen.observation)
     specs.validate(env.observation_spec(), observations, batch_shape=(12, 4))
+
+
+def test_a_normaliser_goes_on_learning_in_float32():
+    import jax
+
+    def timestep(step_type, t):  # 300 for 200,000 steps, and then 302 for as many.
+        return dm_env.TimeStep(step_type, 0.0, 1.0, 300.0 + 2 * (t >= 200_000))
+
+    leaf = specs.Array((), np.float32)
+    batch = envkit.batch.from_jax(
+        lambda key: (0, timestep(0, 0)), lambda t, *_: (t + 1, timestep(1, t)), (leaf, leaf), 2
+    )
+    functions, zeros = batch.wrap(wrappers.NormalizeObservationWrapper).to_jax(), np.zeros(2)
+    state, _ = functions.reset(jax.random.key(0))
+    state = jax.lax.fori_loop(0, 400_000, lambda _, x: functions.step(x, zeros)[0], state)
+    pipeline = functions.pipeline(state)
+    _, seen = pipeline.observe(pipeline.init(), dm_env.restart(303.0))
+    assert seen.observation == pytest.approx(2, abs=1e-3)  # The mean is 301, and the deviation 1.
+
+
+def test_a_function_may_call_jax():
+    import jax
+
+    def function(x):
+        return jax.numpy.tanh(x).at[0].set(7)
+
+    batch = envkit.batch.make("gymnax:Pendulum-v1", 2)
+    _, plain = batch.to_jax().reset(jax.random.key(0))
+    functions = batch.wrap(wrappers.MapObservationWrapper, function).to_jax()
+    seen = jax.jit(functions.reset)(jax.random.key(0))[1].observation
+    assert (
+        seen.shape == plain.observation.shape
+        and (seen[:, 0] == 7).all()
+        and (seen[:, 1:] < 0.77).all()
+    )
