@@ -295,3 +295,8 @@ class GymWrapper(AcmeGym, init_is_optional=True):
         info = {} if info is None else info
         truncated = bool(done and info.get("TimeLimit.truncated", False))
         return observation, reward, done and not truncated, truncated, info
+
+
+def seed_next_reset(bridge: GymWrapper, seed: int) -> None:
+    """Gives the source alone a seed, of any width: Gymnasium takes more than a stack's 32 bits."""
+    bridge._on_reseed(seed)

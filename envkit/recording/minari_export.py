@@ -9,16 +9,18 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from dm_env.specs import Array, StringArray
+from dm_env.specs import Array
 
 from envkit._extras import require
 from envkit._types import FilePath, SpecTree, ValueTree
 from envkit.errors import SpecError, UnsupportedError
 from envkit.recording.episode import Episode
-from envkit.recording.episodes import Episodes, as_episodes
+from envkit.recording.episodes import Episodes, as_whole_episodes
+from envkit.recording.minari_import import HAS
+from envkit.recording.minari_resets import options_of
 from envkit.recording.minari_task import task_record
 from envkit.specs.bounds import bounds, is_numeric
-from envkit.specs.structure import Path, is_namedtuple, leaves_with_paths, path_name
+from envkit.specs.structure import Path, is_namedtuple, leaves_with_paths, map_leaves, path_name
 from envkit.specs.to_spaces import to_space
 
 
@@ -49,19 +51,19 @@ def _convert(
 def _space(spec: SpecTree) -> Any:
     from gymnasium import spaces
 
-    def leaf_space(leaf: Any, _: Any) -> Any:
-        space = to_space(leaf)
-        # Minari writes every Discrete as int64, which holds any of them.
-        if isinstance(leaf, StringArray) or isinstance(space, spaces.Discrete):
-            return space
-        return space if type(space) is spaces.MultiDiscrete else _box(leaf)
+    serialize = require("minari.serialization", "minari").serialize_space
 
-    def _box(leaf: Any) -> Any:
-        return spaces.Box(*bounds(leaf), leaf.shape, leaf.dtype)
+    def leaf_space(leaf: Any, _: Any) -> Any:
+        try:
+            serialize(space := to_space(leaf))
+        except NotImplementedError:  # An early Minari lacks MultiBinary and MultiDiscrete.
+            return spaces.Box(*bounds(leaf), leaf.shape, leaf.dtype)
+        return space
 
     def nest(node: Any) -> Any:
         if isinstance(node, dict):
-            return spaces.Dict({key: nest(part) for key, part in node.items()})
+            # Gymnasium would sort a dict's keys, and their order decides how a value is flattened.
+            return spaces.Dict([(key, nest(part)) for key, part in node.items()])
         return spaces.Tuple(map(nest, node)) if isinstance(node, tuple) else node
 
     converted = _convert(spec, spec, leaf_space)
@@ -72,15 +74,26 @@ def _space(spec: SpecTree) -> Any:
 
 def _rows(spec: SpecTree, value: ValueTree, first: int) -> Any:
     def rows(leaf: Any, array: Any) -> Any:
+        if not len(array):
+            return None
         return array[first:] if is_numeric(leaf) else array[first:].tolist()
 
     return _convert(spec, value, rows)
 
 
+def _infos(episode: Episode) -> dict[str, Any]:
+    """Its info, without the rows that an import filled in."""
+    info = dict(episode.info)
+    has = dict(leaves_with_paths(info.pop(HAS[0], {}).get(HAS[1], {})))
+    spec = {key: episode._layout.info[key] for key in info}
+    kept = map_leaves(lambda path, rows: rows[has.get(path, slice(None))], info)
+    return _rows(spec, kept, 0) or {}
+
+
 def _buffer(episode: Episode, buffer_class: Any) -> Any:
     spec = episode._layout.spec
     terminal = episode["is_terminal"][1:].astype(bool)
-    infos = _rows(episode._layout.info, episode.info, 0) or {}
+    infos = _infos(episode)
     at_end = np.arange(episode.length + 1) == episode.length
     # What Minari has no field for.
     infos["envkit"] = {
@@ -90,7 +103,7 @@ def _buffer(episode: Episode, buffer_class: Any) -> Any:
     is_seeded = episode._note.get("resets") == 0
     imported = episode._note.get("minari", {})
     return buffer_class(
-        options=imported.get("options"),
+        options=options_of(episode),
         seed=episode.seed if is_seeded else None,
         observations=_rows(spec.observations, episode.with_spec_dtypes("observation"), 0),
         actions=_rows(spec.actions, episode.with_spec_dtypes("action"), 1),
@@ -131,12 +144,13 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
         raise ValueError(
             f"export_minari: expected an id such as 'walker/random-v0', got {dataset_id!r}."
         )
-    opened = as_episodes(episodes)
+    opened = as_whole_episodes(episodes)
     spec = opened.spec
     try:
         if not isinstance(spec.rewards, Array):
             raise SpecError("Minari has no nested rewards", "Record them as one array.")
-        if "envkit" in opened._known_layout().info:
+        infos = (column.path for column in opened._known_layout().by_field["info"])
+        if any(path[0] == "envkit" and path[:2] != HAS for path in infos):
             raise SpecError("the info key 'envkit' is reserved", "Record it under another.")
         observation_space, action_space = _space(spec.observations), _space(spec.actions)
     except SpecError as error:

@@ -10,7 +10,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
@@ -21,6 +21,7 @@ from envkit.errors import SpecError, blaming
 from envkit.recording import npz
 from envkit.recording.episodes import Episodes, load_episodes
 from envkit.recording.layout import FORMAT, Layout, claim_folder
+from envkit.recording.minari_resets import option_dtypes
 from envkit.recording.runs import write_run
 from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.environment import EnvironmentSpec
@@ -30,6 +31,16 @@ from envkit.specs.validation import leaf_fault
 
 # A zip's comment holds 64 KiB.
 _MOST_NOTE_BYTES = 60_000
+# Under this path of the info, a flag for each row says whether Minari had that entry there.
+HAS = ("envkit", "has")
+
+
+class _Form(NamedTuple):
+    """An info entry in one episode."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    has_reset: bool
 
 
 def _warn(message: str) -> None:
@@ -40,6 +51,12 @@ def _at(tree: Any, path: Path) -> Any:
     for key in path:
         tree = tree[key]
     return tree
+
+
+def _put(tree: dict[Any, Any], path: Path, leaf: Any) -> None:
+    for key in path[:-1]:
+        tree = tree.setdefault(key, {})
+    tree[path[-1]] = leaf
 
 
 def _array(rows: Any) -> Any:
@@ -126,7 +143,7 @@ def _survey(dataset: Any) -> Layout:
     """Reads every episode, so that all is refused or said before anything is written."""
     declared = _declared(dataset)
     leaves = dict(leaves_with_paths(declared))
-    infos: dict[Path, list[tuple[Any, Any]]] = {}
+    infos: dict[Path, list[_Form | None]] = {}
     for episode in dataset:
         steps, fields = len(episode.rewards), _fields(episode)
         with blaming(f"import_minari: episode {episode.id}"):
@@ -135,37 +152,44 @@ def _survey(dataset: Any) -> Layout:
                 count = steps + (path[0] in ("observation", "discount"))
                 leaves[path] = _fitted(leaf, _array(_at(fields, path)), count, path)
         for path, rows in _infos(episode.infos):
-            forms = infos.setdefault(path, [])
-            if rows.shape[:1] in ((steps,), (steps + 1,)) and _is_storable(rows):
-                forms.append((rows.shape[1:], rows.dtype))
+            fits = rows.shape[:1] in ((steps,), (steps + 1,)) and _is_storable(rows)
+            form = _Form(rows.shape[1:], rows.dtype, len(rows) > steps) if fits else None
+            infos.setdefault(path, []).append(form)
     for path, leaf in leaves_with_paths(declared):
         if leaves[path] is not leaf and path[0] in ("observation", "action"):
             _warn(f"{path_name(path)} has values outside its space, so its spec is {leaves[path]}.")
     info: dict[Any, Any] = {}
-    for path, forms in infos.items():
-        kinds = {(shape, dtype.kind == "O") for shape, dtype in forms}
+    branches = {path[:depth] for path in (*infos, (*HAS, "")) for depth in range(len(path))}
+    for path, found in infos.items():
         if path[:2] in (("envkit", "interrupted"), ("envkit", "discount")):
             continue
-        if len(forms) < len(dataset) or len(kinds) != 1:
+        forms = [form for form in found if form is not None]
+        kinds = {(form.shape, form.dtype.kind == "O") for form in forms}
+        if None in found or len(kinds) != 1 or path in branches or path[:2] == HAS:
             _warn(
                 f"{path_name(('infos', *path))} is left out, since it is not numbers or text of "
-                "one shape at every step of every episode."
+                "one shape at every step of the episodes that have it."
             )
             continue
-        (shape, is_text), parent = kinds.pop(), info
-        for key in path[:-1]:
-            parent = parent.setdefault(key, {})
-        dtype = np.result_type(*{dtype for _, dtype in forms})
-        parent[path[-1]] = StringArray(shape) if is_text else Array(shape, dtype)
+        shape, is_text = kinds.pop()
+        dtype = np.result_type(*{form.dtype for form in forms})
+        _put(info, path, StringArray(shape) if is_text else Array(shape, dtype))
+        if sum(form.has_reset for form in forms) < len(dataset):
+            _put(info, (*HAS, *path), Array((), bool))
     spec = map_leaves(lambda path, _: leaves[path], declared)
     return Layout(EnvironmentSpec(*map(spec.get, declared)), info, None)
 
 
 def _arrays(episode: Any, layout: Layout) -> dict[str, Any]:
-    fields, count = {**_fields(episode), "info": episode.infos}, len(episode.rewards) + 1
+    fields, count = _fields(episode), len(episode.rewards) + 1
+    infos = dict(_infos(episode.infos))
+    infos |= {(*HAS, *path): np.ones(rows.shape[:1], bool) for path, rows in infos.items()}
     arrays = {}
     for column in layout.columns:
-        rows = _array(_at(fields[column.field], column.path))
+        if column.field == "info":
+            rows = infos.get(column.path, np.zeros((0, *column.leaf.shape)))
+        else:
+            rows = _array(_at(fields[column.field], column.path))
         rows = rows.astype(column.dtype if is_numeric(column.leaf) else str)
         blank = np.zeros((count - len(rows), *column.leaf.shape), rows.dtype)
         arrays[column.name] = np.concatenate([blank, rows])
@@ -194,11 +218,17 @@ def _write(dataset: Any, layout: Layout, folder: pathlib.Path) -> None:
     stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now // 10**9))
     described = list(dataset.storage.get_episode_metadata(dataset.episode_indices))
     for index, (episode, about) in enumerate(zip(dataset, described, strict=True)):
+        if about.get("options") is not None:
+            about["option_dtypes"] = option_dtypes(about["options"])
         about = json.loads(json.dumps(about, default=_plain))
-        seed = about.pop("seed", None)
-        if len(json.dumps(about)) > _MOST_NOTE_BYTES:
-            _warn(f"the metadata of episode {episode.id}, {sorted(about)}, is too large to keep.")
-            about = {}
+        seed, left_out = about.pop("seed", None), []
+        while len(json.dumps(about)) > _MOST_NOTE_BYTES:
+            largest, _ = max(about.items(), key=lambda item: len(json.dumps(item)))
+            left_out.append(largest)
+            del about[largest]
+        if left_out:
+            _warn(f"the metadata of episode {episode.id}, {left_out}, is too large to keep.")
+            about["options_left_out"] = "options" in left_out
         # The arrays cannot say that an episode was both terminated and truncated.
         about["truncated"] = bool(episode.truncations[-1])
         reseeds += seed is not None

@@ -7,10 +7,9 @@ import dataclasses
 import warnings
 from typing import Any
 
-from envkit.errors import UnsupportedError
 from envkit.names.loading import from_config
 from envkit.recording import npz
-from envkit.recording.divergence import find_divergence
+from envkit.recording.divergence import UnseededError, find_divergence
 from envkit.recording.episodes import Episodes
 
 # They change no value, no ending and no start.
@@ -57,7 +56,7 @@ def task_record(episodes: Episodes, spaces: tuple[Any, Any]) -> str | None:
         record = _record(task, spaces)
         # A config does not know of edits by hand, or of another version of the simulator.
         for index in firsts.values() if record else ():
-            with contextlib.suppress(UnsupportedError):  # With no seed, a replay tells nothing.
+            with contextlib.suppress(UnseededError):  # With no seed, a replay tells nothing.
                 if (found := find_divergence(episodes[index : index + 1])) is not None:
                     raise ValueError(f"the task does not repeat them: {found}")
     except Exception as error:  # The episodes are exported even where their simulator is missing.

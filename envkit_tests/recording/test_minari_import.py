@@ -184,7 +184,7 @@ def test_what_does_not_fit_is_named_and_no_value_changes():
     with pytest.warns(UserWarning) as caught:
         episodes = recording.import_minari(by_hand(first, second), "folder")
     named = sorted(str(item.message).split()[1] for item in caught)
-    assert named == ["action", "infos/once", "observation"]
+    assert named == ["action", "observation"]
     assert episodes.spec.observations == specs.BoundedArray((1,), np.float64, 0, 1)
     assert type(episodes.spec.actions) is specs.Array
     assert episodes[1].observation[1, 0] == 0.1 and episodes[0].action.tolist() == [0, 0, 2]
@@ -249,6 +249,16 @@ def test_an_export_recovers_a_bare_task():
 )
 def test_no_other_export_claims_an_environment(export):
     assert export().env_spec is None
+
+
+def test_an_older_run_that_differs_is_not_claimed(monkeypatch):
+    env = pendulum()
+    env.unwrapped.g = 3.0
+    with monkeypatch.context() as patch:
+        patch.setattr(envkit, "__version__", "0.1.0")
+        rollout(recording.EpisodeRecorder(env, "own"), 5)
+    with pytest.warns(UserWarning, match="cannot recover.*envkit 0.1.0"):
+        assert exported().env_spec is None
 
 
 def test_a_task_that_was_edited_by_hand_is_not_claimed():
