@@ -2,28 +2,82 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+import contextlib
+import os
+import weakref
+from typing import Any
 
-from envkit.core.episode import EpisodeWrapper
-from envkit.core.snapshots import Snapshot
-from envkit.errors import UnsupportedError
+from envkit.core.batch import Batch, on_first_member
+from envkit.core.episode import EpisodeWrapper, Notice
+from envkit.core.walking import walk
 
-_FIX = "Use the environment inside it, and wrap that again."
+_UNFINISHED: weakref.WeakSet[WritingWrapper] = weakref.WeakSet()
+# The processes in which the hook for their exit has been set. A fork inherits no hook.
+_HOOKED: set[int] = set()
 
 
 class WritingWrapper(EpisodeWrapper):
-    """Refuses copies and snapshots, which would write an episode twice, or one that never was."""
+    """Finishes the file under way however its life ends: by `close`, a collection or an exit.
+
+    It refuses copies, which would write each episode twice.
+    """
+
+    _unsaved = {"_writer_pid"}
+    # In a fork, what the parent has begun is the parent's to write.
+    _writer_pid: int | None = None
+
+    def close(self) -> None:
+        try:
+            self._finish()
+        finally:
+            super().close()
+
+    def _finish(self) -> None:
+        """Writes what there is of the episode under way."""
+        raise NotImplementedError
+
+    def _on_notice(self, notice: Notice) -> None:
+        if notice == "cut":
+            self._finish()
+
+    def _note_first(self) -> None:
+        super()._note_first()
+        self._take_charge()
+
+    def _take_charge(self) -> None:
+        """Says that the episode under way is this process's to finish."""
+        self._writer_pid = pid = os.getpid()
+        _UNFINISHED.add(self)
+        if pid not in _HOOKED:
+            from multiprocessing import util  # Unlike `atexit`, it runs in a forked child too.
+
+            util.Finalize(None, _finish_all, exitpriority=0)
+            _HOOKED.add(pid)
+
+    def __del__(self) -> None:
+        if self._writer_pid is not None and self._writer_pid == os.getpid():
+            self._writer_pid = None
+            with contextlib.suppress(FileNotFoundError):  # Nobody wants a deleted folder's files.
+                self._finish()
 
     def _why_not_copied(self) -> str:
-        return f"this {type(self).__name__} writes files, and a copy would write them again. {_FIX}"
-
-    def snapshot(self) -> NoReturn:
-        self._refuse("saved in a snapshot")
-
-    def restore(self, snapshot: Snapshot) -> NoReturn:
-        self._refuse("restored")
-
-    def _refuse(self, action: str) -> NoReturn:
-        raise UnsupportedError(
-            f"{type(self).__name__} writes files, so it cannot be {action}. {_FIX}"
+        return (
+            f"this {type(self).__name__} writes files, and a copy would write them again. "
+            "Use the environment inside it, and wrap that again."
         )
+
+
+def _finish_all() -> None:
+    with contextlib.ExitStack() as stack:  # One's error does not skip the rest.
+        for layer in _UNFINISHED:
+            stack.callback(WritingWrapper.__del__, layer)
+
+
+def writes_files(environment: Any) -> bool:
+    """Whether a layer of the stack does, or one in the members of a batch beneath it."""
+    return any(
+        on_first_member(layer, writes_files)
+        if isinstance(layer, Batch)
+        else isinstance(layer, WritingWrapper)
+        for layer in walk(environment)
+    )

@@ -19,6 +19,7 @@ from envkit.core.batch import one_dm_env
 from envkit.core.episode import has_ended
 from envkit.core.walking import walk
 from envkit.core.wrapper import keeps_values
+from envkit.core.writing import writes_files
 from envkit.errors import SpecError, UnsupportedError
 from envkit.models.chance import redraw
 from envkit.models.choices import Choices
@@ -118,6 +119,11 @@ class Planner:
                 raise UnsupportedError(
                     f"Planner: {type(environment).__name__} cannot snapshot. "
                     "Pass a Simulator of it, or a SimulatedEnvironment."
+                )
+            if writes_files(self._env):
+                raise UnsupportedError(
+                    "Planner: this stack writes files, and would write every rollout. Give it "
+                    "the environment inside the layer that writes."
                 )
             with self._rollout(self._env.snapshot()):
                 pass  # Refuses now, and not at the first decision.

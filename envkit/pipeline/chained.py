@@ -18,8 +18,8 @@ from envkit.core.taking import Taken, take
 from envkit.pipeline import files
 from envkit.pipeline.functions import Functions
 from envkit.pipeline.layer import wrapped
-from envkit.pipeline.replaying import Replay
 from envkit.recording.episode import Episode
+from envkit.recording.replaying import Replay, Replayable
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.notebook import layers_html
 from envkit.specs.structure import copy_spec
@@ -30,7 +30,7 @@ _Batch = TypeVar("_Batch", bound=Batch)
 _OWNER = "Pipeline"
 
 
-class Pipeline:
+class Pipeline(Replayable):
     """The preprocessing of a stack, for stored data, `jax.jit`, PyTorch, a file or a robot.
 
     Make one with `of` or `load`. It never changes, and never updates statistics.
@@ -123,17 +123,11 @@ class Pipeline:
         Raises:
             UnsupportedError: A layer loses the agent's action, as a delay does.
         """
-        folders = self._folders if isinstance(episode, Episode) else ()
-        if folders and episode.path.resolve().parent in folders:
-            raise ValueError(
-                f"Pipeline.replay: {episode.path.parent} was recorded outside these layers, "
-                "which would be applied twice. Take the pipeline with above=EpisodeRecorder."
-            )
         return self._replay(episode, optional_seed(_OWNER, seed))
 
     @functools.cached_property
     def _replay(self) -> Replay:
-        return Replay(self._chain)
+        return Replay(self._chain, self._folders)
 
     @overload
     def wrap(self, source: _Batch) -> _Batch: ...

@@ -9,7 +9,7 @@ from envkit.recording.minari_export import export_minari
 from envkit.recording.minari_import import import_minari
 from envkit.recording.npz import DamagedEpisodeError
 from envkit.recording.recorder import EpisodeRecorder
-from envkit.recording.sampling import sample_windows
+from envkit.recording.sampling import sample_transitions, sample_windows
 from envkit.recording.transitions import NStepTransitions, Transition
 from envkit.recording.video import write_video
 
@@ -28,6 +28,7 @@ __all__ = [
     "find_divergence",
     "import_minari",
     "load_episodes",
+    "sample_transitions",
     "sample_windows",
     "write_video",
 ]

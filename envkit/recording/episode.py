@@ -12,9 +12,8 @@ from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
 from envkit.recording.documents import read_document
-from envkit.recording.layout import Layout
+from envkit.recording.layout import FLAGS, Layout
 from envkit.recording.notebook import episode_html
-from envkit.specs.bounds import bounds
 from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import leaves_with_paths, map_leaves
 
@@ -121,15 +120,8 @@ class Episode(Rows):
 
         Where `precision` rounded a value past its bound, it is put back on the bound.
         """
-        arrays = {}
-        for column in self._layout.by_field[field]:
-            stored, leaf = self._arrays[column.name], column.leaf
-            arrays[column.name] = rows = stored.astype(leaf.dtype)
-            if column.dtype != leaf.dtype and leaf.dtype.kind == "f":
-                low, high = bounds(leaf, column.dtype)
-                valid = (stored >= low) & (stored <= high)
-                arrays[column.name] = np.where(valid, np.clip(rows, *bounds(leaf)), rows)
-        return self._layout.tree(field, arrays)
+        columns = self._layout.by_field[field]
+        return self._layout.tree(field, {c.name: c.widened(self[c.name].copy()) for c in columns})
 
 
 def values_by_row(episode: Episode, field: str) -> list[Any]:
@@ -152,15 +144,16 @@ def in_spec_dtypes(episode: Episode) -> tuple[TimeStep, ValueTree]:
     return TimeStep(episode.timestep.step_type, *fields), episode.with_spec_dtypes("action")
 
 
-def with_values(episode: Episode, layout: Layout, timestep: TimeStep, action: ValueTree) -> Episode:
-    """The episode, or its beginning, with values of another layout."""
-    count = len(timestep.step_type)
-    values = {**timestep._asdict(), "action": action, "info": episode.with_spec_dtypes("info")}
-    arrays = {}
+def named_arrays(
+    layout: Layout, timestep: TimeStep, action: ValueTree, info: Any
+) -> dict[str, Any]:
+    """The arrays that a file of this layout would have for these rows, with any leading axes."""
+    values, arrays = {**timestep._asdict(), "action": action, "info": info}, dict[str, Any]()
     for field, columns in layout.by_field.items():
         leaves = layout.structures[field].flatten(values[field])
-        arrays.update({c.name: leaf[:count] for c, leaf in zip(columns, leaves, strict=True)})
-    is_last = timestep.step_type == LAST
-    ends = not any(np.any(leaf[-1]) for _, leaf in leaves_with_paths(timestep.discount))
-    arrays.update(is_first=timestep.step_type == FIRST, is_last=is_last, is_terminal=is_last & ends)
-    return Episode(arrays, layout, episode.path, episode._note)
+        arrays.update(zip((column.name for column in columns), leaves, strict=True))
+    is_terminal = is_last = timestep.step_type == LAST
+    for _, discount in leaves_with_paths(timestep.discount):
+        is_terminal = is_terminal & ~discount.any(tuple(range(is_last.ndim, discount.ndim)))
+    flags = timestep.step_type == FIRST, is_last, is_terminal
+    return arrays | dict(zip(FLAGS, flags, strict=True))

@@ -18,9 +18,9 @@ from envkit.recording import npz
 from envkit.recording.episode import Episode
 from envkit.recording.foreign import other_contents, require_one_episode
 from envkit.recording.layout import FLAGS, Form, Layout, plain_layout, read_layout
-from envkit.recording.npz import DamagedEpisodeError
+from envkit.recording.npz import DamagedEpisodeError, UnfitEpisodeError
 from envkit.recording.scratch import Budget
-from envkit.recording.store import Store
+from envkit.recording.table import Table
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.structure import copy_spec
 
@@ -28,7 +28,7 @@ _COUNTS = ("time_ns", "resets", "reseeds")
 _MEMORY_BYTES = 2**28
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     """An episode in the index. Entries sort from the oldest."""
 
     stamp: str
@@ -60,44 +60,63 @@ class Episodes(Sequence[Episode]):
         self.directory = directory
         self.damaged: dict[pathlib.Path, str] = {}
         self._strict, self._max_bytes = strict, max_bytes
-        # Listed first: a recorder declares its layout before it writes an episode.
-        names = [n for n in os.listdir(directory) if n.endswith(".npz") and n[0] != "."]
-        self._layout = read_layout(directory)
-        self._declared = self._layout is not None
-        self._entries: list[_Entry] = []
-        self._store = Store(Budget(memory_bytes, scratch_directory))
+        self._budget = Budget(memory_bytes, scratch_directory)
+        self._layout: Layout | None = None
+        names = self._listed()
+        self._entries = self._indexed(names)
         self._found = None if names or self._declared else other_contents(directory)
         if self._found:
             if self._found.is_certain:
                 raise self._no_episodes()
             warnings.warn(str(self._no_episodes()), stacklevel=5)
-        if not self._declared:
-            self._layout = self._plain_layout(names)
-        # Only its flags tell a plain file of one episode from a chunk of several.
-        flags, nbytes = () if self._declared else ("is_first", "is_last"), 0
+        # Where each episode's rows begin in the table that all samplers share, and how many it has.
+        self._starts, self._rows = {}, 0
+        for entry in self._entries:
+            self._starts[entry.name], self._rows = self._rows, self._rows + entry.length + 1
+        self._table = self._layout and Table(self._layout, self._budget)
+        if self._table and not self._table.fits_in_memory(self._rows):
+            # Now, so that workers forked later share its file. Only sampling needs it to succeed.
+            with contextlib.suppress(OSError):
+                self._table.reserve(self._rows)
+
+    @property
+    def _declared(self) -> bool:
+        return self._layout is not None and self._layout.is_declared
+
+    def _listed(self) -> set[str]:
+        return {n for n in os.listdir(self.directory) if n.endswith(".npz") and n[0] != "."}
+
+    def _indexed(self, names: Collection[str]) -> list[Entry]:
+        """The entries of these files, less the damaged ones."""
+        # After the listing, since a recorder declares its layout before it writes an episode.
+        self._layout = self._layout or read_layout(self.directory) or self._plain_layout(names)
+        entries = []
         for name in sorted(names):
+            path = self.directory / name
             try:
-                _, contents, rows = self._read(directory / name, flags)
+                contents = npz.inspect(path, self._max_bytes)
+                if not (self._declared and "format" in contents.note and contents.headers):
+                    # Only its flags tell another writer's episode from a chunk of several.
+                    contents = self._read(path, ("is_first", "is_last"))[1]
+                rows = _row_count(path, contents)
             except DamagedEpisodeError as error:
-                self._skip(directory / name, error)
+                self._skip(path, error)
             else:
                 time_ns = contents.note.get("time_ns", 0)
-                self._entries.append(_Entry(name.partition("-")[0], time_ns, name, rows - 1))
-                nbytes += contents.nbytes
-        self._entries.sort()
-        if nbytes > memory_bytes:
-            # Now, so that workers forked later share it. Only sampling needs it to succeed.
-            with contextlib.suppress(OSError):
-                self._store.open_file()
+                entries.append(Entry(name.partition("-")[0], time_ns, name, rows - 1))
+        return sorted(entries)
 
     def _read(
         self, path: pathlib.Path, only: Collection[str] | None = None
-    ) -> tuple[dict[str, Any], npz.Contents, int]:
+    ) -> tuple[dict[str, Any], npz.Contents]:
         arrays, contents = npz.read(path, self._max_bytes, only)
-        rows = self._check(path, contents)
-        with npz.naming(path):
+        rows = _row_count(path, contents)
+        try:
+            _require_columns(contents, self._layout)
             require_one_episode(path.name, arrays, rows)
-        return arrays, contents, rows
+        except ValueError as error:
+            raise npz.unfit(path, str(error)) from None
+        return arrays, contents
 
     def _no_episodes(self) -> ValueError:
         cause = self._found.cause if self._found else "Record some first."
@@ -106,12 +125,11 @@ class Episodes(Sequence[Episode]):
             cause = f"Of its files, {len(self.damaged)} cannot be used, such as {path.name}: {why}."
         return ValueError(f"{self.directory} holds no episodes. {cause}")
 
-    def _plain_layout(self, names: list[str]) -> Layout | None:
+    def _plain_layout(self, names: Collection[str]) -> Layout | None:
         forms: collections.Counter[Form] = collections.Counter()
         for name in sorted(names):
             with contextlib.suppress(DamagedEpisodeError):  # Reported when it is indexed.
-                contents = npz.inspect(self.directory / name, self._max_bytes)
-                self._check(self.directory / name, contents)
+                contents = self._read(self.directory / name, ())[1]
                 forms[tuple((n, s[1:], d) for n, (s, d) in sorted(contents.headers.items()))] += 1
         return plain_layout(forms) if forms else None
 
@@ -150,8 +168,11 @@ class Episodes(Sequence[Episode]):
             part.__dict__.update(self.__dict__, _entries=self._entries[index])
             return part
         path = self.directory / self._entries[index].name
-        arrays, contents, rows = self._read(path)
-        _complete(arrays, rows)
+        arrays, contents = self._read(path)
+        if (rows := _row_count(path, contents)) != self._entries[index].length + 1:
+            raise npz.unfit(path, "it has changed since it was opened", "Open the folder again.")
+        if not self._declared:
+            _complete(arrays, rows)
         return Episode(arrays, self._known_layout(), path, contents.note)
 
     def __iter__(self) -> Iterator[Episode]:
@@ -164,43 +185,47 @@ class Episodes(Sequence[Episode]):
         return f"<Episodes: {len(self)} in {self.directory}>"
 
     def _skip(self, path: pathlib.Path, error: DamagedEpisodeError) -> None:
-        if self._strict:
+        if self._strict or isinstance(error, UnfitEpisodeError):
             raise error
         if path not in self.damaged:
             self.damaged[path] = str(error).removeprefix(f"{path}: ")
             warnings.warn(f"Skipping {error}", stacklevel=4)
 
-    def _check(self, path: pathlib.Path, contents: npz.Contents) -> int:
-        """The file's number of rows, if its arrays are those of this folder's episodes."""
-        headers = contents.headers
-        with npz.naming(path):
-            counts = {shape[0] if shape else 0 for shape, _ in headers.values()}
-            if len(counts) != 1 or min(counts) < 1:
-                raise ValueError(f"its arrays have {sorted(counts)} rows; expected one number")
-            if not all(type(contents.note.get(key, 0)) is int for key in _COUNTS):
-                raise ValueError("its note is not one that envkit wrote")
-            for name in FLAGS if self._declared else ("action", "reward"):
-                if name not in headers:
-                    found = f"{', '.join(headers):.200}"
-                    raise ValueError(f"it has no array {name!r}, as an episode must, only {found}")
-            for name in set(FLAGS) & set(headers):
-                if len(headers[name][0]) != 1 or headers[name][1].kind not in "biuf":
-                    raise ValueError(f"{name!r} is not one flag a row")
-            for column in self._layout.columns if self._layout else ():
-                if column.name not in headers:
-                    if column.name == "discount" and not self._declared:
-                        continue
-                    raise ValueError(f"it has no array {column.name!r}")
-                shape, dtype = headers[column.name]
-                # A plain folder may have been written at more than one precision.
-                exact = self._declared and column.dtype.kind != "O"
-                fits = (dtype.kind in "US") == (column.dtype.kind == "O")
-                if shape[1:] != column.leaf.shape or not fits or (exact and dtype != column.dtype):
-                    raise ValueError(
-                        f"{column.name!r} has rows of {dtype} {shape[1:]}, and the folder's have "
-                        f"{column.dtype} {column.leaf.shape}"
-                    )
-            return counts.pop()
+
+def _row_count(path: pathlib.Path, contents: npz.Contents) -> int:
+    counts = {shape[0] if shape else 0 for shape, _ in contents.headers.values()}
+    if len(counts) != 1 or min(counts) < 1:
+        raise npz.unfit(path, f"its arrays have {sorted(counts)} rows; expected one number")
+    if not all(type(contents.note.get(key, 0)) is int for key in _COUNTS):
+        raise npz.unfit(path, "its note is not one that envkit wrote")
+    return counts.pop()
+
+
+def _require_columns(contents: npz.Contents, layout: Layout | None) -> None:
+    """Refuses arrays that are not those of an episode, or not those of the layout's."""
+    headers, is_declared = contents.headers, layout is not None and layout.is_declared
+    for name in FLAGS if is_declared else ("action", "reward"):
+        if name not in headers:
+            found = f"{', '.join(headers):.200}"
+            raise ValueError(f"it has no array {name!r}, as an episode must, only {found}")
+    for name in headers.keys() & FLAGS:
+        if len(headers[name][0]) != 1 or headers[name][1].kind not in "biuf":
+            raise ValueError(f"{name!r} is not one flag a row")
+    for column in layout.columns if layout else ():
+        if column.name not in headers:
+            if column.name == "discount" and not is_declared:
+                continue
+            raise ValueError(f"it has no array {column.name!r}")
+        shape, dtype = headers[column.name]
+        if column.dtype.hasobject:
+            fits = dtype.kind in "US"
+        else:  # A plain folder may have been written at more than one precision.
+            fits = dtype == column.dtype or (not is_declared and np.can_cast(dtype, column.dtype))
+        if shape[1:] != column.leaf.shape or not fits:
+            raise ValueError(
+                f"{column.name!r} has rows of {dtype} {shape[1:]}, and the folder's have "
+                f"{column.dtype} {column.leaf.shape}"
+            )
 
 
 def _complete(arrays: dict[str, Any], rows: int) -> None:
@@ -229,9 +254,9 @@ def load_episodes(
     Args:
         directory: The folder.
         strict: Raises `DamagedEpisodeError` for a damaged file, in place of a warning.
-        max_bytes: A file whose arrays would take more memory than this counts as damaged, and
-            none of them is allocated.
-        memory_bytes: How much unpacked data sampling keeps in memory. The rest goes to a mapped
+        max_bytes: A file whose arrays would take more memory than this is an error, and none of
+            them is allocated.
+        memory_bytes: How much unpacked data sampling keeps in memory. More goes to a mapped
             file, which has no name and ends with the process.
         scratch_directory: Where that file is. By default `TMPDIR` if it is set, or `/var/tmp`.
     """
@@ -254,7 +279,7 @@ def _folder(directory: FilePath) -> pathlib.Path:
 
 
 def budget_of(episodes: Episodes) -> Budget:
-    return episodes._store.budget
+    return episodes._budget
 
 
 def try_episode(episodes: Episodes, index: int) -> Episode | None:
@@ -271,4 +296,15 @@ def as_episodes(source: Episodes | FilePath) -> Episodes:
     episodes = source if isinstance(source, Episodes) else load_episodes(source)
     if not episodes:
         raise episodes._no_episodes()
+    return episodes
+
+
+def as_whole_episodes(source: Episodes | FilePath) -> Episodes:
+    """For whatever vouches for a whole folder: any damaged file is an error, now or when read."""
+    episodes = as_episodes(
+        source if isinstance(source, Episodes) else load_episodes(source, strict=True)
+    )[:]
+    for path, cause in episodes.damaged.items():
+        raise DamagedEpisodeError(f"{path}: {cause}")
+    episodes._strict = True
     return episodes

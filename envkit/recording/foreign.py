@@ -78,10 +78,10 @@ def require_one_episode(name: str, arrays: Mapping[str, Any], rows: int) -> None
     chunk = _CHUNK.fullmatch(name)
     if chunk and int(chunk[2]) < rows:
         raise ValueError(f"only {chunk[2]} of its {rows} rows are in use. {_CHUNK_FIX}")
-    if first is not None and np.any(first[1:]):
+    if first is not None and np.count_nonzero(first[1:]):
         row = np.argmax(first[1:] != 0) + 1
         raise ValueError(f"it holds several episodes: another begins at row {row}. {_CHUNK_FIX}")
-    if last is not None and np.any(last[:-1]):
+    if last is not None and np.count_nonzero(last[:-1]):
         row = np.argmax(last != 0)
         raise ValueError(f"it holds several episodes: one ends at row {row}. {_CHUNK_FIX}")
     if first is not None and not first[0]:

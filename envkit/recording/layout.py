@@ -16,7 +16,7 @@ from envkit import specs
 from envkit._files import atomic_write
 from envkit.errors import SpecError
 from envkit.recording.documents import read_document, require_small_row
-from envkit.specs.bounds import is_numeric
+from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.comparison import as_opened
 from envkit.specs.structure import Constant, Path, Structure, path_name
 
@@ -37,6 +37,14 @@ class Column(NamedTuple):
     path: Path
     leaf: Any
     dtype: Any
+
+    def widened(self, stored: Any) -> Any:
+        """`stored` in the leaf's dtype. What `precision` rounded past a bound is put back on it."""
+        rows = stored.astype(self.leaf.dtype, copy=False)
+        if self.dtype == self.leaf.dtype or self.leaf.dtype.kind != "f":
+            return rows
+        low, high = bounds(self.leaf, self.dtype)
+        return np.where((stored >= low) & (stored <= high), np.clip(rows, *bounds(self.leaf)), rows)
 
 
 def _stored_dtype(leaf: Array, precision: int | None) -> np.dtype[Any]:
@@ -156,7 +164,10 @@ def plain_layout(forms: Counter[Form]) -> Layout:
         return Array(shape, dtype, name)
 
     keys = sorted(set(headers) - _RESERVED)
-    discount = leaf("discount") if "discount" in headers else Array((), np.float32)
+    # Only version 1's files have discounts, and a folder may hold both versions.
+    paid = [(shape, dtype) for form in forms for name, shape, dtype in form if name == "discount"]
+    shape, dtype = paid[0] if paid else ((), np.float32)
+    discount = Array(shape, np.result_type(dtype, *(other for _, other in paid)))
     spec = specs.EnvironmentSpec(
         {key: leaf(key) for key in keys},
         leaf("action"),

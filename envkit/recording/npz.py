@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import functools
 import io
 import json
 import math
@@ -21,10 +23,15 @@ _VERSIONS = {(1, 0): (2, npy.read_array_header_1_0), (2, 0): (4, npy.read_array_
 # NumPy has the same limit, but applies it once it has read the header.
 _MAX_HEADER_BYTES = 10_000
 _MAX_INDEX_BYTES = 2**21
+_CHUNK_BYTES = 2**18
 
 
 class DamagedEpisodeError(ValueError):
     """A file cannot be read as an episode. The message names it, and the cause."""
+
+
+class UnfitEpisodeError(DamagedEpisodeError):
+    """A file is sound, but is over a limit or is not such an episode. It is never skipped."""
 
 
 class Contents(NamedTuple):
@@ -33,13 +40,13 @@ class Contents(NamedTuple):
     headers: dict[str, tuple[tuple[int, ...], Any]]
     note: dict[str, Any]
 
-    @property
-    def nbytes(self) -> int:
-        return sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.headers.values())
-
 
 def write(path: pathlib.Path, arrays: Mapping[str, Any], note: Mapping[str, Any]) -> None:
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+    # The lowest level is three times as fast as NumPy's.
+    with (
+        atomic_write(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
         # Dreamer takes every array to have a row per step, so the note cannot be one.
         archive.comment = json.dumps(note).encode()
         for name, array in arrays.items():
@@ -47,15 +54,8 @@ def write(path: pathlib.Path, arrays: Mapping[str, Any], note: Mapping[str, Any]
                 npy.write_array(member, array, allow_pickle=False)
 
 
-@contextlib.contextmanager
-def naming(path: pathlib.Path) -> Iterator[None]:
-    """Turns whatever a damaged file makes zipfile, zlib or NumPy raise into one kind of error."""
-    try:
-        yield
-    except (DamagedEpisodeError, MemoryError):
-        raise
-    except Exception as error:
-        raise DamagedEpisodeError(f"{path}: {error or type(error).__name__}") from None
+def unfit(path: pathlib.Path, cause: str, fix: str = "Move it away.") -> UnfitEpisodeError:
+    return UnfitEpisodeError(f"{path}: {cause}. {fix}")
 
 
 class _File(io.BufferedReader):
@@ -65,80 +65,104 @@ class _File(io.BufferedReader):
 
     def read(self, size: int | None = -1, /) -> bytes:
         if not self.is_indexed and (size or 0) > _MAX_INDEX_BYTES:
-            raise ValueError(
-                f"its list of arrays is over the limit of {_MAX_INDEX_BYTES >> 20} MiB"
-            )
+            limit = f"the limit of {_MAX_INDEX_BYTES >> 20} MiB"
+            raise unfit(pathlib.Path(self.name), f"its list of arrays is over {limit}")
         return super().read(size)
 
 
 @contextlib.contextmanager
-def _opened(path: pathlib.Path) -> Iterator[zipfile.ZipFile]:
-    with naming(path):
-        if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
-            raise ValueError("it is not a regular file")
+def _opened(path: pathlib.Path, max_bytes: int) -> Iterator[zipfile.ZipFile]:
+    """Turns whatever a damaged file makes zipfile, zlib or NumPy raise into one kind of error."""
+    try:
+        if not path.is_file():  # Opening a pipe would wait for ever.
+            raise ValueError("it is not a regular file" if path.exists() else "it is gone")
         with _File(io.FileIO(path)) as file, zipfile.ZipFile(file) as archive:
             file.is_indexed = True
+            _require_size(path, sum(entry.file_size for entry in archive.filelist), max_bytes)
             yield archive
+    except (DamagedEpisodeError, MemoryError):
+        raise
+    except Exception as error:
+        # A damaged index may ask for a seek before the start. Other such errors are the system's.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.ENOENT):
+            raise
+        raise DamagedEpisodeError(f"{path}: {error or type(error).__name__}") from None
 
 
-def _header(name: str, member: IO[bytes]) -> tuple[tuple[int, ...], Any]:
+def _require_size(path: pathlib.Path, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        cause = f"its arrays take {size} bytes, past the limit of {max_bytes} bytes"
+        raise unfit(path, cause, "Raise max_bytes if that is right.")
+
+
+def _header(path: pathlib.Path, name: str, member: IO[bytes]) -> tuple[Any, bool, np.dtype[Any]]:
+    """An array's shape, whether it is in Fortran's order, and its dtype."""
     version = npy.read_magic(member)
     if version not in _VERSIONS:
-        raise ValueError(f"{name!r} has the unknown npy format {version}")
-    width, read_header = _VERSIONS[version]
-    prefix = member.read(width)
-    size = int.from_bytes(prefix, "little")
-    if size > _MAX_HEADER_BYTES:
-        raise ValueError(
-            f"{name!r} has a header of {size} bytes, over the limit of {_MAX_HEADER_BYTES}"
-        )
-    shape, _, dtype = read_header(io.BytesIO(prefix + member.read(size)))
-    return shape, dtype
+        raise unfit(path, f"{name!r} has the unknown npy format {version}")
+    prefix = member.read(_VERSIONS[version][0])
+    if (size := int.from_bytes(prefix, "little")) > _MAX_HEADER_BYTES:
+        limit = f"the limit of {_MAX_HEADER_BYTES}"
+        raise unfit(path, f"{name!r} has a header of {size} bytes, over {limit}")
+    return _parsed(version, prefix + member.read(size))
 
 
-def _contents(archive: zipfile.ZipFile, max_bytes: int) -> Contents:
-    headers, total = {}, 0
-    for entry in archive.infolist():
-        name = entry.filename.removesuffix(".npy")
-        # zipfile puts no bound on what one read of bzip2 or LZMA unpacks.
-        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ValueError(f"{name!r} has a compression that NumPy does not write; use deflate")
-        with archive.open(entry) as member:
-            shape, dtype = _header(name, member)
-            stored = entry.file_size - member.tell()
+# Parsing a header takes longer than reading a small array, and a folder has few different ones.
+@functools.lru_cache(maxsize=1024)
+def _parsed(version: tuple[int, int], header: bytes) -> Any:
+    return _VERSIONS[version][1](io.BytesIO(header))
+
+
+def _member(
+    path: pathlib.Path, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, has_values: bool
+) -> tuple[tuple[int, ...], np.dtype[Any], np.ndarray | None]:
+    name = entry.filename.removesuffix(".npy")
+    # zipfile puts no bound on what one read of bzip2 or LZMA unpacks.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise unfit(path, f"{name!r} has a compression that NumPy does not write", "Use deflate.")
+    with archive.open(entry) as member:
+        # In one read, since each costs as much as a small array.
+        head = io.BytesIO(member.read(_CHUNK_BYTES if has_values else _MAX_HEADER_BYTES + 12))
+        shape, is_fortran, dtype = _header(path, name, head)
         if dtype.kind not in "biufUS":
-            raise ValueError(f"{name!r} has dtype {dtype}; pickled objects are never loaded")
-        size = math.prod(shape) * dtype.itemsize
-        # An array of no bytes may still claim more rows than anything could go through.
-        total += max(size, math.prod(max(count, 1) for count in shape))
-        if total > max_bytes:
-            raise ValueError(
-                f"{name!r} of shape {shape} takes the episode past the limit of {max_bytes} bytes; "
-                "raise max_bytes if that is right"
-            )
+            raise unfit(path, f"{name!r} has dtype {dtype}; pickled objects are never loaded")
+        size, stored = math.prod(shape) * dtype.itemsize, entry.file_size - head.tell()
         if size != stored or min(shape, default=0) < 0:
             raise ValueError(f"{name!r} has {stored} bytes, and its shape {shape} needs {size}")
-        headers[name] = (shape, dtype)
-    note = json.loads(archive.comment) if archive.comment.startswith(b"{") else {}
-    return Contents(headers, note)
+        if not has_values:
+            return shape, dtype, None
+        data = bytearray(head.read())
+        # zipfile tests the checksum as it reads the last byte.
+        while len(data) < size and (chunk := member.read(_CHUNK_BYTES)):
+            data += chunk
+    return shape, dtype, np.ndarray(shape, dtype, data, order="F" if is_fortran else "C")
+
+
+def _note(archive: zipfile.ZipFile) -> dict[str, Any]:
+    return json.loads(archive.comment) if archive.comment.startswith(b"{") else {}
 
 
 def inspect(path: pathlib.Path, max_bytes: int) -> Contents:
-    return read(path, max_bytes, only=())[1]
+    """The note, and the header of `is_first` alone, which tells the number of rows."""
+    with _opened(path, max_bytes) as archive:
+        headers = {}
+        if "is_first.npy" in archive.namelist():
+            headers["is_first"] = _member(path, archive, archive.getinfo("is_first.npy"), False)[:2]
+        return Contents(headers, _note(archive))
 
 
 def read(
     path: pathlib.Path, max_bytes: int, only: Collection[str] | None = None
 ) -> tuple[dict[str, Any], Contents]:
-    """Every array, or `only` some, allocated after all headers have been held to `max_bytes`."""
-    with _opened(path) as archive:
-        contents, arrays = _contents(archive, max_bytes), {}
-        for entry in archive.infolist():
+    """Every array, or `only` some, and all headers. `max_bytes` is tested before any is read."""
+    arrays, headers = {}, {}
+    with _opened(path, max_bytes) as archive:
+        for entry in archive.filelist:
             name = entry.filename.removesuffix(".npy")
-            if only is not None and name not in only:
-                continue
-            with archive.open(entry) as member:
-                array = npy.read_array(member, allow_pickle=False)
-                member.read()  # The checksum is tested at the end.
-            arrays[name] = np.asarray(array)
-        return arrays, contents
+            shape, dtype, array = _member(path, archive, entry, only is None or name in only)
+            # An array of no bytes may still claim more rows than anything could go through.
+            _require_size(path, math.prod(filter(None, shape)), max_bytes)
+            headers[name] = shape, dtype
+            if array is not None:
+                arrays[name] = array
+        return arrays, Contents(headers, _note(archive))

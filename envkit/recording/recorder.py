@@ -15,42 +15,43 @@ from dm_env.specs import Array
 
 from envkit._arguments import one_of, optional_seed, reads_switches
 from envkit._types import FilePath, LeafValue, Precision, SpecTree, TimeStep, ValueTree
-from envkit.core.episode import is_refusal
+from envkit.core.episode import Notice, is_refusal
 from envkit.core.stack import info_entry, value_specs
 from envkit.core.writing import WritingWrapper
 from envkit.errors import SpecError, blaming
 from envkit.recording import npz
 from envkit.recording.episode import Episode
-from envkit.recording.layout import FIELDS, FORMAT, Column, Layout, claim_folder
+from envkit.recording.layout import FIELDS, Column, Layout, claim_folder
 from envkit.recording.runs import describe_run, seeding, write_run
 from envkit.recording.takes import Take
 from envkit.specs.reading import LeafReader, Reader
+from envkit.specs.step_types import LAST
 from envkit.specs.structure import copy_spec, leaves_with_paths, map_leaves
 
 
-class _Cell:
-    """Copies one leaf's value into the dtype of its column, or refuses."""
+def _cell_function(column: Column) -> Callable[[LeafValue], Any]:
+    """Gives a leaf's value in the column's dtype, as `Take.add` wants it, or refuses."""
+    reader, narrow = (LeafReader(column.leaf, column.path, d) for d in (None, column.dtype))
+    read = reader.read if column.leaf.shape else reader.read_reward
 
-    def __init__(self, column: Column) -> None:
-        self._column = column
-        self._reader = LeafReader(column.leaf, column.path, copy=True)
-        self._narrow = LeafReader(column.leaf, column.path, column.dtype)
+    def exact(value: LeafValue) -> bytes:
+        return read(value).tobytes()
 
-    def __call__(self, value: LeafValue) -> LeafValue:
-        column = self._column
-        value = self._reader.read_reward(value)
-        if column.dtype.kind == "O":
-            text = value.astype(column.leaf.string_type)
-            if text.tolist() != value.tolist():
-                raise self._reader.error("a string ends in NUL, which npz drops", "Strip it.")
-            return text
-        if column.dtype == column.leaf.dtype:
-            return value
+    def narrowed(value: LeafValue) -> bytes:
+        array = np.asarray(read(value))
         try:
-            self._narrow.check_fit(np.asarray(value))
+            narrow.check_fit(array)
         except SpecError as error:
-            raise self._reader.error(error.problem, "Record at a higher precision.") from None
-        return value.astype(column.dtype)
+            raise reader.error(error.problem, "Record at a higher precision.") from None
+        return array.astype(column.dtype).tobytes()
+
+    def text(value: LeafValue) -> list[LeafValue]:
+        given = read(value)
+        if (array := given.astype(column.leaf.string_type)).tolist() != given.tolist():
+            raise reader.error("a string ends in NUL, which npz drops", "Strip it.")
+        return [array]
+
+    return text if column.dtype.hasobject else exact if column.dtype == reader.dtype else narrowed
 
 
 def _filled(spec: SpecTree, number: int) -> ValueTree:
@@ -87,12 +88,14 @@ class EpisodeRecorder(WritingWrapper):
         info_keys: Info entries to store. A list means float64 scalars, NaN on a step that lacks
             them; a mapping gives each key's spec, and every step must have them. Row 0 is 0
             where the reset gives no entry.
-        keep_interrupted: Whether to write, marked, an episode cut short by `reset`, `close` or an
-            error.
+        keep_interrupted: Whether to write, marked, an episode cut short by `reset`, `restore`,
+            `close`, an error or the program's exit.
         seed: Only noted in the files, for an environment that `envkit.load` did not seed.
     """
 
     _keeps_values = True
+    # A snapshot holds the rows of the episode under way, and its place in the run.
+    _unsaved = {"directory", "callbacks", "_callbacks", "_cells", "_layout", "_run", "_ended"}
 
     @reads_switches
     def __init__(
@@ -117,7 +120,7 @@ class EpisodeRecorder(WritingWrapper):
         spec = value_specs(self._environment)
         with blaming(self):
             self._layout = layout = Layout(spec, copy_spec(dict(info_keys)), precision)
-        self._cells = {field: list(map(_Cell, layout.by_field[field])) for field in FIELDS}
+        self._cells = {field: [*map(_cell_function, layout.by_field[field])] for field in FIELDS}
         self._copy_action = Reader(spec.actions, self, "action", copy=True).read
         self._first_row = (
             _filled(spec.actions, 0),
@@ -130,56 +133,48 @@ class EpisodeRecorder(WritingWrapper):
         self.directory = pathlib.Path(directory).expanduser().resolve()
         run = describe_run(self._environment, optional_seed(self, seed))
         claim_folder(self.directory, layout)
-        self._note = {"format": FORMAT, "run": write_run(self.directory, run)}
+        self._run = write_run(self.directory, run)
         self._seeding = seeding(self._environment, run["seed"])
-        self._finished = self._dropped = 0
-        # The episodes that are not on disk yet. The last is the one under way, if there is one.
-        self._takes: collections.deque[Take] = collections.deque()
         self._take: Take | None = None
+        # The episodes that have ended, and are not on disk yet.
+        self._ended: collections.deque[Take] = collections.deque()
 
     def flush(self) -> None:
-        """Writes the episodes that an earlier error left unwritten, if any."""
-        while self._takes and (take := self._takes[0]) is not self._take:
-            count, terminated = take.progress
+        """Writes the episodes that an earlier error or a restore left unwritten, if any."""
+        while self._ended:
             # In a fork, what the parent has recorded is the parent's to write.
-            if count > 1 and take.writer == os.getpid():
-                if terminated is not None or self._keep_interrupted:
-                    self._write(take)
-                self._dropped += terminated is None and not self._keep_interrupted
-            self._takes.popleft()
-
-    def _write(self, take: Take) -> None:
-        episode = take.episode(self.directory)
-        if not episode.path.exists():
-            npz.write(episode.path, episode, episode._note)
-        if episode.ending != "interrupted":
-            self._finished += 1
-            self._call_back(take, episode)
+            if (take := self._ended[0]).writer == os.getpid():
+                episode = take.episode(self.directory, self._run)
+                if not episode.path.exists():
+                    npz.write(episode.path, episode, episode._note)
+                if episode.ending != "interrupted":
+                    self._call_back(take, episode)
+            self._ended.popleft()
 
     def _call_back(self, take: Take, episode: Episode) -> None:
-        if take.callbacks:
+        if take.called < len(self._callbacks):
+            take.called += 1
             try:
-                take.callbacks.pop(0)(episode)
+                self._callbacks[take.called - 1](episode)
             finally:  # One callback's error does not skip the rest.
                 self._call_back(take, episode)
 
-    def close(self) -> None:
-        try:
-            self._interrupt()
-        finally:
-            super().close()
-        if self._dropped > 1 and not self._finished:
-            self._dropped = 0
-            warnings.warn(
-                "EpisodeRecorder: no episode reached LAST here, so none was written. "
-                "Put the recorder outside any step limit.",
-                stacklevel=2,
-            )
-
-    def _interrupt(self) -> None:
+    def _finish(self) -> None:
         """Ends the episode at its last whole row. It cannot go on with one missing."""
         self._reset_next_step = True
         self._end_episode()
+
+    def _on_notice(self, notice: Notice) -> None:
+        if notice == "cut" and self._take is not None:
+            self._take.cut()
+        super()._on_notice(notice)
+
+    def _set_state(self, state: Any) -> None:
+        self._put_aside()  # Not written yet, since an error now would leave half a restore.
+        super()._set_state(state)
+        if self._take is not None:
+            self._take.writer = os.getpid()
+        self._take_charge()
 
     def _survives(self, error: BaseException, answered: bool) -> bool:
         if super()._survives(error, answered) and is_refusal(error):
@@ -192,7 +187,7 @@ class EpisodeRecorder(WritingWrapper):
 
     def _on_reseed(self, seed: int) -> None:
         reseeds = self._seeding["reseeds"] + 1
-        self._seeding = {"seed": seed, "reseeds": reseeds, "resets": 0, "used": False}
+        self._seeding |= {"seed": seed, "reseeds": reseeds, "resets": 0, "used": False}
 
     def _reset_source(self) -> TimeStep:
         self._end_episode()
@@ -206,9 +201,7 @@ class EpisodeRecorder(WritingWrapper):
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._end_episode()
-        take = Take(self._layout, {**self._note, **self._seeding}, self._callbacks)
-        self._takes.append(take)
-        self._take = take
+        self._take = Take(self._layout, dict(self._seeding))
         self._seeding["resets"] += 1
         action, reward, discount = self._first_row
         self._action = self._cells_of("action", action)
@@ -219,12 +212,11 @@ class EpisodeRecorder(WritingWrapper):
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         terminated = None
-        if timestep.last():
+        if is_last := timestep.step_type == LAST:
             terminated = not any(np.any(leaf) for _, leaf in leaves_with_paths(timestep.discount))
-        self._add_row(
-            timestep.observation, timestep.reward, timestep.discount, self._info(), terminated
-        )
-        if timestep.last():
+        info = self._info() if self._first_info else None
+        self._add_row(timestep.observation, timestep.reward, timestep.discount, info, terminated)
+        if is_last:
             self._end_episode()
             self._warn_of_unseen()
         return timestep
@@ -232,14 +224,16 @@ class EpisodeRecorder(WritingWrapper):
     def _info(self) -> dict[str, Any]:
         if not self._info_is_optional:
             return {key: info_entry(self, key) for key in self._first_info}
-        given = self.get_info() if self._first_info else {}
+        given = self.get_info()
         self._unseen.difference_update(given)
         return {key: given.get(key, np.nan) for key in self._first_info}
 
     def _cells_of(self, field: str, value: ValueTree) -> list[Any]:
         try:
-            leaves = self._layout.structures[field].flatten(value)
-            return [cell(leaf) for cell, leaf in zip(self._cells[field], leaves, strict=True)]
+            structure, cells = self._layout.structures[field], self._cells[field]
+            if structure.is_leaf:
+                return [cells[0](value)]
+            return [cell(leaf) for cell, leaf in zip(cells, structure.flatten(value), strict=True)]
         except SpecError as error:
             error.within(self, field)
             raise
@@ -255,12 +249,21 @@ class EpisodeRecorder(WritingWrapper):
         row = self._cells_of("observation", observation) + self._action
         row += self._cells_of("reward", reward) + self._cells_of("discount", discount)
         assert self._take is not None
-        self._take.add(row + self._cells_of("info", info), terminated)
+        self._take.add(row + self._cells_of("info", info) if info else row, terminated)
 
     def _end_episode(self) -> None:
         """Writes the rows so far."""
-        self._take = None
+        self._put_aside()
         self.flush()
+
+    def _put_aside(self) -> None:
+        """Ends the episode under way, and queues it if it is to be kept."""
+        if (take := self._take) is not None and take not in self._ended:
+            count, terminated = take.progress
+            if count > 1 and (terminated is not None or self._keep_interrupted):
+                self._seeding["after"] = take.episode(self.directory, self._run).path.name
+                self._ended.append(take)
+        self._take = None
 
     def _warn_of_unseen(self) -> None:
         if self._unseen and self._info_is_optional:
@@ -272,4 +275,4 @@ class EpisodeRecorder(WritingWrapper):
 
 def write_unfinished(recorder: EpisodeRecorder) -> None:
     """Writes the episode under way as interrupted, and unlike `close`, leaves the stack open."""
-    recorder._interrupt()
+    recorder._finish()

@@ -75,6 +75,7 @@ def seeding(environment: Any, seed: int | None) -> dict[str, Any]:
         "seed": seed if reseeded is None else reseeded,
         "reseeds": int(reseeded is not None),
         "resets": 0,
+        "after": None,
         "used": any(item.used for item in records),
     }
 

@@ -1,29 +1,33 @@
-"""Draws batches of fixed-length windows from recorded episodes."""
+"""Draws batches of windows, or of n-step transitions, from recorded episodes."""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import numpy as np
 
-from envkit._arguments import optional_seed, reads_switches, whole_number
-from envkit._types import FilePath
+from envkit._arguments import optional_seed, reads_switches, real_number, whole_number
+from envkit._types import FilePath, Indices, LeafValue
+from envkit.recording.buffer import Buffer, FollowingBuffer
 from envkit.recording.episode import Rows
-from envkit.recording.episodes import Episodes, as_episodes, try_episode
-from envkit.recording.layout import FLAGS
+from envkit.recording.episodes import Episodes, as_episodes, load_episodes
+from envkit.recording.layout import FIELDS, Layout
+from envkit.recording.replaying import Replayable, replay_of
+from envkit.recording.transitions import MAX_STEPS, NStepTransitions, Transition
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_Batch = TypeVar("_Batch")
 
 
-def _candidates(lengths: list[int], length: int, capacity: int | None) -> list[tuple[int, int]]:
-    """Each episode with room for a window, and the first of its rows that may be used."""
-    found, left = [], sum(lengths) + 1 if capacity is None else capacity
-    for index in reversed(range(len(lengths))):
-        if left <= 0:
-            break
-        first = max(lengths[index] - left, 0)
-        left -= lengths[index]
-        if lengths[index] + 1 - first >= length:
-            found.append((index, first))
-    return found[::-1]
+class _Loading(TypedDict, total=False):
+    strict: bool
+    max_bytes: int
+    memory_bytes: int
+    scratch_directory: FilePath | None
 
 
 @reads_switches
@@ -32,71 +36,203 @@ def sample_windows(
     batch_size: int,
     length: int,
     *,
+    pipeline: Replayable | None = None,
     seed: int | None = None,
     balance: bool = False,
     capacity: int | None = None,
+    **loading: Unpack[_Loading],
 ) -> Iterator[Rows]:
     """An endless iterator of batches, whose arrays have shape `(batch_size, length, ...)`.
 
     An episode is drawn evenly from those with at least `length` rows, and then a window of it,
-    the last one included. Each episode is decompressed once, when it is first drawn, and kept
-    within the `memory_bytes` of `load_episodes`, or else in a mapped file.
+    the last one included. While a folder has no such episode, `next` raises ValueError, and may be
+    called again later.
 
     Args:
-        episodes: A folder, or what `load_episodes` returned.
+        episodes: A folder, which is followed as it grows; or what `load_episodes` returned.
         batch_size: The windows in a batch.
         length: The rows in a window.
+        pipeline: A `Pipeline`, through which the rows come as the agent saw them.
         seed: Fixes the batches.
         balance: Favours the window that holds the episode's end: a start is drawn from every
             row, and one too late for a whole window moves back.
-        capacity: Uses only this many of the newest steps.
+        capacity: Uses only this many of the newest steps. No file is deleted.
+        **loading: For a folder, the options of `load_episodes`.
     """
-    name = "sample_windows"
-    batch_size = whole_number(name, "batch_size", batch_size, 1, 2**24)
-    length = whole_number(name, "length", length)
-    capacity = None if capacity is None else whole_number(name, "capacity", capacity)
-    opened = as_episodes(episodes)
-    candidates = _candidates(opened.lengths, length, capacity)
-    if not candidates:
-        raise ValueError(
-            f"{name}: no episode has {length} rows to draw from; the longest has "
-            f"{max(opened.lengths) + 1}. Ask for a shorter length, or a larger capacity."
-        )
-    rng = np.random.default_rng(optional_seed(name, seed))
-    return _batches(opened, candidates, batch_size, length, balance, rng)
+    sampler = _Windows("sample_windows", batch_size, pipeline, seed)
+    sampler.length, sampler.balance = whole_number(sampler.name, "length", length), balance
+    return sampler.opened(episodes, capacity, loading)
 
 
-def _batches(
-    episodes: Episodes,
-    candidates: list[tuple[int, int]],
+def sample_transitions(
+    episodes: Episodes | FilePath,
     batch_size: int,
-    length: int,
-    balance: bool,
-    rng: np.random.Generator,
-) -> Iterator[Rows]:
-    store, layout = episodes._store, episodes._known_layout()
-    names = [column.name for column in layout.columns] + list(FLAGS)
+    n: int = 1,
+    discount: float = 0.99,
+    *,
+    pipeline: Replayable | None = None,
+    seed: int | None = None,
+    capacity: int | None = None,
+    **loading: Unpack[_Loading],
+) -> Iterator[Transition]:
+    """An endless iterator of batches of `NStepTransitions`' transitions, drawn evenly over steps.
 
-    def unpack(index: int, key: str) -> int | None:
-        episode = try_episode(episodes, index)
-        if episode is None:
-            return None
-        store.add(key, {name: episode[name] for name in names})
-        return episode.length + 1
+    While a folder has no episode, `next` raises ValueError, and may be called again later.
 
-    while True:
-        starts: list[tuple[str, int]] = []
-        while len(starts) < batch_size:
-            if not candidates:
-                raise ValueError(f"Every long enough episode in {episodes.directory} is damaged.")
-            choice = int(rng.integers(len(candidates)))
-            index, first = candidates[choice]
-            key = episodes._entries[index].name
-            rows = store.rows(key) or unpack(index, key)
-            if rows is None:
-                del candidates[choice]
-                continue
-            last = rows - length
-            drawn = rng.integers(first, rows - 1 if balance else last, endpoint=True)
-            starts.append((key, min(int(drawn), last)))
-        yield Rows(store.windows(starts, length), layout)
+    Args:
+        episodes: A folder, which is followed as it grows; or what `load_episodes` returned.
+        batch_size: The transitions in a batch.
+        n: The most steps in a transition.
+        discount: The agent's own discount.
+        pipeline: A `Pipeline`, through which the steps come as the agent saw them.
+        seed: Fixes the batches.
+        capacity: Uses only this many of the newest steps. No file is deleted.
+        **loading: For a folder, the options of `load_episodes`.
+    """
+    sampler = _Transitions("sample_transitions", batch_size, pipeline, seed)
+    sampler.n = whole_number(sampler.name, "n", n, 1, MAX_STEPS)
+    sampler.discount = real_number(sampler.name, "discount", discount, 0, 1)
+    return sampler.opened(episodes, capacity, loading)
+
+
+class _Sampler(Iterator[_Batch]):
+    """Keeps up with a buffer. A subclass says where a batch's items begin, and makes them."""
+
+    def __init__(self, name: str, batch_size: int, pipeline: Any, seed: int | None) -> None:
+        self.name, self._size = name, whole_number(name, "batch_size", batch_size, 1, 2**24)
+        self._replay = None if pipeline is None else replay_of(pipeline, name)
+        self._rng, self._lock = np.random.default_rng(optional_seed(name, seed)), threading.Lock()
+        self._version = 0
+        self._layout: Any = None
+
+    def opened(self, source: Episodes | FilePath, capacity: int | None, loading: Any) -> Any:
+        capacity = None if capacity is None else whole_number(self.name, "capacity", capacity)
+        if not isinstance(source, Episodes):
+            self._buffer: Buffer = FollowingBuffer(load_episodes(source, **loading), capacity)
+        elif loading:
+            raise TypeError(f"{self.name}: give {min(loading)} to load_episodes, or give a folder.")
+        else:
+            self._buffer = Buffer(as_episodes(source), capacity)
+            self._update()
+        if self._replay:
+            self._replay.require_windows_of(self.name, self._buffer.episodes.directory)
+        if self._buffer.episodes._layout:
+            self._meet(self._buffer.episodes._layout)
+        return self
+
+    def __next__(self) -> _Batch:
+        buffer = self._buffer
+        with self._lock:
+            buffer.catch_up()
+            while True:
+                if self._version != buffer.version:
+                    self._update()
+                chosen, times = self._draw()
+                if buffer.unpack(chosen):
+                    return self._batch(chosen, times)
+
+    def _update(self) -> None:
+        episodes = as_episodes(self._buffer.episodes)
+        if self._layout is None:
+            self._meet(episodes._known_layout())
+        lengths = self._buffer.lengths
+        self._lengths = np.minimum(lengths, self._replay.step_limit) if self._replay else lengths
+        self._weigh(self._lengths, self._buffer.skipped)
+        self._version = self._buffer.version
+
+    def _meet(self, stored: Layout) -> None:
+        """Learns the folder's layout, which an empty one does not have yet."""
+        self._layout = self._replay.layout_for(stored) if self._replay else stored
+        self._stored = stored
+
+    def _rows(self, chosen: Indices, times: Indices, length: int) -> dict[str, Any]:
+        """The arrays of a window from each time. Past its episode's end, the last row repeats."""
+        table, starts, replay = self._buffer.table, self._buffer.starts[chosen], self._replay
+        if replay is None:
+            table.prefetch(starts := starts + times, length)
+            rows = starts[:, None] + np.arange(length)
+            return {name: table.take(name, rows) for name in table.names}
+        lengths = self._lengths[chosen][:, None]
+        times = np.minimum(times[:, None] + np.arange(-replay.looks_back, length), lengths)
+        rows = starts[:, None] + np.maximum(times, 0)
+        table.prefetch(rows[:, 0], rows.shape[1])
+        arrays = {name: table.take(name, rows) for name in table.names}
+        arrays |= {
+            column.name: column.widened(arrays[column.name]) for column in self._stored.columns
+        }
+        seed = int(self._rng.integers(2**32))
+        return replay.windows(Rows(arrays, self._stored), times, lengths, seed)
+
+    def _weigh(self, lengths: Indices, skipped: Indices) -> None:
+        """Prepares to draw from episodes of these steps, less their first `skipped` ones."""
+        raise NotImplementedError
+
+    def _draw(self) -> tuple[Indices, Indices]:
+        """For each item, its episode and its first row in that."""
+        raise NotImplementedError
+
+    def _batch(self, chosen: Indices, times: Indices) -> _Batch:
+        raise NotImplementedError
+
+
+class _Windows(_Sampler[Rows]):
+    length: int
+    balance: bool
+
+    def _weigh(self, lengths: Indices, skipped: Indices) -> None:
+        latest = lengths + 1 - self.length
+        if not len(usable := np.flatnonzero(latest >= skipped)):
+            raise ValueError(
+                f"{self.name}: no episode has {self.length} rows to draw from; the longest has "
+                f"{lengths.max() + 1}. Ask for a shorter length, or a larger capacity."
+            )
+        choices = (lengths if self.balance else latest) + 1 - skipped
+        self._usable = np.stack([usable, skipped[usable], choices[usable], latest[usable]])
+
+    def _draw(self) -> tuple[Indices, Indices]:
+        which, where = self._rng.random((2, self._size))
+        places = (which * self._usable.shape[1]).astype(np.intp)
+        chosen, earliest, choices, latest = self._usable.take(places, 1)
+        return chosen, np.minimum(earliest + (where * choices).astype(np.intp), latest)
+
+    def _batch(self, chosen: Indices, times: Indices) -> Rows:
+        return Rows(self._rows(chosen, times, self.length), self._layout)
+
+
+class _Transitions(_Sampler[Transition]):
+    n: int
+    discount: float
+
+    def _meet(self, stored: Layout) -> None:
+        super()._meet(stored)
+        self._steps = NStepTransitions(self._layout.spec, self.n, self.discount)
+        self._columns = [self._layout.by_field[field] for field in FIELDS]
+
+    def _weigh(self, lengths: Indices, skipped: Indices) -> None:
+        self._totals = np.cumsum(np.maximum(lengths - skipped, 0))
+        if not self._totals[-1]:
+            raise ValueError(f"{self.name}: no episode has a step to draw. Record more.")
+
+    def _draw(self) -> tuple[Indices, Indices]:
+        steps = (self._rng.random(self._size) * self._totals[-1]).astype(np.intp)
+        chosen = self._totals.searchsorted(steps, "right")
+        return chosen, steps - self._totals[chosen] + self._lengths[chosen]
+
+    def _batch(self, chosen: Indices, times: Indices) -> Transition:
+        spans = np.minimum(self._lengths[chosen] - times, self.n)
+        if self._replay:
+            arrays, items = self._rows(chosen, times, spans.max() + 1), np.arange(self._size)
+
+            def seen(field: int, rows: Indices) -> list[LeafValue]:
+                return [arrays[column.name][items, rows] for column in self._columns[field]]
+
+            return self._steps._between(seen, np.zeros_like(spans), spans)
+        table, starts = self._buffer.table, self._buffer.starts[chosen] + times
+        table.prefetch(starts, self.n + 1)
+
+        def stored(field: int, rows: Indices) -> list[LeafValue]:
+            return [
+                column.widened(table.take(column.name, rows)) for column in self._columns[field]
+            ]
+
+        return self._steps._between(stored, starts, starts + spans)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import mmap
 import os
 import pathlib
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,61 +30,59 @@ class Budget(NamedTuple):
 
 
 class ScratchFile:
-    """A file that only grows. It has one map, however many arrays are in it."""
+    """A file that only grows. Threads and forked processes may write to it at once."""
 
     def __init__(self, budget: Budget) -> None:
-        self._folder = budget.folder()
-        self._map: mmap.mmap | bytes = b""
+        self._folder, self._lock = budget.folder(), threading.Lock()
+        self._map: Any = None
         try:
-            # Unbuffered, or a forked child would write its parent's buffer again.
-            self.file: IO[bytes] = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
         except OSError as error:
             raise self._no_room(error) from None
-        weakref.finalize(self, self.file.close)
+        weakref.finalize(self, self._file.close)
 
     def _no_room(self, error: OSError) -> OSError:
         return OSError(
             error.errno,
-            f"Episodes cannot be unpacked in {self._folder}: {error.strerror}. Give load_episodes "
-            "another scratch_directory, or more memory_bytes.",
+            f"Episodes cannot be unpacked in {self._folder}: {error.strerror}. Give another "
+            "scratch_directory, or more memory_bytes.",
         )
 
     @property
     def size(self) -> int:
-        return os.fstat(self.file.fileno()).st_size
+        return os.fstat(self._file.fileno()).st_size
 
-    def write(self, offset: int, arrays: Iterable[np.ndarray]) -> None:
-        """Makes the arrays' bytes the end of the file, from `offset` on."""
-        # Not through the map, where a full disk is SIGBUS.
+    def write(self, offset: int, array: np.ndarray) -> None:
+        """Not through the map, where a full disk is SIGBUS."""
+        left = array.reshape(-1).view(np.uint8).data
         try:
-            if self.size > offset:
-                self.file.truncate(offset)
-            self.file.seek(offset)
-            for array in arrays:
-                left = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-                while left:
-                    left = left[self.file.write(left) :]
+            while left:
+                count = self._write_some(offset, left)
+                left, offset = left[count:], offset + count
         except OSError as error:
-            with contextlib.suppress(OSError):
-                self.file.truncate(offset)
             raise self._no_room(error) from None
 
-    def mapped(self, end: int) -> mmap.mmap | bytes:
-        """At least the first `end` bytes. A view of them holds a file descriptor while it lives."""
-        found = self._map
-        if len(found) < end:
-            found = self._map = mmap.mmap(self.file.fileno(), end, access=mmap.ACCESS_READ)
-            if sys.platform != "win32":
-                # Or each page that is not cached is read with up to megabytes around it.
-                found.madvise(mmap.MADV_RANDOM)
-        return found
+    def _write_some(self, offset: int, data: memoryview) -> int:
+        if sys.platform != "win32":
+            return os.pwrite(self._file.fileno(), data, offset)
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.write(data)
 
+    def mapped(self, row: np.dtype[Any]) -> np.ndarray:
+        """The whole file as rows, for reading. They hold a file descriptor while they live."""
+        self._map = mmap.mmap(self._file.fileno(), self.size, access=mmap.ACCESS_READ)
+        if sys.platform != "win32":
+            # Or each page that is not cached is read with up to megabytes around it.
+            self._map.madvise(mmap.MADV_RANDOM)
+        return np.frombuffer(self._map, row)
 
-def prefetch(data: mmap.mmap, offset: int, size: int) -> None:
-    """Starts one read of those bytes, if they are not cached, so that a batch's reads overlap."""
-    if sys.platform != "win32":
-        before = offset % mmap.PAGESIZE
-        data.madvise(mmap.MADV_WILLNEED, offset - before, size + before)
+    def prefetch(self, offsets: np.ndarray, size: int) -> None:
+        """Starts a read of each range that is not cached, so that a batch's reads overlap."""
+        if sys.platform != "win32" and size > mmap.PAGESIZE:
+            for offset in offsets.tolist():
+                before = offset % mmap.PAGESIZE
+                self._map.madvise(mmap.MADV_WILLNEED, offset - before, size + before)
 
 
 def concatenated(parts: Iterable[list[np.ndarray]], budget: Budget) -> list[np.ndarray]:
@@ -103,11 +101,11 @@ def concatenated(parts: Iterable[list[np.ndarray]], budget: Budget) -> list[np.n
             row = np.dtype(fields, align=True)
         for arrays in held[count:]:
             if row.itemsize:
-                scratch.write(scratch.size, [_moved_to_rows(arrays, row)])
+                scratch.write(scratch.size, _moved_to_rows(arrays, row))
         count = len(held)
     joined: dict[str, Any] = {n: np.concatenate([x[n] for x in held]) for x in held[:1] for n in x}
     if scratch is not None and row.itemsize:
-        table = np.frombuffer(scratch.mapped(scratch.size), row)
+        table = scratch.mapped(row)
         joined.update({name: table[name] for name in row.names or ()})
     return [joined[name] for name in sorted(joined, key=int)]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from envkit.recording.episode import Episode
-from envkit.recording.layout import Layout
+from envkit.recording.layout import FORMAT, Layout
 
 
 class Take:
@@ -24,11 +24,11 @@ class Take:
         progress: The number of whole rows, and whether the last has terminated the episode; None
             if it has not ended it.
         writer: The process that added the last row.
-        callbacks: Those that have not had the episode yet.
+        called: How many of the recorder's callbacks have had the episode.
     """
 
-    def __init__(self, layout: Layout, note: Mapping[str, Any], callbacks: Sequence[Any]) -> None:
-        self._layout, self._note, self.callbacks = layout, note, list(callbacks)
+    def __init__(self, layout: Layout, note: Mapping[str, Any]) -> None:
+        self._layout, self._note, self.called = layout, note, 0
         self._columns: list[Any] = [
             [] if c.dtype.hasobject else bytearray() for c in layout.columns
         ]
@@ -37,12 +37,18 @@ class Take:
         self.writer = os.getpid()
 
     def add(self, cells: Sequence[Any], terminated: bool | None) -> None:
+        """Adds a row. A cell is its value's bytes or, for text, a list with its array."""
         for column, cell in zip(self._columns, cells, strict=True):
-            column.extend([cell] if type(column) is list else cell.tobytes())
+            column += cell
         self.writer = os.getpid()
         self.progress = self.progress[0] + 1, terminated
 
-    def episode(self, directory: Path) -> Episode:
+    def cut(self) -> None:
+        """Makes the last row a truncation, which a layer above the recorder has decided."""
+        self._note = {**self._note, "cut": True}
+        self.progress = self.progress[0], False
+
+    def episode(self, directory: Path, run: str) -> Episode:
         """The rows so far, under a name that stays the same if the write is tried again."""
         if self._episode is None:
             count, terminated = self.progress
@@ -59,5 +65,6 @@ class Take:
             now = time.time_ns()
             stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now // 10**9))
             path = directory / f"{stamp}-{uuid.uuid4().hex}-{count}.npz"
-            self._episode = Episode(arrays, self._layout, path, {**self._note, "time_ns": now})
+            note = {"format": FORMAT, "run": run, **self._note, "time_ns": now}
+            self._episode = Episode(arrays, self._layout, path, note)
         return self._episode

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,11 @@ from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import copy_spec
 from envkit.transforms.stateful import MAX_BYTES, blank
 
-_MAX_STEPS = 10_000
+MAX_STEPS = 10_000
+# The fields' places in an `EnvironmentSpec`.
+_OBSERVATION, _ACTION, *_PAID = range(4)
+# Gives the leaves of the field of that place, with a row for each transition, at those times.
+Lookup = Callable[[int, Indices], list[LeafValue]]
 
 
 class Transition(NamedTuple):
@@ -56,7 +61,7 @@ class NStepTransitions:
     """
 
     def __init__(self, source: Any, n: int = 1, discount: float = 0.99) -> None:
-        self._n = whole_number(self, "n", n, 1, _MAX_STEPS)
+        self._n = whole_number(self, "n", n, 1, MAX_STEPS)
         self._discount = real_number(self, "discount", discount, 0, 1)
         self._spec = spec = copy_spec(
             source if isinstance(source, EnvironmentSpec) else make_environment_spec(source)
@@ -120,7 +125,12 @@ class NStepTransitions:
         self._pending[chosen] = np.where(first, now, pending + counts)
         rows = np.repeat(np.arange(len(chosen)), counts)
         offsets = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
-        return self._made(self._columns, chosen[rows], pending[rows] + offsets, end[rows])
+        owners = chosen[rows]
+
+        def at(field: int, times: Indices) -> list[LeafValue]:
+            return [column[times % (self._n + 1), owners] for column in self._columns[field]]
+
+        return self._between(at, pending[rows] + offsets, end[rows])
 
     def _buffers(self) -> list[list[LeafValue]]:
         """Made by the first `add`, since `of_episode` needs none."""
@@ -157,39 +167,35 @@ class NStepTransitions:
         readers = (
             Reader(part, self, f"stored {f}") for part, f in zip(self._spec, FIELDS, strict=True)
         )
-        columns = [
-            [x[:, None] for x in r.leaves(v, lead)] for r, v in zip(readers, values, strict=True)
-        ]
+        columns = [reader.leaves(x, lead) for reader, x in zip(readers, values, strict=True)]
         ends = np.minimum(starts + self._n, episode.length)
-        return self._made(columns, np.zeros_like(starts), starts, ends)
+        return self._between(lambda field, t: [x[t] for x in columns[field]], starts, ends)
 
-    def _made(
-        self, columns: list[list[LeafValue]], members: Indices, starts: Indices, ends: Indices
-    ) -> Transition:
-        """The transitions between those times. A column has axes of time, as a ring, and member."""
-
-        def at(field: int, times: Indices) -> list[LeafValue]:
-            return [column[times % len(column), members] for column in columns[field]]
-
-        rewards, discounts = ([x.astype(np.float64) for x in at(f, starts + 1)] for f in (2, 3))
-        for step in range(2, int(np.max(ends - starts, initial=0)) + 1):
-            live, times = starts + step <= ends, starts + step
-            for total, more, place in zip(rewards, at(2, times), self._weights, strict=True):
-                weight = self._discount * discounts[place]
-                weight = weight.reshape(weight.shape + (1,) * (total.ndim - weight.ndim))
-                total[live] += weight[live] * more[live]
-            for product, more in zip(discounts, at(3, times), strict=True):
-                product[live] *= self._discount * more[live].astype(np.float64)
-        observations, actions = self._rows.observations, self._rows.actions
+    def _between(self, at: Lookup, starts: Indices, ends: Indices) -> Transition:
+        """The transitions from each start to its end, which is at most `n` steps later."""
+        times = starts + 1
+        actions = at(_ACTION, times)
+        rewards, discounts = ([x.astype(np.float64) for x in at(f, times)] for f in _PAID)
+        for _ in range(self._n - 1):
+            if not np.count_nonzero(goes_on := times < ends):
+                break
+            times = times + goes_on
+            # Transposed, so that the mask and a single discount line up with the rows.
+            for total, more, place in zip(rewards, at(_PAID[0], times), self._weights, strict=True):
+                weighted = self._discount * discounts[place].T * more.T
+                np.add(total.T, weighted, out=total.T, where=goes_on)
+            for product, more in zip(discounts, at(_PAID[1], times), strict=True):
+                np.multiply(self._discount * product.T, more.T, out=product.T, where=goes_on)
+        observations = self._rows.observations
         return Transition(
-            observations.unflatten(at(0, starts)),
-            actions.unflatten(at(1, starts + 1)),
+            observations.unflatten(at(_OBSERVATION, starts)),
+            self._rows.actions.unflatten(actions),
             _as_floats(self._rows.rewards, rewards),
             _as_floats(self._rows.discounts, discounts),
-            observations.unflatten(at(0, ends)),
+            observations.unflatten(at(_OBSERVATION, ends)),
         )
 
 
 def _as_floats(rows: Rows, leaves: list[LeafValue]) -> ValueTree:
     pairs = zip(leaves, rows.structure.leaves, strict=True)
-    return rows.unflatten([x.astype(np.result_type(leaf.dtype, np.float32)) for x, leaf in pairs])
+    return rows.unflatten([x.astype(np.promote_types(leaf.dtype, np.float32)) for x, leaf in pairs])

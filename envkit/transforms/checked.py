@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from dm_env import StepType
 
+from envkit._arguments import whole_number
 from envkit._declarations import overrides
 from envkit._types import TimeStep, ValueTree
 from envkit.errors import SpecError, blaming
@@ -18,6 +19,7 @@ from envkit.specs.structure import Shape
 from envkit.transforms.base import in_numpy
 from envkit.transforms.functions import spec_of
 from envkit.transforms.stateful import Exact, Stateful
+from envkit.transforms.windows import MAX_FRAMES
 
 
 class Checked(Exact):
@@ -30,6 +32,8 @@ class Checked(Exact):
         super().__init__(inner.source_spec, inner.spec)
         self.inner, self._name = inner, type(inner).__name__
         self.acts = self.delays_actions = overrides(inner, Stateful, "act")
+        if inner.looks_back is not None:
+            self.looks_back = whole_number(inner, "looks_back", inner.looks_back, 0, MAX_FRAMES)
         self.observes = overrides(inner, Stateful, "observe")
         seen = ("step_type", "reward", "discount", "observation")
         self.changes = seen * self.observes + ("action",) * self.acts

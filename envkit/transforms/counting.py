@@ -28,6 +28,7 @@ class StepLimit(Exact):
     """
 
     changes = ("step_type",)
+    looks_back, counts_steps = 0, True
 
     def __init__(self, spec: EnvironmentSpec, limit: float) -> None:
         super().__init__(spec)

@@ -57,7 +57,7 @@ class Extension(Constant):
 
 
 class _AddsKey(Exact):
-    changes = ("observation",)
+    changes, looks_back = ("observation",), 0
 
     def __init__(
         self, spec: EnvironmentSpec, key: str, extra: SpecTree, under: str = "observation"
@@ -91,6 +91,8 @@ class Timeout(_AddsKey):
 
     With `count`, the steps are those that it returns, and not this layer's own.
     """
+
+    counts_steps = True
 
     def __init__(
         self, spec: EnvironmentSpec, limit: float, count: Callable[[], Any] | None
@@ -136,7 +138,7 @@ class ActionAndReward(Exact):
     At FIRST, action and reward are their default values.
     """
 
-    acts = True
+    acts, looks_back = True, 0
     changes = ("observation",)
 
     def __init__(self, spec: EnvironmentSpec) -> None:

@@ -37,6 +37,8 @@ def _own_numbers(leaf: Leaf, value: LeafValue, numbers: LeafValue) -> LeafValue:
 class Gaussian(OnField):
     """Adds noise to continuous leaves. Observations lose their bounds, and actions keep to them."""
 
+    looks_back = 0
+
     def __init__(self, spec: EnvironmentSpec, field: str, std: float, keys: Keys) -> None:
         self._std, self._opens = std, field != "action" and std > 0
         super().__init__(spec, field, keys)

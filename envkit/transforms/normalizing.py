@@ -30,6 +30,8 @@ class Normalizer(OnField):
     Its arguments are as for their wrappers, and `owner` is named if one is wrong.
     """
 
+    looks_back = 0  # Once it is frozen, as in a pipeline.
+
     def __init__(
         self,
         spec: EnvironmentSpec,

@@ -55,7 +55,11 @@ class Stateful:
     Attributes:
         source_spec: The `EnvironmentSpec` of the environment's side.
         spec: That of the agent's side. By default, the same.
+        looks_back: How many earlier steps its results depend on, or None for the whole episode.
+            A sampler's `pipeline` needs a number.
     """
+
+    looks_back: int | None = None
 
     def __init__(self, source_spec: EnvironmentSpec, spec: EnvironmentSpec | None = None) -> None:
         self.source_spec: EnvironmentSpec = copy_spec(source_spec)
@@ -99,6 +103,7 @@ class Exact(Stateful):
         conditions_rewards: Whether it changes rewards only for a learner's sake, so that a score
             is taken from beneath it.
         casts_rewards: Whether it changes only their dtype.
+        counts_steps: Whether its state is the number of steps taken, which a stored row tells.
         draws: Its random numbers, which `act` or `observe` then takes as a third argument.
         history_bytes: The size of the earlier values that one row keeps.
     """
@@ -107,7 +112,7 @@ class Exact(Stateful):
     observes = True
     changes: Collection[str] = ()
     field = ""
-    delays_actions = conditions_rewards = casts_rewards = False
+    delays_actions = conditions_rewards = casts_rewards = counts_steps = False
     draws: Draws | None = None
     history_bytes = 0
 
@@ -125,7 +130,7 @@ class Fields(Exact):
         exact: The fields for which no user's code runs.
     """
 
-    observes = False
+    observes, looks_back = False, 0
 
     def __init__(self, spec: EnvironmentSpec, **parts: FieldPart) -> None:
         built = []

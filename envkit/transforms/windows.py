@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
+from numpy.lib.stride_tricks import sliding_window_view
 
 from envkit._arguments import one_of, whole_number
-from envkit._types import Keys, LeafValue, SpecTree, TimeStep
+from envkit._types import Indices, Keys, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import bounded, bounds, rebuilt, with_zero
 from envkit.specs.environment import EnvironmentSpec
@@ -18,7 +19,6 @@ from envkit.specs.images import ImageAxes, channels_last, image_axes, with_axes
 from envkit.specs.namespaces import Namespace, at, namespace
 from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Constant, Path, Shape, Structure
-from envkit.specs.timesteps import with_field
 from envkit.transforms.images import image_paths
 from envkit.transforms.stateful import MAX_BYTES, Leaf, OnField, blank, require_room, size_of
 
@@ -52,12 +52,15 @@ class Window(Constant):
             window = xp.select(first, padding, window)
         return xp.shifted(window, value, axis)
 
-    def over_episode(self, values: LeafValue, leaf: Array) -> LeafValue:
-        """The window at each of an episode's rows, in NumPy."""
-        padding = values[:1] if self.repeats else blank(leaf, (1,))
-        padded = np.concatenate([padding.repeat(self.length - 1, 0), values])
-        shifts = [padded[start : start + len(values)] for start in range(self.length)]
-        return np.stack(shifts, self.axis(leaf.shape))
+    def over_rows(self, values: LeafValue, leaf: Array, times: Indices) -> LeafValue:
+        """In NumPy, the window at each row that has `length - 1` before it. Time is the last of
+        the leading axes. The rows whose `times` are negative are overwritten with padding.
+        """
+        early = np.nonzero(times < 0)
+        firsts = (*early[:-1], early[-1] - times[early])
+        values[early] = values[firsts] if self.repeats else blank(leaf)
+        windows = sliding_window_view(values, self.length, times.ndim - 1)
+        return np.stack([windows[..., age] for age in range(self.length)], self.axis(leaf.shape))
 
 
 class Windowed(OnField):
@@ -66,7 +69,7 @@ class Windowed(OnField):
     def __init__(
         self, spec: EnvironmentSpec, field: str, keys: Keys, window: Window, *, masks: bool = False
     ) -> None:
-        self.window = window
+        self.window, self.looks_back = window, window.length - 1
         inner = getattr(spec, f"{field}s")
         with blaming("", field):  # Before any bounds are built.
             chosen = self.choose(inner, keys, masks or field != "observation")
@@ -102,14 +105,16 @@ class Windowed(OnField):
         window = self.window.advanced(xp, state, newest, step_type == FIRST, leaf.shape)
         return window, xp.copy(self.summary(leaf, window, value))
 
-    def observe_episode(self, timesteps: TimeStep) -> TimeStep:
-        """What `observe` gives for each of an episode's rows, all at once."""
-        values = self.structure.flatten(timesteps.observation)
+    def observe_rows(self, observations: ValueTree, times: Indices) -> ValueTree:
+        """What `observe` shows at each stored row, all at once. See `Window.over_rows`."""
+        kept = (slice(None),) * (times.ndim - 1) + (slice(self.looks_back, None),)
+        given = self.structure.flatten(observations)
+        shown = [rows[kept] for rows in given]
         for leaf in self.leaves:
-            rows, spec = values[leaf.place], self.remembered_spec(leaf.source)
-            windows = self.window.over_episode(self.remembered(rows), spec)
-            values[leaf.place] = np.ascontiguousarray(self.summary(leaf, windows, rows))
-        return with_field(timesteps, 3, self.structure.unflatten(values))
+            rows, spec = self.remembered(given[leaf.place]), self.remembered_spec(leaf.source)
+            windows = self.window.over_rows(rows, spec, times)
+            shown[leaf.place] = np.ascontiguousarray(self.summary(leaf, windows, shown[leaf.place]))
+        return self.structure.unflatten(shown)
 
 
 class Frames(Window):

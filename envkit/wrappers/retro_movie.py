@@ -33,6 +33,7 @@ class RetroMovieWrapper(WritingWrapper):
     """
 
     _keeps_values = True
+    _unsaved = {"directory", "_directory", "_game"}
 
     def __init__(
         self,
@@ -68,9 +69,12 @@ class RetroMovieWrapper(WritingWrapper):
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:
         if timestep.last():
-            self._game.stop_record()
+            self._finish()
         return timestep
 
-    def close(self) -> None:
+    def _set_state(self, state: Any) -> None:
+        self._finish()
+        super()._set_state(state)
+
+    def _finish(self) -> None:
         self._game.stop_record()
-        super().close()

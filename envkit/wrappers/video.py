@@ -67,6 +67,8 @@ class VideoWrapper(WritingWrapper):
     """
 
     _keeps_values = True
+    # A restore ends the video under way, and the next begins with the next episode.
+    _unsaved = {"path", "_path", "_writer", "_filming", "_frames", "video_paths"}
 
     @reads_switches
     def __init__(
@@ -119,11 +121,9 @@ class VideoWrapper(WritingWrapper):
             self._frames: list[LeafValue] = []
         self.video_paths: list[pathlib.Path] = []
 
-    def close(self) -> None:
-        try:
-            self._finish()
-        finally:
-            super().close()
+    def _set_state(self, state: Any) -> None:
+        self._finish()
+        super()._set_state(state)
 
     def _render_frame(self, observation: ValueTree) -> Any:
         if self._picture is None:

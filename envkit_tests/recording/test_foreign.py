@@ -90,9 +90,7 @@ def chunk(folder, first, last, successor="0" * 22, used=4):
 def test_a_chunk_is_not_an_episode(tmp_path, arguments, cause):
     chunk(tmp_path, *arguments)
     with pytest.raises(DamagedEpisodeError, match=cause):
-        load_episodes(tmp_path, strict=True)
-    with pytest.warns(UserWarning, match=cause), pytest.raises(ValueError, match=cause):
-        sample_windows(tmp_path, 1, 1)
+        load_episodes(tmp_path)
 
 
 def test_a_chunk_of_just_one_episode_opens(tmp_path):

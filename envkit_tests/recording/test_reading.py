@@ -8,7 +8,15 @@ import numpy as np
 import pytest
 
 import envkit
-from envkit.recording import DamagedEpisodeError, EpisodeRecorder, load_episodes, sample_windows
+from envkit.cli.main import main
+from envkit.recording import (
+    DamagedEpisodeError,
+    EpisodeRecorder,
+    export_minari,
+    find_divergence,
+    load_episodes,
+    sample_windows,
+)
 from envkit.testing import fakes
 from envkit_tests.sources import field
 
@@ -83,13 +91,7 @@ def huge(path):
     [
         (lambda path: path.write_bytes(b""), "not a zip file"),
         (lambda path: path.write_bytes(path.read_bytes()[:-400]), "not a zip file"),
-        (lambda path: np.savez(path, reward=np.array([Explodes()])), "never loaded"),
-        (lambda path: np.savez(path, **{**np.load(path), "step": [1]}), r"\[1, 5\] rows"),
-        (
-            lambda path: np.savez(path, **{**np.load(path), "step": np.ones((5, 2), int)}),
-            "folder's have",
-        ),
-        (huge, "past the limit of 2147483648 bytes"),
+        (huge, "has 0 bytes"),
     ],
 )
 def test_a_damaged_file_is_named_and_skipped_or_raises(tmp_path, damage, cause):
@@ -100,6 +102,47 @@ def test_a_damaged_file_is_named_and_skipped_or_raises(tmp_path, damage, cause):
     assert ([e["episode"][0] for e in episodes], list(episodes.damaged)) == ([0, 2], [path])
     with pytest.raises(DamagedEpisodeError, match=path.name):
         load_episodes(tmp_path, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"step": np.array([Explodes()] * 5)}, "never loaded"),
+        ({"step": [1]}, r"\[1, 5\] rows"),
+        ({"step": np.ones((5, 2), int)}, "folder's have"),
+        ({"more": np.ones((5, 2000))}, "past the limit of 10000 bytes. Raise max_bytes"),
+    ],
+)
+def test_a_sound_file_is_never_passed_over(tmp_path, arrays, cause):
+    path = record(tmp_path).paths[1]
+    np.savez(path, **{**np.load(path), **arrays})
+    with pytest.raises(DamagedEpisodeError, match=f"{path.name}.*{cause}"):
+        load_episodes(tmp_path, max_bytes=10_000)
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:100])
+
+
+def scramble(path):
+    data = bytearray(path.read_bytes())
+    data[data.index(b"PK\x01\x02") - 6] ^= 255  # In the last array, before the index.
+    path.write_bytes(data)
+
+
+@pytest.mark.extras
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("damage", [cut_short, scramble])
+def test_whatever_vouches_for_a_folder_fails_on_a_damaged_file(tmp_path, damage, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    damage(path := record(tmp_path).paths[-1])
+    for source in (tmp_path, load_episodes(tmp_path)):
+        with pytest.raises(DamagedEpisodeError, match=path.name):
+            find_divergence(source, fakes.CountingEnvironment(4))
+        with pytest.raises(DamagedEpisodeError, match=path.name):
+            export_minari(source, "count/zero-v0")
+    assert not [*tmp_path.glob("minari/count/zero-v0")]
+    assert main(["episodes", str(tmp_path)]) != 0
 
 
 def test_damage_after_opening_is_skipped_too(tmp_path):
@@ -147,7 +190,9 @@ def test_a_dreamer_folder_has_the_shared_keys_and_the_widest_dtypes(tmp_path):
     np.savez(tmp_path / "1.npz", **rows, reward=np.float16([0, 1]), logprob=np.ones(2))
     np.savez(tmp_path / "2.npz", **rows, reward=np.float32([0, 1e6]))
     np.savez(tmp_path / "3.npz", action=np.ones(2), reward=np.ones(2))
-    with pytest.warns(UserWarning, match="3.npz: it has no array 'x'"):
-        episodes = load_episodes(tmp_path)
+    with pytest.raises(ValueError, match="3.npz: it has no array 'x'"):
+        load_episodes(tmp_path)
+    (tmp_path / "3.npz").unlink()
+    episodes = load_episodes(tmp_path)
     assert (list(episodes.spec.observations), episodes[0]["logprob"].shape) == (["x"], (2,))
     assert field(fakes.ReplayEnvironment(episodes), "reward", 4) == [None, 1, None, 1e6]

@@ -1,4 +1,5 @@
 import copy
+import functools
 import json
 import pickle
 import re
@@ -153,7 +154,7 @@ def test_other_specs_are_refused_with_the_diff(tmp_path):
         EpisodeRecorder(fakes.CountingEnvironment(), tmp_path, precision=16)
 
 
-@pytest.mark.parametrize("clone", [pickle.dumps, copy.deepcopy, lambda env: env.snapshot()])
+@pytest.mark.parametrize("clone", [pickle.dumps, copy.deepcopy])
 def test_a_recorder_refuses_to_be_copied(tmp_path, clone):
     env = wrappers.StepLimitWrapper(EpisodeRecorder(fakes.CountingEnvironment(), tmp_path))
     with pytest.raises(envkit.UnsupportedError, match="EpisodeRecorder writes files"):
@@ -196,8 +197,17 @@ def test_a_failing_callback_does_not_skip_the_next(tmp_path):
     assert len(called) == len(load_episodes(tmp_path)) == 1
 
 
-def test_a_recorder_that_never_saw_last_says_so(tmp_path):
-    recorder = EpisodeRecorder(fakes.CountingEnvironment(), tmp_path, keep_interrupted=False)
-    field(wrappers.StepLimitWrapper(recorder, 2), "reward", 9)
-    with pytest.warns(UserWarning, match="outside any step limit"):
-        recorder.close()
+@pytest.mark.parametrize("backend", [None, "inline", "process"])
+def test_a_step_limit_above_the_recorder_is_a_truncation_on_disk_at_once(tmp_path, backend):
+    metrics = recording.MetricsWriter(tmp_path)
+    record = functools.partial(EpisodeRecorder, directory=tmp_path, callbacks=[metrics])
+    if backend is None:
+        env, action = wrappers.StepLimitWrapper(record(fakes.CountingEnvironment()), 2), 0
+    else:
+        batch = envkit.batch.make(fakes.CountingEnvironment, 1, backend, wrappers=[record])
+        env, action = batch.wrap(wrappers.StepLimitWrapper, 2), [0]
+    with env:
+        for _ in range(6):
+            env.step(action)
+        assert [(e.ending, e.length) for e in load_episodes(tmp_path)] == [("truncation", 2)] * 2
+    assert len(metrics.path.read_text().splitlines()) == len(load_episodes(tmp_path)) == 2

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -52,6 +53,43 @@ def test_a_changed_simulator_is_caught_at_its_first_step_and_leaf(tmp_path):
     )
     with pytest.raises(ValueError, match="specs differ"):
         find_divergence(tmp_path, envkit.load("gym:CartPole-v1"))
+
+
+def rewrite_run(folder, versions, **config):
+    (path,) = folder.glob("runs/*.json")
+    run = json.loads(path.read_text())
+    run["versions"] |= versions
+    run["config"] |= config
+    path.write_text(json.dumps(run))
+
+
+@pytest.mark.parametrize(
+    ("config", "difference"),
+    [
+        ({"seed": 2}, "step 0, observation.*recorded"),
+        ({"environment": "gym:CartPole-v1"}, "specs differ"),
+        ({"wrappers": ["long_gone"]}, "long_gone"),
+    ],
+)
+def test_an_older_run_that_differs_is_put_down_to_envkit(tmp_path, config, difference):
+    rollout(EpisodeRecorder(envkit.load("gym:Pendulum-v1", seed=1), tmp_path), 201)
+    rewrite_run(tmp_path, {"envkit": "0.2.0"})
+    assert find_divergence(tmp_path) is None
+    rewrite_run(tmp_path, {}, **config)
+    message = f"{difference}.*envkit 0.2.0, and this is {envkit.__version__}.*defaults or random"
+    with pytest.raises(envkit.UnsupportedError, match=message) as caught:
+        find_divergence(tmp_path)
+    assert "changed too" not in str(caught.value)
+    rewrite_run(tmp_path, {"gymnasium": "0.29.1"})
+    with pytest.raises(envkit.UnsupportedError, match=f"0.29.1 -> {gymnasium.__version__}. Replay"):
+        find_divergence(tmp_path)
+
+
+@pytest.mark.parametrize("version", [envkit.__version__.rpartition(".")[0] + ".9", "0.100.0", None])
+def test_only_an_earlier_minor_version_excuses_a_difference(tmp_path, version):
+    rollout(EpisodeRecorder(pendulum(1), tmp_path), 6)
+    rewrite_run(tmp_path, {"envkit": version})
+    assert find_divergence(tmp_path, pendulum(2)).step == 0
 
 
 def test_rounded_actions_cannot_be_replayed_live(tmp_path):

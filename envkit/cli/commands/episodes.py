@@ -43,3 +43,7 @@ def run(words: list[str], values: flags.FlagValues) -> None:
             frame_rate=values.frame_rate,
         )
         print(f"\nwrote {values.video}")
+    if episodes.damaged:
+        raise ValueError(
+            f"{len(episodes.damaged)} of its files cannot be read. Mend them, or move them away."
+        )

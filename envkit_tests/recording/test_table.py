@@ -3,6 +3,7 @@
 import collections
 import copy
 import errno
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -22,7 +23,7 @@ from envkit.recording import load_episodes, npz, sample_windows
 FORK = multiprocessing.get_context("fork")
 
 
-def write(folder, count=6, width=16):
+def write(folder, count=6, width=16, has_text=True):
     """Plain Dreamer files of different lengths. Returns their arrays."""
     rng, written = np.random.default_rng(0), []
     for index in range(count):
@@ -34,25 +35,23 @@ def write(folder, count=6, width=16):
             "action": rng.random(rows).astype(">f4"),
             "reward": rng.random(rows),
         }
+        if not has_text:
+            del arrays["text"]
         np.savez_compressed(folder / f"{index:05}.npz", **arrays)
         written.append(arrays)
     return written
 
 
-def assert_seeded_windows(batches, written, seed, size, count=3):
-    """Draws as the docs say, from the arrays that were written: an episode, then a start."""
-    rng = np.random.default_rng(seed)
-    for _ in range(count):
-        batch = next(batches)
+def sample(episodes, written, seed=0, size=50):
+    """Finds each window, by its first reward, in the arrays that were written."""
+    places = {x: (arrays, row) for arrays in written for row, x in enumerate(arrays["reward"])}
+    batches = sample_windows(episodes, size, 3, seed=seed)
+    for batch in itertools.islice(batches, 3):
         for row in range(size):
-            arrays = written[rng.integers(len(written))]
-            start = rng.integers(0, len(arrays["reward"]) - 3, endpoint=True)
+            arrays, start = places[batch["reward"][row, 0]]
             for name, array in arrays.items():
                 assert np.array_equal(batch[name][row], array[start : start + 3]), name
-
-
-def sample(episodes, written, seed=0, size=50):
-    assert_seeded_windows(sample_windows(episodes, size, 3, seed=seed), written, seed, size)
+    return batch["reward"].tolist()
 
 
 @pytest.fixture
@@ -89,11 +88,12 @@ def open_files(folder, pid="self"):
 def test_each_episode_is_read_once_and_windows_do_not_depend_on_the_budget(
     tmp_path, reads, memory_bytes
 ):
-    written = write(tmp_path)
+    written = write(tmp_path, has_text=False)
     episodes = load_episodes(tmp_path, memory_bytes=memory_bytes)
-    sample(episodes, written)
+    found = sample(episodes, written)
     sample(episodes[2:], written[2:], seed=1)
     assert list(reads.values()) == [1] * 6
+    assert found == sample(tmp_path, written)
 
 
 @pytest.mark.parametrize("memory_bytes", [0, 2**28])
@@ -106,19 +106,25 @@ def test_a_batch_is_the_callers_own(tmp_path, memory_bytes):
     sample(episodes, written)
 
 
-def test_memory_stays_within_the_budget_and_one_episode(tmp_path):
-    image = np.zeros((100, 10**4), np.uint8)
-    for index in range(30):
-        np.savez_compressed(
-            tmp_path / f"{index}.npz", image=image, action=[0] * 100, reward=[0] * 100
-        )
-    batches = sample_windows(load_episodes(tmp_path, memory_bytes=5e6), 4, 2, seed=0)
+@pytest.mark.parametrize(("capacity", "has_file"), [(None, True), (200, False)])
+def test_memory_stays_within_the_budget_and_one_episode_as_a_run_grows(
+    tmp_path, capacity, has_file
+):
+    image, rows = np.ones((100, 10**4), np.uint8), np.arange(100)
+    options = {"memory_bytes": 5e6, "scratch_directory": tmp_path}
+    batches = sample_windows(tmp_path, 4, 2, seed=0, capacity=capacity, **options)
     tracemalloc.start()
-    for _ in range(100):
-        next(batches)
+    for index in range(30):
+        np.savez(
+            tmp_path / f"{index}.npz", image=image * index, action=rows * 0 + index, reward=rows
+        )
+        for batch in itertools.islice(batches, 3):
+            assert (batch["image"][..., -1] == batch["action"]).all()
+            assert batch["action"].min() >= index - (2 if capacity else index)
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert 4e6 < kept < 5e6 and peak < 7e6
+    assert kept < 5.5e6 and peak < 8.5e6
+    assert bool(open_files(tmp_path)) == has_file
 
 
 @pytest.mark.slow
@@ -135,7 +141,7 @@ def test_many_episodes_need_few_file_descriptors(tmp_path):
 
 @pytest.mark.slow
 def test_forked_workers_unpack_for_each_other(tmp_path, reads):
-    written = write(tmp_path, 40, width=4096)
+    written = write(tmp_path, 40, width=4096, has_text=False)
     episodes = load_episodes(tmp_path, memory_bytes=0)
     workers = [in_child(lambda seed=seed: sample(episodes, written, seed, 99)) for seed in range(3)]
     assert list(map(exit_code, workers)) == [0, 0, 0]
@@ -144,7 +150,7 @@ def test_forked_workers_unpack_for_each_other(tmp_path, reads):
 
 
 def test_a_worker_killed_as_it_writes_harms_no_other(tmp_path):
-    written = write(tmp_path, width=4096)
+    written = write(tmp_path, width=4096, has_text=False)
     episodes = load_episodes(tmp_path, memory_bytes=0)
 
     def work():
