@@ -55,6 +55,9 @@ class WritingWrapper(EpisodeWrapper):
             _HOOKED.add(pid)
 
     def __del__(self) -> None:
+        self._finish_if_ours()
+
+    def _finish_if_ours(self) -> None:
         if self._writer_pid is not None and self._writer_pid == os.getpid():
             self._writer_pid = None
             with contextlib.suppress(FileNotFoundError):  # Nobody wants a deleted folder's files.
@@ -70,7 +73,7 @@ class WritingWrapper(EpisodeWrapper):
 def _finish_all() -> None:
     with contextlib.ExitStack() as stack:  # One's error does not skip the rest.
         for layer in _UNFINISHED:
-            stack.callback(WritingWrapper.__del__, layer)
+            stack.callback(layer._finish_if_ours)
 
 
 def writes_files(environment: Any) -> bool:

@@ -3,7 +3,7 @@
 from envkit.media.video_file import VideoWriter
 from envkit.recording.divergence import Divergence, find_divergence
 from envkit.recording.episode import Episode, Rows
-from envkit.recording.episodes import Episodes, load_episodes
+from envkit.recording.episodes import Episodes, NoEpisodesError, load_episodes
 from envkit.recording.metrics import MetricsWriter
 from envkit.recording.minari_export import export_minari
 from envkit.recording.minari_import import import_minari
@@ -21,6 +21,7 @@ __all__ = [
     "Episodes",
     "MetricsWriter",
     "NStepTransitions",
+    "NoEpisodesError",
     "Rows",
     "Transition",
     "VideoWriter",

@@ -26,11 +26,13 @@ class Buffer:
         lengths: The steps of each.
         skipped: The first steps of each that lie outside the capacity.
         starts: The table's row for the first row of each.
-        version: It moves whenever those four change.
+        is_cut: Whether a layer above the recorder ended each.
+        version: It moves whenever those change.
     """
 
     table: Table
-    _left: int
+    # Whether other samplers, or forks, may have unpacked an episode already.
+    _shares_table = True
 
     def __init__(self, episodes: Episodes, capacity: int | None) -> None:
         self.episodes, self._capacity = episodes[:], capacity
@@ -46,18 +48,18 @@ class Buffer:
 
     def unpack(self, chosen: Indices) -> bool:
         """Puts those episodes in the table. False if one is damaged, and has now been dropped."""
-        if not self._left:
+        if not np.count_nonzero(is_packed := self._is_packed[chosen]):
             return True
         entries = self.episodes._entries
-        for index in np.unique(chosen[self._is_packed[chosen]]).tolist():
+        for index in np.unique(chosen[is_packed]).tolist():
             name, start = entries[index].name, int(self.starts[index])
-            if not self.table.holds(start, name):
+            if not (self._shares_table and self.table.holds(start, name)):
                 if (episode := try_episode(self.episodes, index)) is None:
                     self._keep(entries[:index] + entries[index + 1 :])
                     return False
                 self.table.put(start, name, episode)
             self._unpacked.add(name)
-            self._is_packed[index], self._left = False, self._left - 1
+            self._is_packed[index] = False
         return True
 
     def _keep(self, entries: list[Entry]) -> None:
@@ -70,10 +72,10 @@ class Buffer:
         names = [entry.name for entry in entries]
         self.starts = self._placed(names, lengths + 1)
         self.episodes._entries, self.lengths = entries, lengths
+        self.is_cut = np.array([entry.is_cut for entry in entries], bool)
         self.skipped = np.maximum(lengths - room, 0)
         self._unpacked.intersection_update(names)
         self._is_packed = np.array([name not in self._unpacked for name in names], bool)
-        self._left = int(self._is_packed.sum())
         self.version += 1
 
     def _placed(self, names: list[str], counts: Indices) -> Indices:
@@ -83,6 +85,8 @@ class Buffer:
 
 class FollowingBuffer(Buffer):
     """Takes in the folder's new files, and gives them the rows of those that it has dropped."""
+
+    _shares_table = False
 
     def __init__(self, episodes: Episodes, capacity: int | None) -> None:
         episodes._starts, episodes._table = {}, None
@@ -110,20 +114,21 @@ class FollowingBuffer(Buffer):
             # A damaged file is tried again each time, since Dreamer writes its files in place.
             new = self.episodes._indexed(names - self._seen)
             if new or not names >= self._seen:
-                self._keep([entry for entry in self.episodes._entries if entry.name in names] + new)
+                kept = [entry for entry in self.episodes._entries if entry.name in names]
+                self._keep(sorted(kept + new))
                 self._seen = (self._seen & names) | {entry.name for entry in new}
 
     def _placed(self, names: list[str], counts: Indices) -> Indices:
-        """Episodes keep their rows, and new ones, which come last, go in the gaps or at the end."""
-        starts = [self._starts[name] for name in names if name in self._starts]
-        order = np.argsort(starts)
-        lows = np.array(starts, np.intp)[order]
+        """Episodes keep their rows, and new ones go in the gaps or at the end."""
+        starts = np.array([self._starts.get(name, -1) for name in names], np.intp)
+        order = np.argsort(starts)[np.count_nonzero(starts < 0) :]
         # Each gap's first row and its end. The last has no end.
-        firsts, ends = np.append(0, lows + counts[order]), np.append(lows, np.iinfo(np.intp).max)
+        firsts = np.append(0, (starts + counts)[order])
+        ends = np.append(starts[order], np.iinfo(np.intp).max)
         firsts, ends = firsts[firsts < ends], ends[firsts < ends]
-        for count in counts[len(starts) :].tolist():
-            gap = np.argmax(ends - firsts >= count)
-            starts.append(int(firsts[gap]))
-            firsts[gap] += count
-        self._starts, self._end = dict(zip(names, starts, strict=True)), int(firsts[-1])
-        return np.array(starts, np.intp)
+        for index in np.flatnonzero(starts < 0).tolist():
+            gap = np.argmax(ends - firsts >= counts[index])
+            starts[index] = firsts[gap]
+            firsts[gap] += counts[index]
+        self._starts, self._end = dict(zip(names, starts.tolist(), strict=True)), int(firsts[-1])
+        return starts

@@ -28,6 +28,10 @@ _COUNTS = ("time_ns", "resets", "reseeds")
 _MEMORY_BYTES = 2**28
 
 
+class NoEpisodesError(ValueError):
+    """A folder has no episode that will do, at least not yet."""
+
+
 class Entry(NamedTuple):
     """An episode in the index. Entries sort from the oldest."""
 
@@ -35,6 +39,7 @@ class Entry(NamedTuple):
     time_ns: int
     name: str
     length: int
+    is_cut: bool
 
 
 class Episodes(Sequence[Episode]):
@@ -102,8 +107,8 @@ class Episodes(Sequence[Episode]):
             except DamagedEpisodeError as error:
                 self._skip(path, error)
             else:
-                time_ns = contents.note.get("time_ns", 0)
-                entries.append(Entry(name.partition("-")[0], time_ns, name, rows - 1))
+                time_ns, is_cut = contents.note.get("time_ns", 0), bool(contents.note.get("cut"))
+                entries.append(Entry(name.partition("-")[0], time_ns, name, rows - 1, is_cut))
         return sorted(entries)
 
     def _read(
@@ -123,7 +128,7 @@ class Episodes(Sequence[Episode]):
         if self.damaged:
             path, why = next(iter(self.damaged.items()))
             cause = f"Of its files, {len(self.damaged)} cannot be used, such as {path.name}: {why}."
-        return ValueError(f"{self.directory} holds no episodes. {cause}")
+        return NoEpisodesError(f"{self.directory} holds no episodes. {cause}")
 
     def _plain_layout(self, names: Collection[str]) -> Layout | None:
         forms: collections.Counter[Form] = collections.Counter()

@@ -162,7 +162,7 @@ class EpisodeRecorder(WritingWrapper):
     def _finish(self) -> None:
         """Ends the episode at its last whole row. It cannot go on with one missing."""
         self._reset_next_step = True
-        self._end_episode()
+        self._write_episode()
 
     def _on_notice(self, notice: Notice) -> None:
         if notice == "cut" and self._take is not None:
@@ -170,7 +170,7 @@ class EpisodeRecorder(WritingWrapper):
         super()._on_notice(notice)
 
     def _set_state(self, state: Any) -> None:
-        self._put_aside()  # Not written yet, since an error now would leave half a restore.
+        self._queue_episode()  # Not written yet, since an error now would leave half a restore.
         super()._set_state(state)
         if self._take is not None:
             self._take.writer = os.getpid()
@@ -182,7 +182,7 @@ class EpisodeRecorder(WritingWrapper):
         # The source may have moved on unseen, so the layers outside must start again too.
         self._answered()
         if self._take is not None or not isinstance(error, Exception):
-            self._end_episode()
+            self._write_episode()
         return False
 
     def _on_reseed(self, seed: int) -> None:
@@ -190,7 +190,7 @@ class EpisodeRecorder(WritingWrapper):
         self._seeding |= {"seed": seed, "reseeds": reseeds, "resets": 0, "used": False}
 
     def _reset_source(self) -> TimeStep:
-        self._end_episode()
+        self._write_episode()
         return self._environment.reset()
 
     def _step_source(self, action: ValueTree) -> TimeStep:
@@ -200,7 +200,7 @@ class EpisodeRecorder(WritingWrapper):
         return self._environment.step(action)
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
-        self._end_episode()
+        self._write_episode()
         self._take = Take(self._layout, dict(self._seeding))
         self._seeding["resets"] += 1
         action, reward, discount = self._first_row
@@ -217,7 +217,7 @@ class EpisodeRecorder(WritingWrapper):
         info = self._info() if self._first_info else None
         self._add_row(timestep.observation, timestep.reward, timestep.discount, info, terminated)
         if is_last:
-            self._end_episode()
+            self._write_episode()
             self._warn_of_unseen()
         return timestep
 
@@ -251,12 +251,12 @@ class EpisodeRecorder(WritingWrapper):
         assert self._take is not None
         self._take.add(row + self._cells_of("info", info) if info else row, terminated)
 
-    def _end_episode(self) -> None:
+    def _write_episode(self) -> None:
         """Writes the rows so far."""
-        self._put_aside()
+        self._queue_episode()
         self.flush()
 
-    def _put_aside(self) -> None:
+    def _queue_episode(self) -> None:
         """Ends the episode under way, and queues it if it is to be kept."""
         if (take := self._take) is not None and take not in self._ended:
             count, terminated = take.progress

@@ -21,7 +21,7 @@ from envkit.specs.comparison import as_opened, diff
 from envkit.specs.environment import FIELDS
 from envkit.specs.reading import Reader
 from envkit.specs.rows import FieldRows
-from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
+from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
 from envkit.specs.structure import leaves_with_paths, map_leaves
 from envkit.transforms.base import function_of
 from envkit.transforms.chain import StepChain
@@ -82,7 +82,9 @@ class Replay:
             )
         self._require_raw(_OWNER, episode.path.parent)
         layout = self.layout_for(episode._layout)
-        values = self._read(*in_spec_dtypes(episode))
+        stored, actions = in_spec_dtypes(episode)
+        cut = (stored.step_type == LAST) & bool(episode._note.get("cut"))
+        values = self._read(stored, actions, cut)
         for layer in self._layers:
             times, own = np.arange(len(values[0].step_type)), _seed(layer.link, episode, seed)
             if (reach := layer.link.transform.looks_back) is None:
@@ -94,12 +96,15 @@ class Replay:
             values = layer.at_once(*values, times, own)
             if len(early := np.flatnonzero(values[0].step_type[:-1] == LAST)):
                 values = _taken(values, slice(early[0] + 1))
-        info = _taken(episode.with_spec_dtypes("info"), slice(len(values[0].step_type)))
-        return Episode(_arrays(layout, *values, info), layout, episode.path, episode._note)
+        info, cut = _taken((episode.with_spec_dtypes("info"), cut), slice(len(values[0].step_type)))
+        return Episode(_arrays(layout, *values, info, cut), layout, episode.path, episode._note)
 
-    def windows(self, stored: Rows, times: Indices, lengths: Indices, seed: int) -> dict[str, Any]:
+    def windows(
+        self, stored: Rows, times: Indices, lengths: Indices, is_cut: Mask, seed: int
+    ) -> dict[str, Any]:
         """The agent's arrays for windows of episodes of `lengths`, less `looks_back` first rows."""
-        values = self._read(stored.timestep, stored.action)
+        cut = stored["is_last"] & is_cut
+        values = self._read(stored.timestep, stored.action, cut)
         for layer in self._layers:
             values = layer.at_once(*values, times, seed)
             times = times[:, layer.link.transform.looks_back :]
@@ -108,8 +113,8 @@ class Replay:
                     f"{layer.link.name} ends an episode that was recorded as going on, so windows "
                     "of it cannot be drawn. Use Pipeline.replay on whole episodes."
                 )
-        info = _taken(stored.info, np.s_[:, self.looks_back :])
-        arrays = _arrays(self.layout_for(stored._layout), *values, info)
+        info, cut = _taken((stored.info, cut), np.s_[:, self.looks_back :])
+        arrays = _arrays(self.layout_for(stored._layout), *values, info, cut)
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
     def require_windows_of(self, owner: str, folder: pathlib.Path) -> None:
@@ -143,8 +148,11 @@ class Replay:
             self._layouts = stored, (made := Layout(self._chain.spec, stored.info, None))
         return made
 
-    def _read(self, stored: TimeStep, actions: ValueTree) -> tuple[TimeStep, ValueTree]:
-        """The timesteps and the actions. FIRST has no action, and gets a valid one in its place."""
+    def _read(self, stored: TimeStep, actions: ValueTree, cut: Mask) -> tuple[TimeStep, ValueTree]:
+        """The timesteps and the actions. FIRST has no action, and gets a valid one in its place.
+
+        A row is `cut` if a layer above the recorder ended the episode. Those between saw it as MID.
+        """
         first, given = stored.step_type == FIRST, (stored.observation, actions, *stored[1:3])
         observation, *others = (
             r.read(x, first.shape) for r, x in zip(self._readers, given, strict=True)
@@ -152,14 +160,18 @@ class Replay:
         actions, reward, discount = (
             r.blanked(x, first) for r, x in zip(self._rows[1:], others, strict=True)
         )
-        return TimeStep(stored.step_type, reward, discount, observation), actions
+        step_type = np.where(cut, MID, stored.step_type).astype(STEP_TYPE.dtype)
+        return TimeStep(step_type, reward, discount, observation), actions
 
 
 def _taken(values: Any, rows: Any) -> Any:
     return map_leaves(lambda _, leaf: leaf[rows], values)
 
 
-def _arrays(layout: Layout, timesteps: TimeStep, actions: ValueTree, info: Any) -> dict[str, Any]:
+def _arrays(
+    layout: Layout, timesteps: TimeStep, actions: ValueTree, info: Any, cut: Mask
+) -> dict[str, Any]:
+    timesteps = timesteps._replace(step_type=np.where(cut, LAST, timesteps.step_type))
     arrays = named_arrays(layout, timesteps, actions, info)
     for column in layout.by_field["action"]:
         arrays[column.name] = np.array(arrays[column.name])

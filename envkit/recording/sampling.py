@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
@@ -12,7 +13,7 @@ from envkit._arguments import optional_seed, reads_switches, real_number, whole_
 from envkit._types import FilePath, Indices, LeafValue
 from envkit.recording.buffer import Buffer, FollowingBuffer
 from envkit.recording.episode import Rows
-from envkit.recording.episodes import Episodes, as_episodes, load_episodes
+from envkit.recording.episodes import Episodes, NoEpisodesError, as_episodes, load_episodes
 from envkit.recording.layout import FIELDS, Layout
 from envkit.recording.replaying import Replayable, replay_of
 from envkit.recording.transitions import MAX_STEPS, NStepTransitions, Transition
@@ -45,8 +46,8 @@ def sample_windows(
     """An endless iterator of batches, whose arrays have shape `(batch_size, length, ...)`.
 
     An episode is drawn evenly from those with at least `length` rows, and then a window of it,
-    the last one included. While a folder has no such episode, `next` raises ValueError, and may be
-    called again later.
+    the last one included. While a folder has no such episode, `next` raises `NoEpisodesError`,
+    and may be called again later.
 
     Args:
         episodes: A folder, which is followed as it grows; or what `load_episodes` returned.
@@ -77,7 +78,7 @@ def sample_transitions(
 ) -> Iterator[Transition]:
     """An endless iterator of batches of `NStepTransitions`' transitions, drawn evenly over steps.
 
-    While a folder has no episode, `next` raises ValueError, and may be called again later.
+    While a folder has no episode, `next` raises `NoEpisodesError`, and may be called later.
 
     Args:
         episodes: A folder, which is followed as it grows; or what `load_episodes` returned.
@@ -101,7 +102,8 @@ class _Sampler(Iterator[_Batch]):
     def __init__(self, name: str, batch_size: int, pipeline: Any, seed: int | None) -> None:
         self.name, self._size = name, whole_number(name, "batch_size", batch_size, 1, 2**24)
         self._replay = None if pipeline is None else replay_of(pipeline, name)
-        self._rng, self._lock = np.random.default_rng(optional_seed(name, seed)), threading.Lock()
+        self._seed, self._pid, self._lock = optional_seed(name, seed), os.getpid(), threading.Lock()
+        self._rng = np.random.default_rng(self._seed)
         self._version = 0
         self._layout: Any = None
 
@@ -123,6 +125,8 @@ class _Sampler(Iterator[_Batch]):
     def __next__(self) -> _Batch:
         buffer = self._buffer
         with self._lock:
+            if self._seed is None and self._pid != os.getpid():  # Forks must not draw alike.
+                self._rng, self._pid = np.random.default_rng(), os.getpid()
             buffer.catch_up()
             while True:
                 if self._version != buffer.version:
@@ -161,7 +165,9 @@ class _Sampler(Iterator[_Batch]):
             column.name: column.widened(arrays[column.name]) for column in self._stored.columns
         }
         seed = int(self._rng.integers(2**32))
-        return replay.windows(Rows(arrays, self._stored), times, lengths, seed)
+        return replay.windows(
+            Rows(arrays, self._stored), times, lengths, self._buffer.is_cut[chosen, None], seed
+        )
 
     def _weigh(self, lengths: Indices, skipped: Indices) -> None:
         """Prepares to draw from episodes of these steps, less their first `skipped` ones."""
@@ -182,9 +188,9 @@ class _Windows(_Sampler[Rows]):
     def _weigh(self, lengths: Indices, skipped: Indices) -> None:
         latest = lengths + 1 - self.length
         if not len(usable := np.flatnonzero(latest >= skipped)):
-            raise ValueError(
+            raise NoEpisodesError(
                 f"{self.name}: no episode has {self.length} rows to draw from; the longest has "
-                f"{lengths.max() + 1}. Ask for a shorter length, or a larger capacity."
+                f"{(lengths - skipped).max() + 1}. Ask for a shorter length, or a larger capacity."
             )
         choices = (lengths if self.balance else latest) + 1 - skipped
         self._usable = np.stack([usable, skipped[usable], choices[usable], latest[usable]])
@@ -211,7 +217,7 @@ class _Transitions(_Sampler[Transition]):
     def _weigh(self, lengths: Indices, skipped: Indices) -> None:
         self._totals = np.cumsum(np.maximum(lengths - skipped, 0))
         if not self._totals[-1]:
-            raise ValueError(f"{self.name}: no episode has a step to draw. Record more.")
+            raise NoEpisodesError(f"{self.name}: no episode has a step to draw. Record more.")
 
     def _draw(self) -> tuple[Indices, Indices]:
         steps = (self._rng.random(self._size) * self._totals[-1]).astype(np.intp)

@@ -13,6 +13,7 @@ import envkit
 from envkit import Pipeline, specs, transforms, wrappers
 from envkit.recording import (
     EpisodeRecorder,
+    NoEpisodesError,
     NStepTransitions,
     load_episodes,
     sample_transitions,
@@ -38,10 +39,10 @@ def last_steps(batches):
 
 def test_a_folder_is_followed_and_episodes_are_not(tmp_path, reads):  # noqa: F811
     following = sample_windows(tmp_path, 300, 3, seed=0)
-    with pytest.raises(ValueError, match="holds no episodes"):
+    with pytest.raises(NoEpisodesError, match="holds no episodes"):
         next(following)
     record(tmp_path, 1)
-    with pytest.raises(ValueError, match="no episode has 3 rows"):
+    with pytest.raises(NoEpisodesError, match="no episode has 3 rows"):
         next(following)
     record(tmp_path, 2)
     fixed = sample_windows(load_episodes(tmp_path), 300, 3, seed=0)
@@ -105,6 +106,26 @@ def test_a_fork_follows_the_folder_apart_from_its_parent(tmp_path):
     assert last_steps(batches) == before == {1, 2, 3}
 
 
+def test_capacity_goes_by_age_and_a_file_that_comes_back_is_read_again(tmp_path):
+    def write(name):
+        np.savez(tmp_path / f"{name}.npz", step=[0, name], action=[0, 0], reward=[0, 0])
+
+    batches = sample_windows(tmp_path, 50, 2, capacity=2, seed=0)
+    write(5), write(6), next(batches), write(1)
+    assert last_steps(batches) == {5, 6}
+    (tmp_path / "5.npz").unlink(), write(7)
+    assert last_steps(batches) == {6, 7}
+    (tmp_path / "7.npz").unlink(), write(5)
+    assert last_steps(batches) == {5, 6}
+
+
+def test_forks_of_an_unseeded_sampler_draw_apart(tmp_path):
+    record(tmp_path / "a", 50)
+    batches = sample_windows(tmp_path / "a", 20, 1)
+    assert exit_code(in_child(lambda: np.save(tmp_path / "b.npy", next(batches)["step"]))) == 0
+    assert not np.array_equal(np.load(tmp_path / "b.npy"), next(batches)["step"])
+
+
 def test_transitions_are_even_over_steps_and_stop_at_the_episodes_end(tmp_path):
     record(tmp_path, 1, 3)
     batch = next(sample_transitions(tmp_path, 4000, n=2, discount=0.5, seed=0))
@@ -138,6 +159,7 @@ STACKS = {
     "none": [],
     "drq": [
         layer(wrappers.CanonicalSpecWrapper),
+        layer(wrappers.RewardDelayWrapper, 1),
         layer(wrappers.FrameStackingWrapper, 3, flatten=True, padding="repeat", axis=0),
         layer(wrappers.StepLimitWrapper, 5),
     ],
@@ -200,6 +222,9 @@ def test_through_a_pipeline_rows_are_what_the_agent_saw(tmp_path, name):
     batch = next(sample_windows(tmp_path / "raw", 600, 2, pipeline=pipeline, seed=0))
     assert_same_items([batch[k] for k in names], expected)
     specs.validate(pipeline.spec.observations, batch.observation, batch_shape=(600, 2))
+
+    for raw, episode in zip(load_episodes(tmp_path / "raw"), seen, strict=True):
+        tree.map_structure(np.testing.assert_allclose, dict(pipeline.replay(raw)), dict(episode))
 
     steps = NStepTransitions(env, 3, 0.9)
     expected = np.vstack([as_rows(steps.of_episode(episode)) for episode in seen])
