@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import weakref
 from typing import Any
 
-from envkit.core.batch import Batch, on_first_member
+from envkit.core.batch import Batch, batch_layers, on_first_member, on_members
 from envkit.core.episode import EpisodeWrapper, Notice
 from envkit.core.walking import walk
 
@@ -22,7 +23,8 @@ class WritingWrapper(EpisodeWrapper):
     It refuses copies, which would write each episode twice.
     """
 
-    _unsaved = {"_writer_pid"}
+    _unsaved = {"_writer_pid", "_is_muted"}
+    _is_muted = False
     # In a fork, what the parent has begun is the parent's to write.
     _writer_pid: int | None = None
 
@@ -84,3 +86,21 @@ def writes_files(environment: Any) -> bool:
         else isinstance(layer, WritingWrapper)
         for layer in walk(environment)
     )
+
+
+def mute(environment: Any) -> None:
+    """Has a new stack, or the members of a new batch, write no episodes."""
+    for layer in walk(environment):
+        if isinstance(layer, Batch):
+            on_members(batch_layers(layer)[0][0], mute)
+        elif isinstance(layer, WritingWrapper):
+            layer._is_muted = True
+
+
+def copy_without_writers(environment: Any) -> Any:
+    """A deep copy of a stack, less the layers that write files."""
+    memo: dict[int, Any] = {}
+    for layer in reversed([*walk(environment)]):
+        if isinstance(layer, WritingWrapper):
+            memo[id(layer)] = copy.deepcopy(layer.environment, memo)
+    return copy.deepcopy(environment, memo)

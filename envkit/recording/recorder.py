@@ -260,7 +260,8 @@ class EpisodeRecorder(WritingWrapper):
         """Ends the episode under way, and queues it if it is to be kept."""
         if (take := self._take) is not None and take not in self._ended:
             count, terminated = take.progress
-            if count > 1 and (terminated is not None or self._keep_interrupted):
+            is_wanted = terminated is not None or self._keep_interrupted
+            if count > 1 and is_wanted and not self._is_muted:
                 self._seeding["after"] = take.episode(self.directory, self._run).path.name
                 self._ended.append(take)
         self._take = None

@@ -10,9 +10,12 @@ from envkit.testing.checker import check
 
 @reads_switches
 def assert_conforms(
-    environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = False
+    environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = True
 ) -> None:
-    """Raises `AssertionError`, with the report as its message, if `check` finds a problem."""
+    """Raises `AssertionError`, with the report as its message, if `check` finds a problem.
+
+    The arguments are those of `check`, but that what a bridge repairs is a problem by default.
+    """
     __tracebackhide__ = True
     report = check(environment, steps=steps, seed=seed, strict=strict)
     if not report.ok:
@@ -24,13 +27,15 @@ class ConformanceMixin:
 
     Attributes:
         check_steps: The `steps` of `check`.
+        check_strict: Its `strict`.
     """
 
     check_steps = 1200
+    check_strict = True
 
     def make_environment(self, seed: int) -> Any:
         """Returns a new environment whose run `seed` fixes."""
         raise NotImplementedError(f"{type(self).__name__} must define make_environment(seed).")
 
     def test_environment_conforms(self) -> None:
-        assert_conforms(self.make_environment, steps=self.check_steps)
+        assert_conforms(self.make_environment, steps=self.check_steps, strict=self.check_strict)

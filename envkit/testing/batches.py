@@ -24,6 +24,7 @@ from envkit.testing.beneath import SourceWatcher
 from envkit.testing.independence import compare_members
 from envkit.testing.ledger import Ledger
 from envkit.testing.listening import listening
+from envkit.testing.own_transforms import add_transform_faults
 from envkit.testing.restarts import Restarts
 from envkit.testing.running import MAX_FAILURES_IN_A_ROW
 from envkit.testing.trials import Actions
@@ -132,6 +133,8 @@ class BatchRun:
                 if self.ledger.step >= steps or failures >= MAX_FAILURES_IN_A_ROW:
                     break
         self.notes += filter(None, [self._restarts.note()])
+        for layer, model in batch_layers(self._batch):
+            add_transform_faults(model, label_of(layer), self.ledger)
         return self
 
     def compare_members(self, batch: Any) -> None:

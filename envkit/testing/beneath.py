@@ -13,10 +13,11 @@ import numpy as np
 from dm_env.specs import Array
 
 from envkit.specs.bounds import is_integer, is_numeric
+from envkit.specs.environment import FIELDS
 from envkit.specs.structure import Structure, path_name
 from envkit.testing.ledger import Ledger
 from envkit.testing.listening import first_argument, listening
-from envkit.testing.value_faults import Fault, arrays, changed, fingerprint, watch_arrays
+from envkit.testing.value_faults import Fault, Held, changed, checksums, fingerprint, named_leaves
 
 _REMEMBERED = 4
 # From a call's result, and whether it was a reset, to the fields in that.
@@ -53,9 +54,8 @@ class SourceWatcher:
         self, source: Any, name: str, spec: Any, fields: Fields, ledger: Ledger, lead: int = 0
     ) -> None:
         self._source, self._name, self._fields, self._ledger = source, name, fields, ledger
-        self._spec, self._lead = spec, lead
-        self._held: list[list[tuple[str, Any]]] = []
-        self._actions: list[list[tuple[str, Any]]] = []
+        self._leaves = {f: Structure(part).items() for f, part in zip(FIELDS, spec, strict=True)}
+        self._lead, self._values, self._actions = lead, Held(_REMEMBERED), Held(_REMEMBERED)
 
     @contextlib.contextmanager
     def installed(self, reset: str = "reset", step: str = "step") -> Iterator[None]:
@@ -67,22 +67,25 @@ class SourceWatcher:
 
     def _call(self, is_reset: bool, call: Callable[[], Any], *given: Any) -> Any:
         action = None if is_reset else first_argument(*given)
-        sent, held_changed = fingerprint("action", action), watch_arrays(self._held)
-        earlier_changed = watch_arrays(self._actions)
+        leaves = named_leaves("action", action)
+        sent = checksums(leaves)
+        self._values.look()
+        self._actions.look()
         result = call()
         faults = [
             Fault("reused-buffer", name, "a value handed out earlier has changed. Return a copy.")
-            for name in sorted(held_changed())
+            for name in self._values.changed()
         ] + [
             Fault("modified-action", name, "the caller's action was modified. Copy it first.")
-            for name in changed(sent, fingerprint("action", action)) or sorted(earlier_changed())
+            for name in changed(sent, fingerprint("action", action)) or self._actions.changed()
         ]
-        self._actions = [*self._actions[-_REMEMBERED:], arrays("action", action)]
+        self._actions.add(leaves)
         # What cannot be taken apart is no repair: the bridge refuses it, and that is reported.
         with contextlib.suppress(Exception):
             fields = self._fields(result, is_reset)
-            self._held.append([pair for f, value in fields.items() for pair in arrays(f, value)])
-            del self._held[_REMEMBERED:-_REMEMBERED]
+            self._values.add(
+                {n: x for item in fields.items() for n, x in named_leaves(*item).items()}
+            )
             faults += self._loose_values(fields)
         for fault in faults:
             self._ledger.add_repair(self._name, fault)
@@ -92,7 +95,7 @@ class SourceWatcher:
         # In Gymnasium, any kind of integer is a value of a Discrete space.
         takes_integers = not isinstance(self._source, dm_env.Environment)
         for field, value in fields.items():
-            for path, leaf in Structure(getattr(self._spec, f"{field}s")).items():
+            for path, leaf in self._leaves[field]:
                 with contextlib.suppress(LookupError):  # An agent may be absent.
                     item = functools.reduce(_part, path, value)
                     if takes_integers and is_integer(leaf) and isinstance(item, numbers.Integral):

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from envkit._arguments import reads_switches, whole_number
-from envkit.bridges.adopting import adopt, from_factory, takes
+from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import Batch, batch_layers, label_of, on_first_member
 from envkit.core.stack import layer_name
-from envkit.names.resolver import is_name, resolve
+from envkit.core.walking import walk
 from envkit.testing import seeds
 from envkit.testing.batches import BatchRun
 from envkit.testing.ledger import Ledger
 from envkit.testing.report import Problem, Report
 from envkit.testing.running import Run
+from envkit.testing.subjects import Subject, subject_of
 from envkit.testing.value_faults import Fault
+from envkit.testing.watching import all_layers
 
 _UNSEEDED = (
     "two runs with the same seed and actions differ here. Give the factory a `seed` parameter, "
@@ -28,121 +28,100 @@ _LEAK = (
     "an episode that step began differs here from one that reset began, so some state is carried "
     "over. Clear it whenever the timestep is FIRST, and not only in reset."
 )
-# The steps of the second episode that are compared, and those that one member of a batch gets.
-_AFTER_THE_END, _MEMBER_STEPS = 30, 300
+_UNREPEATED = (
+    "it does not repeat a run, so leaks between episodes were not looked for. Give a factory."
+)
+# The steps that one member of a batch gets.
+_MEMBER_STEPS = 300
 
 
 @contextlib.contextmanager
-def _closing(environment: Any, ledger: Callable[[], Ledger]) -> Iterator[None]:
+def _lent(subject: Subject, seed: int, ledger: Ledger) -> Iterator[Any]:
+    """An environment for one run. An error in closing it is a problem."""
+    environment = subject.build(seed)
     with contextlib.ExitStack() as on_failure:
-        on_failure.callback(getattr(environment, "close", lambda: None))
-        yield
+        on_failure.callback(subject.dispose, environment)
+        yield environment
         try:
             on_failure.close()
         except Exception as error:
-            name = (
-                label_of(environment) if isinstance(environment, Batch) else layer_name(environment)
-            )
-            ledger().add(
+            is_batch = isinstance(environment, Batch)
+            name = label_of(environment) if is_batch else layer_name(environment)
+            ledger.add(
                 name, Fault("exception", "", f"close raised {type(error).__name__}: {error}")
             )
 
 
-def _add(run: Run | BatchRun, problem: Problem | None) -> None:
-    if problem is not None:
-        run.ledger.problems[problem] = problem
+class _Checker:
+    """Makes one run that checks, and then others to compare with it."""
 
+    def __init__(self, subject: Subject, steps: int, seed: int) -> None:
+        self._subject, self._steps, self._seed = subject, steps, seed
+        self._states = [seeds.global_states()]
+        closing = Ledger()
+        with _lent(subject, seed, closing) as environment:
+            self.run = run = self._play(environment, by_step=True, checks=True)
+            source = _plain_source(environment)
+        run.ledger.problems.update(closing.problems)
+        with _lent(subject, seed, closing) as environment:
+            other = self._play(environment, by_step=False)
+            if isinstance(run, BatchRun):
+                _look_into(environment, run, steps, seed)
+            elif is_sound := bool(run.watchers and not run.ledger.problems):
+                run.notes += seeds.seed_notes(environment, steps, seed)
+        if isinstance(run, Run) and is_sound and subject.takes_seed:
+            run.notes += seeds.factory_notes(subject.build, steps, seed)
+        if (leak := run.ledger.difference(other.ledger, "leak", _LEAK)) is not None:
+            self._explain(leak)
+        if source is not None:
+            with _lent(subject, seed, closing) as environment:
+                _add_repairs(environment, run.ledger, steps, seed, subject.is_new)
+        run.notes += [*seeds.global_notes(*self._states[:3]), *subject.notes]
 
-def _check_factory(factory: Callable[..., Any], steps: int, seed: int) -> Run | BatchRun:
-    def build(value: int) -> Any:
-        return from_factory(factory, "check", value, insist=False, repair=False, keep_batch=True)
-
-    def play(by_step: bool = True, then: Callable[[Any, Any], Any] | None = None) -> Any:
-        environment = build(seed)
-        run: Any
-        with _closing(environment, lambda: run.ledger):
-            if isinstance(environment, Batch):
-                if not takes(factory, "seed"):
-                    seeds.reseeded(environment, seed)
-                run = BatchRun(environment, seed).play(steps)
-            else:
-                run = Run(environment, seed, fresh=True).play(
-                    lambda r: r.everything(by_step), steps
-                )
-            states.append(seeds.global_states())
-            if then is not None:
-                then(environment, run)
-        return run
-
-    def go_deeper(environment: Any, _: object) -> None:
+    def _play(self, environment: Any, by_step: bool, checks: bool = False) -> Run | BatchRun:
+        run: Run | BatchRun
         if isinstance(environment, Batch):
-            _look_into(environment, run, steps, seed)
-        elif run.watchers and not run.ledger.problems:
-            run.notes += seeds.seed_notes(environment, steps, seed)
-
-    states = [seeds.global_states()]
-    run = play()
-    other = play(by_step=False, then=go_deeper)
-    if isinstance(run, Run) and run.watchers and not run.ledger.problems and takes(factory, "seed"):
-        run.notes += seeds.factory_notes(build, steps, seed)
-    if (leak := run.ledger.difference(other.ledger, "leak", _LEAK)) is not None:
-        unseeded = run.ledger.difference(play().ledger, "determinism", _UNSEEDED)
-        is_batch = isinstance(run, BatchRun)
-        # After a breach of the protocol, the two ways to begin are bound to differ.
-        is_explained = is_batch or any(p.kind == "protocol" for p in run.ledger.problems.values())
-        _add(run, unseeded or (None if is_explained else leak))
-    run.notes += seeds.global_notes(*states[:3])
-    return run
-
-
-def _check_in_hand(environment: Any, steps: int, seed: int) -> Run | BatchRun:
-    start = seeds.global_states()
-    run: Run | BatchRun
-    if isinstance(environment, Batch):
-        run = BatchRun(environment, seed).play(steps)
-    else:
-        environment = adopt(environment, "check", repair=False)
-        run = Run(environment, seed, fresh=False).play(Run.everything, steps)
-    run.notes += seeds.global_notes(start, seeds.global_states())
-    if isinstance(run, BatchRun):
-        _look_into(environment, run, steps, seed)
-    elif run.watchers and not run.ledger.problems:
-        run.notes += seeds.seed_notes(environment, steps, seed)
-        _add(run, _leak(environment, run, seed))
-    else:
+            run = BatchRun(environment, self._seed).play(self._steps)
+        else:
+            run = Run(environment, self._seed, self._subject.is_new, checks)
+            run.play(lambda run: run.everything(by_step), self._steps)
+        self._states.append(seeds.global_states())
         return run
-    # So that two environments that differed before still do.
-    seeds.reseeded(environment, zlib.crc32(repr(run.ledger.trace).encode()))
-    return run
+
+    def _explain(self, leak: Problem) -> None:
+        """The two ways to begin an episode differ. That is a leak, if one way repeats."""
+        run, problems = self.run, self.run.ledger.problems
+        with _lent(self._subject, self._seed, Ledger()) as environment:
+            again = self._play(environment, by_step=True).ledger
+        if (unseeded := run.ledger.difference(again, "determinism", _UNSEEDED)) is not None:
+            if self._subject.is_new:
+                problems[unseeded] = unseeded
+            elif isinstance(run, Run) and not problems:
+                run.notes.append(_UNREPEATED)
+        # After a breach of the protocol, the two ways are bound to differ.
+        elif isinstance(run, Run) and all(item.kind != "protocol" for item in problems.values()):
+            problems[leak] = leak
 
 
-def _leak(environment: Any, run: Run, seed: int) -> Problem | None:
-    """Compares the two ways to begin an episode, if the environment can be made to repeat."""
-
-    def replay(by_step: bool) -> Ledger:
-        seeds.reseeded(environment, seed)
-        steps = (
-            min(run.first_end + _AFTER_THE_END, run.ledger.step)
-            if run.episodes > 1
-            else run.ledger.step
-        )
-        return Run(environment, seed, False).play(lambda r: r.from_a_reset(by_step), steps).ledger
-
-    if not run.episodes:
+def _plain_source(environment: Any) -> Any:
+    """The dm_env beneath a `DmEnvWrapper` at the bottom of a stack, if there is one."""
+    if any(isinstance(layer, Batch) for layer in walk(environment)):
         return None
-    first = replay(False)
-    leak = first.difference(replay(True), "leak", _LEAK)
-    if leak is not None and first.difference(replay(False), "", "") is not None:
-        run.notes.append(
-            "it does not repeat a run, so leaks between episodes were not looked for. "
-            "Give a factory."
-        )
-        return None
-    return leak
+    bottom = all_layers(environment)[-1]
+    return bottom.environment if type(bottom) is DmEnvWrapper else None
+
+
+def _add_repairs(environment: Any, ledger: Ledger, steps: int, seed: int, is_new: bool) -> None:
+    """Checks a plain source without its bridge. What the stack did not show has been repaired."""
+    bare = Run(_plain_source(environment), seed, is_new).play(Run.everything, steps).ledger
+    shown = {(problem.kind, problem.path) for problem in ledger.problems.values()}
+    ledger.repairs |= {p: p for p in bare.problems.values() if (p.kind, p.path) not in shown}
 
 
 def _check_member(member: Any, steps: int, seed: int) -> tuple[Any, Any]:
     ledger = Run(member, seed, fresh=False).play(Run.everything, steps).ledger
+    if _plain_source(member) is not None:
+        _add_repairs(member, ledger, steps, seed, is_new=False)
     return list(ledger.problems.values()), list(ledger.repairs.values())
 
 
@@ -178,8 +157,8 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = 
     OK: 100 steps, 3 episodes
 
     Args:
-        environment: Any dm_env, Gymnasium environment or batch, which is stepped, reseeded and
-            left open; or a name for `load`, or a function that makes one, which is built several
+        environment: Any dm_env, Gymnasium environment or batch, of which copies are checked. Or
+            a name for `make_environment`, or a function that makes one, which is built several
             times to check determinism too. If the function has a `seed` parameter, it is given
             `seed`.
         steps: The most calls of `reset` and `step` in a run. The default passes the end of a
@@ -188,12 +167,7 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = 
         strict: Makes each fault that a bridge repairs a problem of the source, and not a note.
     """
     steps, seed = whole_number("check", "steps", steps), whole_number("check", "seed", seed, 0)
-    if is_name(environment):
-        environment = functools.partial(resolve(environment).build, arguments={})
-    is_factory = isinstance(environment, type) or (
-        callable(environment) and not hasattr(environment, "step")
-    )
-    run = (_check_factory if is_factory else _check_in_hand)(environment, steps, seed)
+    run = _Checker(subject_of(environment), steps, seed).run
     ledger = run.ledger
     problems, notes = list(ledger.problems.values()), []
     if strict:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from envkit._types import ValueTree
+from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.bridge import Bridge, as_given
 from envkit.core.episode import has_ended
 from envkit.core.stack import layer_name, source_name
@@ -19,10 +20,11 @@ from envkit.specs.timesteps import is_timestep
 from envkit.testing.beneath import SourceWatcher
 from envkit.testing.ledger import Ledger
 from envkit.testing.listening import call_heard
+from envkit.testing.own_transforms import add_transform_faults
 from envkit.testing.restarts import Restarts
 from envkit.testing.trials import Actions
 from envkit.testing.value_faults import Fault
-from envkit.testing.watching import Watcher, all_layers
+from envkit.testing.watching import Tracer, Watcher, all_layers
 
 MAX_FAILURES_IN_A_ROW = 20
 _RESET = object(), "exception", "reset"
@@ -33,21 +35,22 @@ Calls = Iterator[tuple[Any, str, str]]
 class Run:
     """Watches a stack while it makes some calls. They are the same for the same seed.
 
+    Without `checks` it only takes their trace, to compare with another run's.
+
     Attributes:
         watchers: Innermost first. None are left if some layer's specs cannot be read.
-        first_end: The number of calls up to the first LAST, if there was one.
     """
 
-    def __init__(self, environment: Any, seed: int, fresh: bool) -> None:
-        self.ledger = Ledger()
-        self.episodes, self.first_end = 0, 0
+    def __init__(self, environment: Any, seed: int, fresh: bool, checks: bool = True) -> None:
+        self.ledger, self.episodes, self._checks = Ledger(), 0, checks
         self.notes: list[str] = []
         self._rng = np.random.default_rng(seed)
         self._last: Any = None
-        self.watchers: list[Watcher] = []
+        self.watchers: list[Any] = []
+        kind = Watcher if checks else Tracer
         for layer in reversed(all_layers(environment)):
             try:
-                self.watchers.append(Watcher(layer, self.ledger, [None, *self.watchers][-1], fresh))
+                self.watchers.append(kind(layer, self.ledger, [None, *self.watchers][-1], fresh))
             except Exception as error:
                 message = f"its specs cannot be read: {type(error).__name__}: {error}"
                 self.ledger.add(layer_name(layer), Fault("spec", "", message))
@@ -55,28 +58,43 @@ class Run:
                 return
         self._top = self.watchers[-1]
         self._actions = Actions(self._top.spec.actions)
+        self._info, self._action_masks = dict, None
+        with contextlib.suppress(Exception):
+            self._info = getattr(environment, "get_info", dict)
+            self._action_masks = getattr(environment, "unwrapped", environment).action_masks
 
     def play(self, calls: Callable[[Run], Calls], steps: int) -> Run:
         """Makes at most `steps` of the calls."""
         if not self.watchers:
             return self
+        with contextlib.ExitStack() as stack:
+            for watcher in self.watchers:
+                stack.enter_context(watcher.installed())
+            if self._checks:
+                stack.enter_context(self._checking())
+            self._drive(itertools.islice(calls(self), steps))
+        return self
+
+    @contextlib.contextmanager
+    def _checking(self) -> Iterator[None]:
+        """The checks that belong to no one call of a layer."""
         bottom = self.watchers[0]
         info = getattr(bottom.layer, "get_info", dict)
         bottom.on_timestep = restarts = Restarts(bottom.name, info, self.ledger, bottom.layer)
         with contextlib.ExitStack() as stack:
-            for watcher in self.watchers:
-                stack.enter_context(watcher.installed())
-            if isinstance(bridge := bottom.layer, Bridge):
+            # A plain dm_env gets a run of its own.
+            if isinstance(bridge := bottom.layer, Bridge) and type(bridge) is not DmEnvWrapper:
                 fields = functools.partial(as_given, bridge)
                 source = SourceWatcher(
                     bridge.environment, source_name(bridge), bottom.spec, fields, self.ledger
                 )
                 stack.enter_context(source.installed())
-            self._drive(itertools.islice(calls(self), steps))
+            yield
         for watcher in self.watchers:
             watcher.check_specs()
         self.notes += filter(None, [restarts.note()])
-        return self
+        for watcher in self.watchers:
+            add_transform_faults(watcher.layer, watcher.name, self.ledger)
 
     def everything(self, by_step: bool = True) -> Calls:
         """The whole contract. Without `by_step`, `reset` begins every episode after the first."""
@@ -123,16 +141,17 @@ class Run:
 
     def _legal(self, action: ValueTree) -> ValueTree:
         """Follows the mask of the outermost layer that shows one."""
-        layer, player = self._top.layer, None
         masks: list[Any] = []
+        player = None
         with contextlib.suppress(Exception):  # A fault in these is none of the contract's.
             for watcher in reversed(self.watchers):
                 masks += masks_in(getattr(watcher.latest, "observation", None))
-            player = getattr(layer, "current_player", None)
-            masks += masks_in(getattr(layer, "get_info", dict)())
-            core = getattr(layer, "unwrapped", layer)
-            if hasattr(core, "action_masks"):
-                masks += masks_in({"action_masks": core.action_masks()})
+            masks += masks_in(self._info())
+            if self._action_masks is not None:
+                masks += masks_in({"action_masks": self._action_masks()})
+            player = getattr(self._top.layer, "current_player", None) if masks else None
+        if not masks:
+            return action
         return keep_to_masks(self._top.spec.actions, action, masks, self._rng, player)
 
     def _drive(self, calls: Calls) -> None:
@@ -151,6 +170,6 @@ class Run:
             failures = failures + 1 if self._last is None else 0
             ledger.step += 1
             if self._last is not None and self._last.last():
-                self.episodes, self.first_end = self.episodes + 1, self.first_end or ledger.step
+                self.episodes += 1
             if failures >= MAX_FAILURES_IN_A_ROW:
                 return

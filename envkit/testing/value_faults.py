@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +14,12 @@ import numpy as np
 from envkit._types import ValueTree
 from envkit.errors import SpecError
 from envkit.specs.reading import LeafReader
-from envkit.specs.structure import Structure, leaves_with_paths, path_name
+from envkit.specs.structure import Structure, children, leaves_with_paths, path_name
 from envkit.specs.validation import leaf_fault
+
+Leaves = dict[str, Any]
+_NUMBERS = frozenset({type(None), bool, int, float, np.float32, np.float64, np.int32, np.int64})
+_name = functools.lru_cache(maxsize=4096, typed=True)(path_name)
 
 
 class Fault(NamedTuple):
@@ -31,11 +37,11 @@ def value_faults(field: str, structure: Structure, value: ValueTree) -> Iterator
     except SpecError as error:
         yield Fault("structure", path_name((field, *error.path)), f"{error.problem}. {error.fix}")
         return
-    for (path, leaf), item in zip(structure.items(), items, strict=True):
+    for path, leaf, item in zip(structure.paths, structure.leaves, items, strict=True):
         if field == "action" and not hasattr(item, "dtype"):
             with contextlib.suppress(SpecError):
                 item = LeafReader(leaf).read(item)
-        fault = leaf_fault(leaf, item)
+        fault = leaf_fault(leaf, item) or list_fault(item)
         if fault is not None:
             name = path_name((field, *path))
             yield Fault(fault[0], name, f"{fault[1]}. {fault[2]}")
@@ -46,9 +52,9 @@ def value_faults(field: str, structure: Structure, value: ValueTree) -> Iterator
                 fault = leaf_fault(leaf, LeafReader(leaf).read(item))
                 if fault is not None:
                     yield Fault(fault[0], name, f"{fault[1]}. {fault[2]}")
-        if (array := np.asarray(item)).dtype.kind in "fc" and not np.isfinite(array).all():
+        if not _is_finite(item):
             name = path_name((field, *path))
-            if np.isnan(array).any():
+            if np.isnan(item).any():
                 yield Fault(
                     "nan", name, "expected numbers, got NaN. Find the arithmetic that made it."
                 )
@@ -58,24 +64,59 @@ def value_faults(field: str, structure: Structure, value: ValueTree) -> Iterator
                 )
 
 
-def watch_arrays(groups: Iterable[Iterable[tuple[str, Any]]]) -> Callable[[], set[str]]:
-    """A function that gives the names of those of the arrays that have changed since now."""
-    kept = [(name, array, array.tobytes()) for group in groups for name, array in group]
-    return lambda: {name for name, array, before in kept if array.tobytes() != before}
+def list_fault(item: Any) -> tuple[str, str, str] | None:
+    """dm_env's own validation takes a list for an array, and dm-tree then takes it for a tree."""
+    if isinstance(item, (list, tuple)):
+        return "structure", f"expected an array, got a {type(item).__name__}", "Use np.array."
+    return None
+
+
+def _is_finite(item: Any) -> bool:
+    if isinstance(item, (float, np.floating)):
+        return math.isfinite(item)
+    array = np.asarray(item)
+    return array.dtype.kind not in "fc" or np.count_nonzero(np.isfinite(array)) == array.size
+
+
+def named_leaves(field: str, value: ValueTree) -> Leaves:
+    """Each leaf by its name, for any value at all."""
+    if children(value) is None:
+        return {field: value}
+    return {_name(path): leaf for path, leaf in leaves_with_paths(value, (field,))}
+
+
+def checksums(leaves: Leaves) -> dict[str, object]:
+    return {name: _checksum(leaf) for name, leaf in leaves.items()}
 
 
 def fingerprint(field: str, value: ValueTree) -> dict[str, object]:
-    """A checksum of each leaf, by its name, for any value at all."""
-    return {path_name(path): _checksum(leaf) for path, leaf in leaves_with_paths(value, (field,))}
+    """A checksum of each leaf, by its name."""
+    return checksums(named_leaves(field, value))
 
 
-def arrays(field: str, value: ValueTree) -> list[tuple[str, Any]]:
-    """The name and array of each leaf that could be written to."""
-    leaves = leaves_with_paths(value, (field,))
-    return [(path_name(path), leaf) for path, leaf in leaves if isinstance(leaf, np.ndarray)]
+class Held:
+    """The arrays of the first few values, where a ring of buffers comes back, and the last few."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._groups = count, list[list[tuple[str, np.ndarray]]]()
+        self._before: list[tuple[str, np.ndarray, bytes]] = []
+
+    def add(self, leaves: Leaves) -> None:
+        if arrays := [(name, x) for name, x in leaves.items() if isinstance(x, np.ndarray)]:
+            self._groups.append(arrays)
+            del self._groups[self._count : -self._count]
+
+    def look(self) -> None:
+        self._before = [(name, x, x.tobytes()) for group in self._groups for name, x in group]
+
+    def changed(self) -> list[str]:
+        """The names of the arrays that have changed since `look`."""
+        return sorted({name for name, x, before in self._before if x.tobytes() != before})
 
 
 def _checksum(leaf: Any) -> object:
+    if type(leaf) in _NUMBERS:
+        return leaf if leaf == leaf else "nan"
     try:
         array = np.asarray(leaf)
     except (ValueError, TypeError, RuntimeError):
@@ -89,4 +130,6 @@ def _checksum(leaf: Any) -> object:
 
 def changed(before: dict[str, object], after: dict[str, object]) -> list[str]:
     """The names of the leaves that differ between two fingerprints."""
+    if before == after:
+        return []
     return [name for name in {**before, **after} if before.get(name) != after.get(name)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,22 +17,25 @@ from envkit.core.walking import walk_by_convention
 from envkit.errors import SpecError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS
+from envkit.specs.step_types import LAST
 from envkit.specs.structure import Structure, path_name
 from envkit.specs.timesteps import is_timestep
 from envkit.testing.ledger import Ledger
 from envkit.testing.listening import first_argument, listening
 from envkit.testing.value_faults import (
     Fault,
-    arrays,
+    Held,
+    Leaves,
     changed,
+    checksums,
     fingerprint,
+    named_leaves,
     value_faults,
-    watch_arrays,
 )
 
 OUTPUTS = ("observation", "reward", "discount")
 _MALFORMED = {"structure", "shape", "protocol"}
-_REMEMBERED, _ACTIONS_REMEMBERED = 4, 16
+_REMEMBERED, _ACTIONS_REMEMBERED = 4, 8
 _MAX_INNER_CALLS = 100_000
 
 
@@ -45,39 +49,25 @@ def all_layers(environment: Any) -> list[Any]:
     return found
 
 
-class Watcher:
-    """Hears one layer's `reset` and `step`, within `installed`.
+class Tracer:
+    """Hears one layer's `reset` and `step`, within `installed`, and adds its values to the trace.
 
     Attributes:
+        running: Whether an episode is under way, or None if that is not known.
         latest: The layer's last timestep.
-        on_timestep: Gets each one, if it is set.
     """
 
-    def __init__(self, layer: Any, ledger: Ledger, inner: Watcher | None, fresh: bool) -> None:
+    def __init__(self, layer: Any, ledger: Ledger, inner: Any, fresh: bool) -> None:
         self.layer, self.name = layer, layer_name(layer)
         self._classes: list[str] = [*(inner._classes if inner else ()), self.name]
         if (count := self._classes.count(self.name)) > 1:
             self.name += f" #{count}"
         self._ledger, self._inner = ledger, inner
-        self.outer: Watcher | None = None
+        self.outer: Any = None
         self.spec = value_specs(self.layer)
-        self._structures = dict(zip(FIELDS, map(Structure, self.spec), strict=True))
-        self._leaves = {
-            path_name((field, *path)): leaf
-            for field, structure in self._structures.items()
-            for path, leaf in structure.items()
-        }
-        # None until it is known whether an episode is under way.
         self.running: bool | None = False if fresh else None
-        self._seen: set[tuple[str, str]] = set()
-        self._now: set[str] = set()
-        self._bad_action: set[str] = set()
-        self._error: BaseException | None = None
-        # The arrays of the first timesteps, which a ring of buffers comes back to, and the last.
-        self._held: list[list[tuple[str, Any]]] = []
-        self._actions: list[list[tuple[str, Any]]] = []
         self.latest: TimeStep | None = None
-        self.on_timestep: Callable[[TimeStep], None] | None = None
+        self._shown: Leaves = {}
         if inner is not None:
             inner.outer = self
 
@@ -91,6 +81,72 @@ class Watcher:
         ):
             yield
 
+    def _call(self, function: Callable[[], Any], action: tuple[Any, ...]) -> Any:
+        self._ledger.inner_calls += 1
+        if self._ledger.inner_calls > _MAX_INNER_CALLS:
+            raise RuntimeError(f"one call made over {_MAX_INNER_CALLS} calls inside, without end")
+        if action and self.outer is not None and self.latest and self.latest.step_type != LAST:
+            self._ledger.trace.append(
+                (self._ledger.step, self.outer.name, fingerprint("action", action[0]))
+            )
+        try:
+            timestep = self._answer(function, action)
+        finally:
+            self.running = None
+        if is_timestep(timestep):
+            self.running, self.latest = timestep.step_type != LAST, timestep
+            self._shown = _leaves(timestep)
+            prints = {"step_type": timestep.step_type, **checksums(self._shown)}
+            self._ledger.trace.append((self._ledger.step, self.name, prints))
+        return timestep
+
+    def _answer(self, function: Callable[[], Any], action: tuple[Any, ...]) -> Any:
+        return function()
+
+
+def _leaves(timestep: TimeStep) -> Leaves:
+    leaves = named_leaves("observation", timestep.observation)
+    return (
+        leaves
+        | named_leaves("reward", timestep.reward)
+        | named_leaves("discount", timestep.discount)
+    )
+
+
+class Watcher(Tracer):
+    """Also holds the layer to the contract.
+
+    Attributes:
+        on_timestep: Gets each timestep, if it is set.
+    """
+
+    def __init__(self, layer: Any, ledger: Ledger, inner: Watcher | None, fresh: bool) -> None:
+        super().__init__(layer, ledger, inner, fresh)
+        self._structures = dict(zip(FIELDS, map(Structure, self.spec), strict=True))
+        self._leaves = {
+            path_name((field, *path)): leaf
+            for field, structure in self._structures.items()
+            for path, leaf in structure.items()
+        }
+        self._seen: set[tuple[str, str]] = set()
+        self._now: set[str] = set()
+        self._bad_action: set[str] = set()
+        self._error: BaseException | None = None
+        self._values, self._actions = Held(_REMEMBERED), Held(_ACTIONS_REMEMBERED)
+        self.on_timestep: Callable[[TimeStep], None] | None = None
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        with super().installed(), listening(self.layer, "restore", self._restored):
+            yield
+
+    def _restored(self, restore: Callable[[], Any], *_: object) -> Any:
+        """The layer, and all beneath it, may now be anywhere in an episode."""
+        watcher: Watcher | None = self
+        while watcher is not None:
+            watcher.running, watcher = None, watcher._inner
+        return restore()
+
     def check_specs(self) -> None:
         """Reports a spec that is not what it was before the run."""
         try:
@@ -101,48 +157,46 @@ class Watcher:
             message = f"changed during the run ({lines[0]}). Compute specs once."
             self._blame([Fault("spec", "", message)])
 
-    def _call(self, function: Callable[[], Any], action: tuple[Any, ...]) -> Any:
-        self._ledger.inner_calls += 1
-        if self._ledger.inner_calls > _MAX_INNER_CALLS:
-            raise RuntimeError(f"one call made over {_MAX_INNER_CALLS} calls inside, without end")
+    def _answer(self, function: Callable[[], Any], action: tuple[Any, ...]) -> Any:
         self._now, self._bad_action = set(), set()
-        sent = fingerprint("action", action[0]) if action else {}
-        if action and self.running:
-            self._check_action(action[0], sent)
-        # Taken now, so that what an outer layer did to a value is not held against this one.
-        held_changed, actions_changed = watch_arrays(self._held), watch_arrays(self._actions)
-        latest = self.latest and self._prints(self.latest)
+        given = named_leaves("action", action[0]) if action else {}
+        sent = checksums(given)
+        if action and self.running and self.outer is not None:
+            self._check_action(action[0])
+        # Looked at now, so that what an outer layer did to a value is not held against this one.
+        self._values.add(self._shown)
+        self._values.look()
+        self._actions.look()
+        shown = _leaves(self.latest) if self.latest else {}
         try:
             timestep = function()
         except Exception as error:
             self._check_error(error)
-            self.running = None
             raise
         if action and (names := changed(sent, fingerprint("action", action[0]))):
             message = "the caller's action was modified. Copy it before changing it."
             self._blame(Fault("modified-action", name, message) for name in names)
-        elif names := sorted(actions_changed()):
+        elif names := self._actions.changed():
             message = "an earlier step's action was modified. Copy an action that you keep."
             self._blame(Fault("modified-action", name, message) for name in names)
-        if action:
-            self._actions = [*self._actions[-_ACTIONS_REMEMBERED:], arrays("action", action[0])]
-        reused = held_changed()
-        if self.latest and latest:  # A dict may be reused, and its arrays not.
-            reused.update(changed(latest, self._prints(self.latest)))
-        message = "a value handed out earlier has changed. Return a new array, or a copy."
-        self._blame(Fault("reused-buffer", name, message) for name in sorted(reused))
+        self._actions.add(given)
+        if names := self._values.changed() + self._replaced(shown):
+            message = "a value handed out earlier has changed. Return a new array, or a copy."
+            self._blame(Fault("reused-buffer", name, message) for name in sorted({*names}))
         self._check_timestep(timestep, is_reset=not action)
         return timestep
 
-    @staticmethod
-    def _prints(timestep: TimeStep) -> dict[str, object]:
-        prints = (fingerprint(field, getattr(timestep, field)) for field in OUTPUTS)
-        return {name: checksum for part in prints for name, checksum in part.items()}
+    def _replaced(self, shown: Leaves) -> list[str]:
+        """The leaves of the last timestep that are now others: a dict may be reused, too."""
+        if self.latest is None or shown.keys() <= {*OUTPUTS}:
+            return []
+        now = _leaves(self.latest)
+        is_same = now.keys() == shown.keys() and all(
+            map(operator.is_, now.values(), shown.values())
+        )
+        return [] if is_same else changed(checksums(shown), checksums(now))
 
-    def _check_action(self, action: ValueTree, sent: dict[str, object]) -> None:
-        if self.outer is None:
-            return
-        self._ledger.trace.append((self._ledger.step, self.outer.name, sent))
+    def _check_action(self, action: ValueTree) -> None:
         for fault in value_faults("action", self._structures["action"], action):
             self._bad_action.add(fault.kind)
             if fault.kind not in self.outer._bad_action:
@@ -165,43 +219,30 @@ class Watcher:
         if not is_timestep(timestep):
             problem = f"returned a {type(timestep).__name__}. Return a dm_env.TimeStep."
             self._blame([Fault("protocol", "", problem)])
-            self.running = None
             return
-        self._blame(self._protocol_faults(timestep, is_reset))
+        faults = [*self._protocol_faults(timestep, is_reset)]
         for field in OUTPUTS[: 1 if timestep.first() else None]:
-            self._blame(value_faults(field, self._structures[field], getattr(timestep, field)))
-        self.running = not timestep.last()
-        if self.outer is not None and not self.running:
-            self.running = None  # The layer outside may go back to an earlier state.
-        if self._inner is not None and self._inner.latest is not None and timestep.last():
-            self._inner.agree_to_end()
+            faults += value_faults(field, self._structures[field], getattr(timestep, field))
+        self._blame(faults)
+        inner = self._inner
+        if inner is not None and inner.running is False and not timestep.last():
+            inner.running = None  # This layer goes on, so it may have taken that one back.
         if self.on_timestep is not None:
             self.on_timestep(timestep)
-        self.latest = timestep
-        self._held.append([pair for f in OUTPUTS for pair in arrays(f, getattr(timestep, f))])
-        del self._held[_REMEMBERED:-_REMEMBERED]
-        prints = {"step_type": timestep.step_type, **self._prints(timestep)}
-        self._ledger.trace.append((self._ledger.step, self.name, prints))
-
-    def agree_to_end(self) -> None:
-        """The layer outside has ended its episode, so a LAST from this one stands."""
-        if self.running is None and self.latest is not None and self.latest.last():
-            self.running = False
 
     def _protocol_faults(self, timestep: TimeStep, is_reset: bool) -> Iterator[Fault]:
-        kind = getattr(timestep.step_type, "name", repr(timestep.step_type))
-        problem = ""
-        if not isinstance(timestep.step_type, StepType):
-            problem = f"expected a dm_env.StepType, got {kind}. Use dm_env's own."
-        elif is_reset and not timestep.first():
-            problem = f"reset gave {kind}. Return dm_env.restart(observation)."
-        elif self.running is False and not timestep.first():
-            problem = f"step gave {kind} when fresh or after LAST. Start an episode there."
-        elif self.running and not is_reset and timestep.first():
+        kind, first, problem = timestep.step_type, timestep.first(), ""
+        if not isinstance(kind, StepType):
+            problem = f"expected a dm_env.StepType, got {kind!r}. Use dm_env's own."
+        elif is_reset and not first:
+            problem = f"reset gave {kind.name}. Return dm_env.restart(observation)."
+        elif self.running is False and not first:
+            problem = f"step gave {kind.name} when fresh or after LAST. Start an episode there."
+        elif self.running and not is_reset and first:
             problem = "step gave FIRST in mid-episode. End the episode with LAST first."
         if problem:
             yield Fault("protocol", "step_type", problem)
-        for field in ("reward", "discount") * timestep.first():
+        for field in ("reward", "discount") * first:
             if getattr(timestep, field) is not None:
                 yield Fault("protocol", field, "expected None at FIRST. Use dm_env.restart.")
 

@@ -57,7 +57,7 @@ class RetroMovieWrapper(WritingWrapper):
     def _reset_source(self) -> TimeStep:
         game = self._game
         game.stop_record()
-        if self._episodes % self._every == 0:
+        if self._episodes % self._every == 0 and not self._is_muted:
             state = os.path.splitext(os.path.basename(game.statename))[0]
             stem = os.path.join(self._directory, f"{game.gamename}-{state}")
             game.movie_id = self._episodes

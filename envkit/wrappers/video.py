@@ -142,7 +142,7 @@ class VideoWrapper(WritingWrapper):
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._finish()
         self._counter += 1
-        self._filming = True
+        self._filming = not self._is_muted
         return self._on_step(timestep)
 
     def _on_step(self, timestep: TimeStep) -> TimeStep:

@@ -116,7 +116,7 @@ def test_memory_stays_within_the_budget_and_one_episode_as_a_run_grows(
     tracemalloc.start()
     for index in range(30):
         np.savez(
-            tmp_path / f"{index}.npz", image=image * index, action=rows * 0 + index, reward=rows
+            tmp_path / f"{index:02}.npz", image=image * index, action=rows * 0 + index, reward=rows
         )
         for batch in itertools.islice(batches, 3):
             assert (batch["image"][..., -1] == batch["action"]).all()

@@ -383,7 +383,7 @@ class Centres(transforms.Stateful):
             lambda: Rows("outside").wrap(wrappers.FrameStackingWrapper),
             [("Rows", "bounds", "observation")],
         ),
-        (lambda: Rows().wrap(Centres), [("StatefulWrapper", "crosstalk", "observation")]),
+        (lambda: Rows().wrap(Centres), [("StatefulWrapper", "leading-axes", "observation")]),
         (
             lambda: envkit.batch.make(variant(seen=lambda self: self.x.copy()), 2),
             [("Mine", "dtype", "observation")],
