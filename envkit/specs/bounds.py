@@ -10,15 +10,17 @@ from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
 from envkit._arguments import leading_shape
 from envkit._types import BatchShape, DType, SpecTree, ValueTree
+from envkit.errors import SpecError
+from envkit.specs.dtypes import kind_of
 from envkit.specs.kinds import OneHotArray, SpaceArray
-from envkit.specs.structure import Shape, map_leaves
+from envkit.specs.structure import Path, Shape, map_leaves
 
 # Simulators write "no limit" as 1e10 or as the largest float.
 NO_BOUND = 1e10
 
 
 def is_float(leaf: Array) -> bool:
-    return bool(leaf.dtype.kind == "f")
+    return kind_of(leaf.dtype) == "f"
 
 
 def is_integer(leaf: Array) -> bool:
@@ -26,7 +28,17 @@ def is_integer(leaf: Array) -> bool:
 
 
 def is_numeric(leaf: Array) -> bool:
-    return leaf.dtype.kind in "biuf"
+    return kind_of(leaf.dtype) in "biuf"
+
+
+def require_numeric(leaf: Array, path: Path, holder: str) -> None:
+    """Refuses a leaf that is not of real numbers, which is all that `holder` can take."""
+    if not is_numeric(leaf):
+        raise SpecError(
+            f"no {holder} holds {leaf!r}",
+            "Drop the leaf with FilterObservationWrapper, or turn it into numbers.",
+            path,
+        )
 
 
 def is_continuous(leaf: Array) -> bool:
@@ -37,19 +49,25 @@ def is_continuous(leaf: Array) -> bool:
 @functools.cache
 def dtype_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     """The least and greatest values of a numeric dtype, as Python numbers."""
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         return -np.inf, np.inf
     if dtype.kind == "b":
         return 0, 1
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
+def limits(leaf: Array) -> tuple[Any, Any]:
+    """A numeric leaf's bounds as it stores them, not broadcast; its dtype's, if it has none."""
+    if isinstance(leaf, BoundedArray):
+        return leaf.minimum, leaf.maximum
+    least, most = dtype_range(leaf.dtype)
+    return np.array(least, leaf.dtype), np.array(most, leaf.dtype)
+
+
 def bounds(leaf: Array, dtype: DType | None = None) -> tuple[Any, Any]:
     """A numeric leaf's bounds as new arrays of its full shape; its dtype's, if it has none."""
     low, high = np.empty(leaf.shape, leaf.dtype), np.empty(leaf.shape, leaf.dtype)
-    low[...], high[...] = (
-        (leaf.minimum, leaf.maximum) if isinstance(leaf, BoundedArray) else dtype_range(leaf.dtype)
-    )
+    low[...], high[...] = limits(leaf)
     return (low, high) if dtype is None else (saturate(low, dtype), saturate(high, dtype))
 
 
@@ -76,7 +94,7 @@ def saturate(values: Any, dtype: DType) -> Any:
     values, dtype = np.asarray(values), np.dtype(dtype)
     if np.can_cast(values.dtype, dtype):
         return values.astype(dtype)
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         with np.errstate(over="ignore"):
             return values.astype(dtype)
     least, most = dtype_range(dtype)
@@ -106,8 +124,8 @@ def rebuilt(leaf: Array, shape: Shape, dtype: DType, low: Any, high: Any) -> Any
     new = bounded(shape, dtype, low, high, leaf.name)
     if new.shape != leaf.shape:
         return new
-    if isinstance(leaf, DiscreteArray) and is_integer(new) and new.minimum == 0:
-        return _discrete(new)
+    if isinstance(leaf, DiscreteArray):
+        return discrete_if_possible(new)
     if isinstance(leaf, SpaceArray) and is_integer(new):
         return SpaceArray(shape, dtype, new.minimum, new.maximum, leaf.name, leaf.space)
     if isinstance(leaf, OneHotArray) and np.all(new.minimum == 0) and np.all(new.maximum == 1):
@@ -115,7 +133,10 @@ def rebuilt(leaf: Array, shape: Shape, dtype: DType, low: Any, high: Any) -> Any
     return new
 
 
-def _discrete(leaf: BoundedArray) -> Any:
+def discrete_if_possible(leaf: BoundedArray) -> Any:
+    """The `DiscreteArray` with the same values as `leaf`, or else `leaf`."""
+    if leaf.shape or not is_integer(leaf) or leaf.minimum != 0:
+        return leaf
     try:
         return DiscreteArray(int(leaf.maximum) + 1, leaf.dtype, leaf.name)
     except ValueError:  # dm_env refuses some counts that the dtype does hold.
@@ -151,7 +172,8 @@ def nearest(spec: SpecTree, number: float = 0) -> ValueTree:
     def of(_: object, leaf: Any) -> Any:
         if not is_numeric(leaf) or isinstance(leaf, OneHotArray):
             return leaf.generate_value()
-        return np.clip(np.full(leaf.shape, number, leaf.dtype), *bounds(leaf))
+        low, high = bounds(leaf)  # Not by `np.clip`, which widens bfloat16.
+        return np.minimum(np.maximum(np.array(number).astype(leaf.dtype), low), high)
 
     return map_leaves(of, spec)
 

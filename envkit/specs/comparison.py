@@ -6,21 +6,19 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from dm_env.specs import Array, BoundedArray, DiscreteArray
+from dm_env.specs import Array, BoundedArray
 
 from envkit._arguments import reads_switches
 from envkit._types import SpecTree
-from envkit.specs.bounds import bounds, open_bounds
+from envkit.specs.bounds import bounds, is_numeric, limits, open_bounds
 from envkit.specs.kinds import OneHotArray, TextArray
-from envkit.specs.printing import describe
+from envkit.specs.printing import as_declared, describe
 from envkit.specs.structure import Path, Structure, children, is_namedtuple, map_leaves, path_name
-
-_RANGES = (BoundedArray, DiscreteArray, OneHotArray)
 
 
 def _summary(node: Any) -> str:
     if isinstance(node, Array):
-        return " ".join(describe(node))
+        return " ".join(as_declared(node))
     return f"{type(node).__name__} of {len(node)}"
 
 
@@ -31,14 +29,13 @@ def _container(node: Any) -> object:
 
 
 def _kind(leaf: Array) -> tuple[Any, ...]:
-    """All that `describe` shows of a leaf but its bounds. An empty leaf has no range of values."""
-    ranges = [isinstance(leaf, kind) for kind in _RANGES if 0 not in leaf.shape]
-    return leaf.shape, leaf.dtype, getattr(leaf, "string_type", None), ranges
+    """All that decides which values a leaf holds, but for its bounds and its rule for text."""
+    is_one_hot = isinstance(leaf, OneHotArray)
+    return leaf.shape, leaf.dtype, getattr(leaf, "string_type", None), is_one_hot
 
 
-def _bound_difference(first: BoundedArray, second: BoundedArray) -> str | None:
-    for side in ("minimum", "maximum"):
-        a, b = getattr(first, side), getattr(second, side)
+def _bound_difference(first: Array, second: Array) -> str | None:
+    for side, a, b in zip(("minimum", "maximum"), limits(first), limits(second), strict=True):
         if a.shape == b.shape and a.tobytes() == b.tobytes():
             continue
         a, b = np.broadcast_to(a, first.shape), np.broadcast_to(b, first.shape)
@@ -55,9 +52,12 @@ def _bound_difference(first: BoundedArray, second: BoundedArray) -> str | None:
 def _leaf_difference(first: Array, second: Array, names: bool) -> str | None:
     if _kind(first) != _kind(second):
         return f"{_summary(first)} -> {_summary(second)}"
-    are_bounded = isinstance(first, BoundedArray) and isinstance(second, BoundedArray)
-    if are_bounded and (difference := _bound_difference(first, second)):
-        return difference
+    are_bounded = [isinstance(leaf, BoundedArray) for leaf in (first, second)]
+    if is_numeric(first) or all(are_bounded):
+        if difference := _bound_difference(first, second):
+            return difference
+    elif any(are_bounded):  # The dtype has no range to stand in for the missing bounds.
+        return f"{_summary(first)} -> {_summary(second)}"
     if isinstance(first, TextArray) and isinstance(second, TextArray):
         rules = [(text.min_length, text.max_length, text.charset) for text in (first, second)]
         if rules[0] != rules[1]:
@@ -95,8 +95,9 @@ def _differences(
 def diff(first: SpecTree, second: SpecTree, *, names: bool = False) -> list[str]:
     """One line for each leaf or container that differs between two spec trees.
 
-    Shapes, dtypes, bounds, discreteness and containers count; spec names only with `names`.
-    All mapping types count as one, as they do in dm-tree.
+    Leaves are equal if they hold the same values, whatever their classes: an `Array` has the
+    bounds of its dtype. Containers count, with all mapping types as one, as in dm-tree. Spec
+    names count only with `names`.
 
     >>> diff({"x": Array((2,), "float64")}, {"x": Array((2,), "float32")})
     ['x: (2,) float64 any -> (2,) float32 any']

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray
 
+from envkit._extras import loaded_class
 from envkit._types import SpecTree
 from envkit.errors import SpecError
-from envkit.specs.bounds import default_value
+from envkit.specs.bounds import default_value, discrete_if_possible
 from envkit.specs.images import AXES_OF_SPACE, ImageAxes, with_axes
-from envkit.specs.kinds import OneOf, SpaceArray, TextArray
+from envkit.specs.kinds import OneHotArray, OneOf, SpaceArray, TextArray
 from envkit.specs.structure import Constant, Path, Structure
 
 _Convert = Callable[[Any, Any], Any]
@@ -128,6 +129,8 @@ class _Custom(Codec):
 
 
 def _box(space: Any, name: str | None, path: Path) -> Codec:
+    if isinstance(space, loaded_class("envkit.specs.extra_spaces", "OneHot")):
+        return Codec(OneHotArray(space.shape[0], space.dtype, name))
     arguments = (space.shape, space.dtype, space.low, space.high, name)
     # `to_space` takes a plain integer scalar for a Discrete.
     ambiguous = not space.shape and space.dtype.kind in "iu"
@@ -138,9 +141,8 @@ def _box(space: Any, name: str | None, path: Path) -> Codec:
 
 def _discrete(space: Any, name: str | None, path: Path) -> Codec:
     start, count = int(getattr(space, "start", 0)), int(space.n)
-    if start == 0:
-        return _Discrete(DiscreteArray(count, space.dtype, name))
-    return _Discrete(BoundedArray((), space.dtype, start, start + count - 1, name))
+    leaf = BoundedArray((), space.dtype, start, start + count - 1, name)
+    return _Discrete(discrete_if_possible(leaf))
 
 
 def _multi_discrete(space: Any, name: str | None, path: Path) -> Codec:

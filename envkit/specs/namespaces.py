@@ -15,10 +15,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from dm_env import StepType
 
-from envkit._extras import require
+from envkit._extras import loaded_class, require
 from envkit._types import DType, LeafValue
 from envkit.errors import SpecError
 from envkit.specs.bounds import dtype_range, saturate
+from envkit.specs.dtypes import as_dtype, is_bfloat16, kind_of
 from envkit.specs.structure import leaves_with_paths, map_leaves
 
 # `NUMPY`, or a `Foreign`.
@@ -74,7 +75,8 @@ class NumPy:
     def clip(self, array: LeafValue, low: Any, high: Any) -> LeafValue:
         if type(array) is not _ndarray:
             return min(max(array, low[()]), high[()])
-        if array.size < 128:  # `clip` is the faster only once it has made up for a slow start.
+        # `clip` is the faster only once it has made up for a slow start, and it widens bfloat16.
+        if array.size < 128 or is_bfloat16(array.dtype):
             return np.minimum(np.maximum(array, low), high)
         return array.clip(low, high)
 
@@ -151,6 +153,8 @@ class Foreign:
         if array.dtype.hasobject:  # Text stays NumPy's.
             return array
         require_held(array, array.dtype, held := self.held(array.dtype))
+        if is_bfloat16(held):  # PyTorch cannot read NumPy's, and float32 holds it exactly.
+            return self.astype(self.constant(array.astype(np.float32)), held)
         with np.errstate(over="ignore"):
             return self._xp.asarray(array.astype(held), device=self._device)
 
@@ -163,7 +167,7 @@ class Foreign:
 
     def inward(self, low: LeafValue, high: LeafValue) -> tuple[LeafValue, LeafValue]:
         least, most = (saturate(bound, self.held(low.dtype)) for bound in (low, high))
-        if low.dtype.kind != "f":
+        if kind_of(low.dtype) != "f":
             return least, most
         least = np.where(least < low, np.nextafter(least, np.inf, dtype=least.dtype), least)
         most = np.where(most > high, np.nextafter(most, -np.inf, dtype=most.dtype), most)
@@ -257,6 +261,13 @@ def is_foreign(value: object) -> bool:
     return _is_foreign[kind]
 
 
+def is_narrowed_by_jax(array: LeafValue, dtype: np.dtype[Any]) -> bool:
+    """Whether it is a JAX array, and JAX's settings keep any such from having `dtype`."""
+    if not isinstance(array, loaded_class("jax", "Array")):
+        return False
+    return bool(sys.modules["jax"].dtypes.canonicalize_dtype(dtype) != dtype)
+
+
 def namespace(array: object) -> Namespace:
     if type(array) in _NUMPY_TYPES or not is_foreign(array):
         return NUMPY
@@ -275,9 +286,25 @@ def namespace_in(tree: Any) -> Namespace:
     return namespace_among([leaf for _, leaf in leaves_with_paths(tree)])
 
 
+def as_numpy(value: LeafValue) -> LeafValue:
+    """As `np.asarray`, which also reads PyTorch's bfloat16."""
+    if isinstance(value, loaded_class("torch", "Tensor")) and str(value.dtype) == "torch.bfloat16":
+        return np.asarray(value.float()).astype(as_dtype(value.dtype))
+    return np.asarray(value)
+
+
+def read_values(array: LeafValue) -> LeafValue:
+    """A foreign array as NumPy's, from any device and without gradients. None under a trace."""
+    try:
+        is_tensor = isinstance(array, loaded_class("torch", "Tensor"))
+        return as_numpy(array.detach().cpu() if is_tensor else array)
+    except (TypeError, RuntimeError):
+        return None
+
+
 def to_numpy(tree: Any) -> Any:
     """The tree with NumPy's arrays for all others, or None if NumPy cannot read one."""
     try:
-        return map_leaves(lambda _, leaf: np.asarray(leaf)[()] if is_foreign(leaf) else leaf, tree)
+        return map_leaves(lambda _, leaf: as_numpy(leaf)[()] if is_foreign(leaf) else leaf, tree)
     except (TypeError, RuntimeError):
         return None

@@ -9,13 +9,17 @@ import numpy as np
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
 from envkit._types import SpecTree
+from envkit.specs.bounds import bounded, bounds, discrete_if_possible, is_numeric
+from envkit.specs.dtypes import kind_of
 from envkit.specs.kinds import OneHotArray
 from envkit.specs.structure import Structure, path_name
 
 
 def _bound(values: Any) -> str:
     flat = np.asarray(values).ravel()
-    texts = [f"{item:.4g}" if flat.dtype.kind == "f" else str(item) for item in flat[:4]]
+    is_float = kind_of(flat.dtype) == "f"
+    # Adding 0.0 makes a bound of -0.0 the 0.0 that it equals.
+    texts = [f"{float(item) + 0.0:.4g}" if is_float else str(item) for item in flat[:4]]
     if flat.size and (flat == flat[0]).all():
         return texts[0]
     return "(" + " ".join(texts) + (" ...)" if flat.size > 4 else ")")
@@ -33,10 +37,17 @@ def _values(leaf: Array) -> str:
     return "any"
 
 
-def describe(leaf: Array) -> tuple[str, str, str]:
-    """A leaf's shape, dtype and range of values."""
+def as_declared(leaf: Array) -> tuple[str, str, str]:
+    """A leaf's shape, dtype and range of values, in the form in which it was written."""
     dtype = leaf.string_type.__name__ if isinstance(leaf, StringArray) else str(leaf.dtype)
     return str(leaf.shape), dtype, _values(leaf)
+
+
+def describe(leaf: Array) -> tuple[str, str, str]:
+    """A leaf's shape, dtype and range of values, in the same words for all leaves that equal it."""
+    if is_numeric(leaf) and not isinstance(leaf, OneHotArray):
+        leaf = discrete_if_possible(bounded(leaf.shape, leaf.dtype, *bounds(leaf)))
+    return as_declared(leaf)
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:
@@ -59,7 +70,7 @@ def table(spec: SpecTree) -> str:
 def leaf_rows(spec: SpecTree) -> list[tuple[str, ...]]:
     """A header, and a row for each leaf."""
     rows = [
-        (path_name(path) or leaf.name or "value", *describe(leaf))
+        (path_name(path) or leaf.name or "value", *as_declared(leaf))
         for path, leaf in Structure(spec).items()
     ]
     return [("leaf", "shape", "dtype", "values"), *rows]

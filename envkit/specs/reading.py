@@ -17,8 +17,9 @@ from dm_env.specs import Array, BoundedArray, StringArray
 from envkit._types import DType, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import dtype_range, is_integer, is_numeric
+from envkit.specs.dtypes import kind_of
 from envkit.specs.moves import taking_one_move
-from envkit.specs.namespaces import NUMPY, Namespace, is_foreign, namespace, require_held
+from envkit.specs.namespaces import NUMPY, Namespace, as_numpy, is_foreign, namespace, require_held
 from envkit.specs.printing import brief
 from envkit.specs.structure import Constant, Path, Shape, Structure, ValueFunction
 
@@ -33,7 +34,7 @@ _MOST_INDICES = 256
 def _safe_sources(target: np.dtype[Any]) -> frozenset[np.dtype[Any]]:
     """The dtypes whose cast to `target` needs no check. Real quantities outgrow float16."""
     takes_all = target.kind == "f" and target.itemsize >= 4
-    is_number = target.kind in "biuf"
+    is_number = kind_of(target) in "biuf"
     return frozenset(d for d in _DTYPES if takes_all or (is_number and np.can_cast(d, target)))
 
 
@@ -165,12 +166,12 @@ class LeafReader(Constant):
         """Refuses numbers that the dtype would change by more than rounding a float."""
         if not array.size:
             return
-        if self.dtype.kind == "f":
+        if kind_of(self.dtype) == "f":
             with np.errstate(over="ignore"):
                 lost = np.isinf(array.astype(self.dtype)) & np.isfinite(array)
             culprit = array[lost].flat[0] if lost.any() else None
         else:
-            if array.dtype.kind == "f" and not (array == np.trunc(array)).all():
+            if kind_of(array.dtype) == "f" and not (array == np.trunc(array)).all():
                 raise self.error(
                     f"expected whole numbers for {self.dtype}, got {brief(array)}",
                     "Round the value, or make the spec floating-point.",
@@ -214,7 +215,7 @@ class LeafReader(Constant):
     def as_array(self, value: LeafValue) -> LeafValue:
         """`value` as an array of whatever shape and dtype it has."""
         try:
-            return np.asarray(value, object if self.dtype.kind == "O" else None)
+            return np.asarray(value, object) if self.dtype.kind == "O" else as_numpy(value)
         except (TypeError, ValueError, RuntimeError) as error:
             raise self.error(
                 f"NumPy cannot read this {type(value).__name__} ({error})",
@@ -223,7 +224,7 @@ class LeafReader(Constant):
 
     def _convert(self, value: LeafValue, lead: Shape) -> LeafValue:
         array = self.as_array(value)
-        if is_numeric(self._leaf) and array.dtype.kind not in "biuf":
+        if is_numeric(self._leaf) and kind_of(array.dtype) not in "biuf":
             array = self._as_numbers(array, value)
         self._require_shape(array.shape, lead)
         if isinstance(self._leaf, StringArray):
@@ -239,7 +240,7 @@ class LeafReader(Constant):
         return array.astype(self.dtype)[()]
 
     def _as_numbers(self, array: LeafValue, value: LeafValue) -> LeafValue:
-        # Huge Python ints arrive as objects, and bfloat16 as a dtype of its own.
+        # Huge Python ints arrive as objects, and 8-bit floats as dtypes of their own.
         if array.dtype.kind == "O":
             readable = all(isinstance(item, (int, float, np.number)) for item in array.flat)
         else:

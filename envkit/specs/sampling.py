@@ -10,7 +10,8 @@ from dm_env.specs import Array, StringArray
 from envkit._arguments import leading_shape
 from envkit._types import BatchShape, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError
-from envkit.specs.bounds import NO_BOUND, bounds, is_float, is_numeric
+from envkit.specs.bounds import NO_BOUND, bounds, is_float, is_numeric, limits, saturate
+from envkit.specs.dtypes import largest_float
 from envkit.specs.kinds import OneHotArray, TextArray
 from envkit.specs.rows import batched
 from envkit.specs.structure import Constant, Path, Shape, Structure
@@ -22,26 +23,29 @@ _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 class _Floats:
     def __init__(self, leaf: Array) -> None:
-        self._leaf = leaf
-        low, high = bounds(leaf, np.float64)
+        self._shape, self._dtype = leaf.shape, leaf.dtype
+        low, high = (saturate(limit, np.float64) for limit in limits(leaf))
         has_low, has_high = np.abs(low) < NO_BOUND, np.abs(high) < NO_BOUND
-        largest = float(np.finfo(leaf.dtype).max)
-        self._low, self._high = np.clip(low, -largest, high), np.clip(high, low, largest)
-        self._start = np.where(has_low, low, np.where(has_high, high, 0.0))
         self._closed = has_low & has_high
+        self._all_closed = np.count_nonzero(self._closed) == self._closed.size
+        if self._all_closed:
+            self._low, self._high, self._start, self._span = low, high, low, high - low
+            return
+        largest = largest_float(leaf.dtype)
+        self._low = np.minimum(np.maximum(low, -largest), high)
+        self._high = np.minimum(high, largest)
+        self._start = np.where(has_low, low, np.where(has_high, high, 0.0))
         self._span = np.where(self._closed, high, self._start) - self._start
         self._direction = has_low.astype(float) - has_high
-        self._all_closed = bool(self._closed.all())
 
     def __call__(self, rng: np.random.Generator) -> LeafValue:
-        shape = self._leaf.shape
-        offset = rng.random(shape) * self._span
+        offset = rng.random(self._shape) * self._span
         if not self._all_closed:
-            normal = rng.standard_normal(shape)
+            normal = rng.standard_normal(self._shape)
             open_ended = np.where(self._direction == 0, normal, self._direction * np.abs(normal))
             offset = np.where(self._closed, offset, open_ended)
         value = np.minimum(np.maximum(self._start + offset, self._low), self._high)
-        return value.astype(self._leaf.dtype)
+        return value.astype(self._dtype)
 
 
 class _Integers:

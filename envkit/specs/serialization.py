@@ -13,6 +13,8 @@ from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
 from envkit._types import SpecTree
 from envkit.errors import SpecError
+from envkit.specs.bounds import is_numeric
+from envkit.specs.dtypes import as_dtype, kind_of
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.images import ROLES, ImageAxes, mark_of, with_axes
 from envkit.specs.kinds import OneHotArray, OneOf, SpaceArray, TextArray
@@ -46,7 +48,7 @@ def _write_leaf(leaf: Array, path: Path) -> dict[str, Any]:
     if isinstance(leaf, StringArray):
         kind = leaf.string_type.__name__
         return {**data, "type": "StringArray", "shape": list(leaf.shape), "string_type": kind}
-    if leaf.dtype.kind not in "biuf" or leaf.dtype.itemsize > 8:
+    if not is_numeric(leaf) or leaf.dtype.itemsize > 8:
         raise SpecError(f"cannot write dtype {leaf.dtype}", "Cast the leaf to a real type.", path)
     data["dtype"] = leaf.dtype.name
     if isinstance(leaf, (DiscreteArray, OneHotArray)):
@@ -120,7 +122,7 @@ def _read_bound(data: Any, dtype: np.dtype[Any]) -> Any:
         raise ValueError("a bound is not a number")
     with np.errstate(all="ignore"):
         bound = np.array(numbers, dtype=object).astype(dtype)
-    if dtype.kind != "f" and bound.tolist() != numbers:
+    if kind_of(dtype) != "f" and bound.tolist() != numbers:
         raise ValueError(f"a bound does not fit in {dtype}")
     return bound.reshape(items.shape)
 
@@ -135,9 +137,9 @@ def _read_leaf(data: Mapping[str, Any]) -> Array:
         return StringArray(_read_shape(data["shape"]), _STRINGS[data["string_type"]], name)
     if kind not in ("Array", "BoundedArray", "DiscreteArray", "OneHotArray"):
         raise ValueError(f"unknown type {kind!r:.40}")
-    if not _text(data["dtype"]).isalnum() or np.dtype(data["dtype"]).kind not in "biuf":
+    if not _text(data["dtype"]).isalnum() or kind_of(as_dtype(data["dtype"])) not in "biuf":
         raise ValueError(f"dtype {data['dtype']!r:.40} is not a real type")
-    dtype = np.dtype(data["dtype"])
+    dtype = as_dtype(data["dtype"])
     if kind == "DiscreteArray":
         return DiscreteArray(_integer(data["num_values"]), dtype, name)
     if kind == "OneHotArray":
@@ -214,8 +216,8 @@ def _read(data: Any, path: Path, classes: list[Any]) -> Any:
 def from_json(text: str | bytes, *, namedtuples: Iterable[type] = ()) -> SpecTree:
     """The spec tree that `to_json` wrote.
 
-    Nothing is imported. A namedtuple comes back as the class in `namedtuples` with its name and
-    fields, or else as a new class that has them.
+    Nothing that the text names is imported. A namedtuple comes back as the class in `namedtuples`
+    with its name and fields, or else as a new class that has them.
     """
     import json
 

@@ -227,6 +227,8 @@ class Structure(Constant):
             raise self._error(
                 f"expected a {type(self._model).__name__}, got a {type(value).__name__}"
             )
+        if self._is_flat:
+            return
         parts = [value[key] for key in self._keys] if self._is_mapping else value
         for child, part in zip(self._children, parts, strict=True):
             child.check_containers(part)

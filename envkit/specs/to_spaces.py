@@ -11,7 +11,8 @@ from dm_env.specs import Array, BoundedArray, StringArray
 
 from envkit._types import SpecTree
 from envkit.errors import SpecError
-from envkit.specs.bounds import bounds, is_integer, is_numeric
+from envkit.specs.bounds import bounds, is_integer, require_numeric
+from envkit.specs.dtypes import is_bfloat16
 from envkit.specs.images import AXES_OF_SPACE, mark_of
 from envkit.specs.kinds import OneHotArray, OneOf, TextArray
 from envkit.specs.structure import Path, Structure
@@ -26,10 +27,11 @@ def _leaf_space(leaf: Array, path: Path) -> Any:
         return spaces.Text(leaf.max_length, min_length=leaf.min_length, charset=leaf.charset)
     if isinstance(leaf, StringArray) and not leaf.shape and leaf.string_type is str:
         return extra_spaces.AnyText()
-    if not is_numeric(leaf):
+    require_numeric(leaf, path, "Gymnasium space")
+    if is_bfloat16(leaf.dtype):
         raise SpecError(
-            f"no Gymnasium space holds {leaf!r}",
-            "Drop the leaf with FilterObservationWrapper, or turn it into numbers.",
+            "no Gymnasium space holds bfloat16",
+            "Cast the leaf to float32, which holds every such value, with CastWrapper.",
             path,
         )
     if isinstance(leaf, OneHotArray):

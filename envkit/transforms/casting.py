@@ -20,6 +20,7 @@ from envkit.specs.bounds import (
     open_bounds,
     rebuilt,
 )
+from envkit.specs.dtypes import as_dtype, kind_of, largest_float
 from envkit.specs.namespaces import namespace
 from envkit.specs.reading import LeafReader, caster
 from envkit.specs.structure import Path, Shape, Structure, ValueFunction
@@ -70,11 +71,11 @@ def _way_back(path: Path, source: Array, target: Array) -> ValueFunction:
 
 def _plan(path: Path, leaf: Array, dtype: np.dtype[Any], opens: bool) -> LeafPlan:
     low, high = bounds(leaf)
-    if dtype.kind != "f" and is_float(leaf):
+    if kind_of(dtype) != "f" and is_float(leaf):
         low, high = np.ceil(low), np.floor(high)
     least, most = dtype_range(dtype)
-    if dtype.kind == "f":
-        least, most = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    if kind_of(dtype) == "f":
+        least, most = -largest_float(dtype), largest_float(dtype)
     if low.size and ((low > high).any() or low.max().item() > most or high.min().item() < least):
         raise SpecError(f"no {dtype} lies within the bounds", "Scale it first.", path)
     spec = rebuilt(leaf, leaf.shape, dtype, low, high)
@@ -86,10 +87,10 @@ def _plan(path: Path, leaf: Array, dtype: np.dtype[Any], opens: bool) -> LeafPla
 
 def _real_dtype(name: Any) -> np.dtype[Any]:
     try:
-        dtype = np.dtype(name)
+        dtype = as_dtype(name)
     except TypeError:
         dtype = np.dtype(object)
-    if name is None or dtype.kind not in "biuf":
+    if name is None or kind_of(dtype) not in "biuf":
         raise SpecError(f"{name!r} is not a real dtype", "Give one such as 'float16' or 'uint8'.")
     return dtype
 

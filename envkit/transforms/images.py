@@ -14,6 +14,7 @@ from envkit._extras import require
 from envkit._types import DType, ImageSize, Keys, LeafValue, ResizeMethod, SpecTree
 from envkit.errors import SpecError, name_of_owner
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, rebuilt
+from envkit.specs.dtypes import as_dtype
 from envkit.specs.images import (
     ImageAxes,
     channels_last,
@@ -325,7 +326,7 @@ class ImageToFloat(Leafwise):
     """
 
     def __init__(self, spec: SpecTree, dtype: DType = "float32", keys: Keys = None) -> None:
-        one_of(self, "dtype", np.dtype(dtype).name, ("float16", "float32", "float64"))
+        one_of(self, "dtype", as_dtype(dtype).name, ("bfloat16", "float16", "float32", "float64"))
         chosen = chosen_paths(spec, keys)
         if keys is None:
             items = Structure(spec).items()
@@ -334,6 +335,6 @@ class ImageToFloat(Leafwise):
                 raise SpecError("no leaf is a uint8 image", "Use ScaleObservationWrapper.")
 
         def plan(path: Path, leaf: Array) -> LeafPlan | None:
-            return _Fraction(path, leaf, np.dtype(dtype)).plan if path in chosen else None
+            return _Fraction(path, leaf, as_dtype(dtype)).plan if path in chosen else None
 
         super().__init__(spec, plan)

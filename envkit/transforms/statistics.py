@@ -16,6 +16,7 @@ from envkit._arguments import real_number
 from envkit._files import atomic_write, require_format
 from envkit._types import FilePath, LeafValue, ValueTree
 from envkit.errors import SpecError
+from envkit.specs.dtypes import kind_of
 from envkit.specs.masks import is_mask
 from envkit.specs.namespaces import namespace
 from envkit.specs.structure import Path, Shape, leaves_with_paths, map_leaves, path_name
@@ -149,7 +150,7 @@ class RunningStatistics:
         """
         leaves = self._leaves(values)
         if not self.moments:
-            floats = {n: x for n, x in leaves.items() if x.dtype.kind == "f"}
+            floats = {n: x for n, x in leaves.items() if kind_of(x.dtype) == "f"}
             chosen = {n: x for n, x in floats.items() if not is_mask(tuple(n.split("/")))}
             chosen = leaves if len(leaves) == 1 else chosen
             if not chosen or not all(array.ndim for array in chosen.values()):

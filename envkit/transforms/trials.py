@@ -9,6 +9,7 @@ import numpy as np
 from dm_env import StepType
 
 from envkit.specs.copying import trial_copy
+from envkit.specs.dtypes import kind_of
 from envkit.specs.rows import Rows
 from envkit.specs.sampling import sample
 from envkit.specs.structure import leaves_with_paths
@@ -55,6 +56,7 @@ def _results(link: Link) -> list[Any]:
 def _equal(ours: list[Any], theirs: list[Any]) -> bool:
     pairs = zip(ours, theirs, strict=False)
     is_same = (
-        np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f") for a, b in pairs
+        np.array_equal(a, b, equal_nan=kind_of(a.dtype) == kind_of(b.dtype) == "f")
+        for a, b in pairs
     )
     return len(ours) == len(theirs) and all(is_same)
