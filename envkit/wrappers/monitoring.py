@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 import time
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from envkit._arguments import whole_number
 from envkit._types import TimeStep, ValueTree
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.layer import Layer
-from envkit.errors import SpecError, blaming
+from envkit.errors import SpecError
+from envkit.specs.bounds import is_float
 from envkit.specs.environment import FIELDS
 from envkit.specs.structure import Structure
 from envkit.specs.validation import StrictActions, validate_with
@@ -106,13 +108,17 @@ class ValidatingWrapper(EpisodeWrapper):
     """
 
     _keeps_values = True
-    _unsaved = {"_structures"}
+    _unsaved = {"_floats", "_structures"}
 
     def __init__(self, environment: dm_env.Environment) -> None:
         super().__init__(environment)
         self._structures = {
             field: Structure(spec, owner=self, field=field)
             for field, spec in zip(FIELDS, self._specs, strict=True)
+        }
+        self._floats = {
+            field: [(i, path) for i, (path, leaf) in enumerate(structure.items()) if is_float(leaf)]
+            for field, structure in self._structures.items()
         }
         self._strict = StrictActions(self._specs.actions)
 
@@ -123,9 +129,11 @@ class ValidatingWrapper(EpisodeWrapper):
         return timestep
 
     def _step_source(self, action: ValueTree) -> TimeStep:
-        with blaming(self, "action"):
+        try:
             action = self._strict(action)
-        self._validate("action", action)
+        except SpecError as error:
+            raise error.within(self, "action") from None
+        self._refuse_nan("action", self._structures["action"].flatten(action))
         timestep = self._environment.step(action)
         self._answered()
         if timestep.first():
@@ -144,9 +152,15 @@ class ValidatingWrapper(EpisodeWrapper):
         return timestep
 
     def _validate(self, field: str, value: ValueTree) -> None:
-        structure = self._structures[field]
-        with blaming(self, field):
-            validate_with(structure, value)
-            for (path, leaf), item in zip(structure.items(), structure.flatten(value), strict=True):
-                if leaf.dtype.kind == "f" and np.isnan(item).any():
-                    raise SpecError("expected numbers, got NaN", "Find where it is made.", path)
+        try:
+            leaves = validate_with(self._structures[field], value)
+        except SpecError as error:
+            raise error.within(self, field) from None
+        self._refuse_nan(field, leaves)
+
+    def _refuse_nan(self, field: str, leaves: list[Any]) -> None:
+        for index, path in self._floats[field]:
+            item = leaves[index]
+            if math.isnan(item) if isinstance(item, float) else np.count_nonzero(np.isnan(item)):
+                error = SpecError("expected numbers, got NaN", "Find where it is made.", path)
+                raise error.within(self, field)
