@@ -11,7 +11,7 @@ ROOT = pathlib.Path(__file__).parents[1]
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
 EXTRAS = {k: v for k, v in SETUP["options.extras_require"].items() if not re.match("test|dev", k)}
-HEAVY = ("envpool", "gymnax", "jumanji", "onnx", "playground", "sb3")
+HEAVY = ("envpool", "gymnax", "jumanji", "onnx", "playground", "sb3", "torchrl")
 ENGINES = {name: EXTRAS.pop(name) for name in HEAVY}
 
 

@@ -2,6 +2,7 @@
 
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
+from envkit.specs.arrays import from_arrays, to_jax
 from envkit.specs.bounds import default_value
 from envkit.specs.comparison import diff, equal
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
@@ -11,6 +12,7 @@ from envkit.specs.printing import table
 from envkit.specs.sampling import sample
 from envkit.specs.serialization import from_json, to_json
 from envkit.specs.to_spaces import to_space
+from envkit.specs.torchrl import from_torchrl, to_torchrl
 from envkit.specs.validation import validate
 
 __all__ = [
@@ -24,13 +26,17 @@ __all__ = [
     "default_value",
     "diff",
     "equal",
+    "from_arrays",
     "from_json",
     "from_space",
+    "from_torchrl",
     "make_environment_spec",
     "register_space",
     "sample",
     "table",
+    "to_jax",
     "to_json",
     "to_space",
+    "to_torchrl",
     "validate",
 ]
