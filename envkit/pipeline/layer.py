@@ -7,15 +7,19 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from envkit.bridges.adopting import adopt
 from envkit.core.batch import Batch
 from envkit.core.builds import Build
 from envkit.core.episode import streams_in
-from envkit.core.layer import Layer, Part, require_specs
+from envkit.core.layer import Layer, Part, TransformWrapper, require_specs
 from envkit.core.pace import Pace
 from envkit.errors import UnsupportedError
+from envkit.specs.comparison import diff
 from envkit.specs.environment import EnvironmentSpec
 from envkit.transforms.counting import StepLimit
+from envkit.transforms.functions import Map
 
 
 class PipelineWrapper(Layer):
@@ -69,4 +73,19 @@ class PipelineWrapper(Layer):
 def wrapped(source: Any, source_spec: EnvironmentSpec, parts: Sequence[Part]) -> Any:
     if isinstance(source, Batch):
         return source.wrap(PipelineWrapper, source_spec, parts)  # type: ignore[attr-defined]
-    return PipelineWrapper(adopt(source, "Pipeline.wrap", repair=False), source_spec, parts)
+    environment = adopt(source, "Pipeline.wrap", repair=False)
+    if environment is not source:
+        environment = _with_scalar_specs(environment, source_spec)
+    return PipelineWrapper(environment, source_spec, parts)
+
+
+def _with_scalar_specs(bridge: Any, wanted: EnvironmentSpec) -> Any:
+    """Gymnasium declares no dtype or bounds for a reward or a discount, so the pipeline's hold."""
+    casts = {}
+    for field, found in (("reward", bridge.reward_spec()), ("discount", bridge.discount_spec())):
+        spec = getattr(wanted, f"{field}s")
+        if getattr(spec, "shape", None) == getattr(found, "shape", None) == () and diff(
+            spec, found
+        ):
+            casts[field] = Map(found, np.asarray, spec)
+    return TransformWrapper(bridge, **casts) if casts else bridge

@@ -18,6 +18,7 @@ from envkit.errors import SpecError
 from envkit.recording.documents import read_document, require_small_row
 from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.comparison import as_opened
+from envkit.specs.dtypes import is_bfloat16
 from envkit.specs.structure import Constant, Path, Structure, path_name
 
 FORMAT = 1
@@ -49,6 +50,8 @@ class Column(NamedTuple):
 
 def _stored_dtype(leaf: Array, precision: int | None) -> np.dtype[Any]:
     dtype = leaf.dtype
+    if is_bfloat16(dtype):  # An npz file cannot name it, and float32 holds it exactly.
+        return np.dtype(np.float32)
     if precision is None or dtype.kind not in "iuf" or dtype.itemsize * 8 <= precision:
         return dtype
     return np.dtype(f"{dtype.kind}{precision // 8}")

@@ -13,6 +13,7 @@ import numpy as np
 
 from envkit._types import ValueTree
 from envkit.errors import SpecError
+from envkit.specs.dtypes import kind_of
 from envkit.specs.reading import LeafReader
 from envkit.specs.structure import Structure, children, leaves_with_paths, path_name
 from envkit.specs.validation import leaf_fault
@@ -75,7 +76,7 @@ def _is_finite(item: Any) -> bool:
     if isinstance(item, (float, np.floating)):
         return math.isfinite(item)
     array = np.asarray(item)
-    return array.dtype.kind not in "fc" or np.count_nonzero(np.isfinite(array)) == array.size
+    return kind_of(array.dtype) not in "fc" or np.count_nonzero(np.isfinite(array)) == array.size
 
 
 def named_leaves(field: str, value: ValueTree) -> Leaves:

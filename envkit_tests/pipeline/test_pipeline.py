@@ -243,3 +243,14 @@ def test_each_replayed_episode_has_its_own_noise_and_the_same_each_time(tmp_path
     np.testing.assert_array_equal(first.observation, second.observation)
     one, other, again = (Pipeline.of(env).replay(x).observation for x in (first, second, first))
     assert (one != other).all() and (one == again).all()
+
+
+def test_a_pipeline_wraps_its_own_task_in_gymnasium_whatever_its_rewards_dtype():
+    def task():
+        return fakes.ContinuousEnvironment(dtype=np.float32)
+
+    pipeline = Pipeline.of(wrappers.FrameStackingWrapper(task(), 2))
+    assert pipeline.source_spec.rewards.dtype == np.float32
+    robot = pipeline.wrap(envkit.to_gymnasium(task()))
+    robot.reset()
+    assert robot.step([0]).reward.dtype == np.float32

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import envkit
-from envkit import specs, transforms, wrappers
+from envkit import recording, specs, transforms, wrappers
 from envkit.specs import Array, BoundedArray
 from envkit.testing import fakes
 
@@ -76,6 +76,16 @@ def test_the_validating_wrapper_finds_nan(bf16):
     env.reset()
     with pytest.raises(envkit.SpecError, match="action: expected numbers, got NaN"):
         env.step(np.full(3, np.nan, bf16))
+
+
+def test_episodes_store_it_exactly(bf16, tmp_path):
+    with recording.EpisodeRecorder(source(bf16), tmp_path) as env:
+        seen = [env.reset()]
+        while not seen[-1].last():
+            seen.append(env.step([0.25] * 3))
+    (episode,) = recording.load_episodes(tmp_path)
+    assert episode.observation.dtype == np.float32
+    assert episode.observation.tolist() == [timestep.observation.tolist() for timestep in seen]
 
 
 def first_step(convert):
