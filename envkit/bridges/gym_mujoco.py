@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import itertools
+import logging
 import types
 import weakref
 import zlib
@@ -20,7 +21,7 @@ from envkit.bridges.object_state import View
 
 # Their objects hold state outside Python, which a copy of attributes does not reach.
 ENGINES = frozenset({"Box2D", "mujoco", "mujoco_py", "ale_py", "stable_retro", "retro"})
-_INERT = (type(None), int, float, str, bytes, np.generic, type, types.ModuleType)
+INERT = (type(None), int, float, str, bytes, np.generic, type, types.ModuleType, logging.Logger)
 _CAMERA = ("lookat", "distance", "azimuth", "elevation")
 # By the id of a model's holder, and its name there. On the holder, they would be saved and copied.
 _FIELDS: dict[tuple[int, str], ModelFields] = {}
@@ -95,24 +96,34 @@ class Engine:
             raise InexactError(f"{self.name} {cause}. Give it snapshot() and restore(snapshot).")
         live = {id(item) for item in (*self.holders, *self.parts)}
         seen, views = {*live, *map(id, shared)}, []
-        by_owner: dict[int, list[tuple[Any, Any]]] = {}
+        by_owner: dict[int, tuple[Any, str, list[Any]]] = {}
         for holder in self.holders:
             for name, value in vars(holder).items():
-                if isinstance(value, _INERT) or ignores(holder, name, value):
+                if isinstance(value, INERT) or ignores(holder, name, value):
                     continue
                 where = f"{type(holder).__name__}.{name}"
-                for array in _arrays(value, where, seen, live):
+                for array in self._arrays(value, where, seen, live):
                     owner = array
                     while isinstance(owner.base, np.ndarray):
                         owner = owner.base
                     if type(owner.base).__name__ == "PyCapsule":
                         views.append(self._view(array, where))
-                    elif owner.flags.c_contiguous and not owner.dtype.hasobject:
-                        by_owner.setdefault(id(owner), []).append((array, owner))
-        for pairs in by_owner.values():
-            if len(pairs) > 1:
-                views += (View.of(array, owner) for array, owner in pairs if array is not owner)
+                    else:
+                        by_owner.setdefault(id(owner), (owner, where, []))[2].append(array)
+        for owner, where, arrays in by_owner.values():
+            is_plain = owner.flags.forc and not owner.dtype.hasobject
+            # The memory may be another attribute's, such as a bytearray's.
+            is_borrowed = id(getattr(owner.base, "obj", owner.base)) in seen
+            if is_borrowed or (len(arrays) > 1 and not is_plain):
+                raise InexactError(
+                    f"{where} shares memory that a copy would not. Keep a copy of it."
+                )
+            if len(arrays) > 1:
+                views += (View.of(array, owner) for array in arrays if array is not owner)
         return views
+
+    def require_copyable(self, item: Any, where: str, is_attribute: bool) -> None:
+        """A subclass's further demands on each object that the attribute `where` leads to."""
 
     def _view(self, array: Any, where: str) -> View:
         for part in (*self.data.values(), *self.models.values()):
@@ -123,33 +134,33 @@ class Engine:
                     return View.of(array, part, path)
         raise InexactError(f"{where} is a view of memory that is not saved. Keep a copy of it.")
 
-
-def _arrays(root: Any, where: str, seen: set[int], live: set[int]) -> Iterator[Any]:
-    """Every array that a deep copy of `root` would copy."""
-    pending = [root]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, _INERT) or id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, np.ndarray):
-            pending += item.flat if item.dtype.hasobject else ()
-            yield from [item] if item.size else ()
-        elif _role(item.__class__) is not None:
-            raise InexactError(
-                f"{where} holds a {type(item).__name__}, whose state a copy loses. Look it up "
-                "where it is used, or give the environment snapshot() and restore(snapshot)."
-            )
-        elif isinstance(item, types.FunctionType):
-            cells = gc.get_referents(*item.__closure__ or ())
-            # One that is itself an attribute stays with its own environment.
-            if item is not root and any(id(held) in live for held in cells):
+    def _arrays(self, root: Any, where: str, seen: set[int], live: set[int]) -> Iterator[Any]:
+        """Every array that a deep copy of `root` would copy."""
+        pending = [root]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, INERT) or id(item) in seen:
+                continue
+            seen.add(id(item))
+            self.require_copyable(item, where, item is root)
+            if isinstance(item, np.ndarray):
+                pending += item.flat if item.dtype.hasobject else ()
+                yield from [item] if item.size else ()
+            elif _role(item.__class__) is not None:
                 raise InexactError(
-                    f"{where} holds a function that closes over the environment, and would not "
-                    "follow it into another. Make that a method."
+                    f"{where} holds a {type(item).__name__}, whose state a copy loses. Look it up "
+                    "where it is used, or give the environment snapshot() and restore(snapshot)."
                 )
-        elif not isinstance(item, (np.random.Generator, np.random.RandomState)):
-            pending += gc.get_referents(item)
+            elif isinstance(item, types.FunctionType):
+                cells = gc.get_referents(*item.__closure__ or ())
+                # One that is itself an attribute stays with its own environment.
+                if item is not root and any(id(held) in live for held in cells):
+                    raise InexactError(
+                        f"{where} holds a function that closes over the environment, and would not "
+                        "follow it into another. Make that a method."
+                    )
+            elif not isinstance(item, (np.random.Generator, np.random.RandomState)):
+                pending += gc.get_referents(item)
 
 
 class SavedEngine(NamedTuple):

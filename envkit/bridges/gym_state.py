@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+import dm_env
 
 from envkit.bridges import gym_mujoco
 from envkit.bridges.gym_mujoco import ENGINES, Engine, InexactError, SavedEngine
@@ -76,8 +78,12 @@ def _ignores(layer: Any, name: str, value: Any) -> bool:
 
 
 def _beside_engine(layer: Any, name: str, value: Any) -> bool:
-    is_kept = name in _OWN or isinstance(value, types.ModuleType) or gym_mujoco.is_engine(value)
-    return is_kept or _ignores(layer, name, value)
+    if isinstance(value, types.ModuleType) or gym_mujoco.is_engine(value):
+        return True
+    # Gymnasium's habits say nothing of a dm_env, whose pygame objects may well be its state.
+    return not isinstance(layer, dm_env.Environment) and (
+        name in _OWN or _ignores(layer, name, value)
+    )
 
 
 def _only_generators(layer: Any, name: str, value: Any) -> bool:
@@ -129,11 +135,11 @@ def _engine(source: Any) -> Engine | None:
     return engine if engine.data or not any(_is("engine", value) for value in held) else None
 
 
-def _objects_beside(engine: Engine) -> ObjectState:
-    spaces = _declared_spaces(engine.holders)
-    views = engine.views(_beside_engine, spaces)
+def _objects_beside(engine: Engine, shared: Sequence[Any] = ()) -> ObjectState:
+    shared = [*shared, *_declared_spaces(engine.holders)]
+    views = engine.views(_beside_engine, shared)
     try:
-        return save_objects(engine.holders, _beside_engine, [*engine.parts, *spaces], views)
+        return save_objects(engine.holders, _beside_engine, [*engine.parts, *shared], views)
     except UnsupportedError as error:
         raise InexactError(str(error)) from None
 
@@ -207,29 +213,44 @@ class _ByParts(NamedTuple):
     draws: list[Any]
 
 
+def save_parts(engine: Engine, started: bool, shared: Sequence[Any] = ()) -> _ByParts:
+    """The engine and its holders' attributes, in which references to `shared` stay references."""
+    objects = _objects_beside(engine, shared)
+    draws = _draws(_declared_spaces(engine.holders))
+    return _ByParts(started, objects, gym_mujoco.save_engine(engine), draws)
+
+
+def require_parts(engine: Engine, saved: _ByParts) -> None:
+    """Refuses, before anything has changed, what `load_parts` could not put back."""
+    require_loadable(engine.holders, saved.objects)
+    gym_mujoco.require_same_engine(engine, saved.engine)
+
+
+def load_parts(engine: Engine, saved: _ByParts, shared: Sequence[Any] = ()) -> None:
+    """The reverse of `save_parts`."""
+    spaces = _declared_spaces(engine.holders)
+    gym_mujoco.load_engine(engine, saved.engine)
+    load_objects(engine.holders, saved.objects, _beside_engine, [*engine.parts, *shared, *spaces])
+    _set_draws(spaces, saved.draws)
+
+
 def save_by_parts(owner: object, source: Any, started: bool = False) -> _ByParts | None:
     """All of a source that has an `_engine`. None for any other, or if it is inexact and unused."""
     if (engine := _engine(source)) is None:
         return None
     try:
-        objects = _objects_beside(engine)
+        return save_parts(engine, started)
     except InexactError as error:
         if not started:
             return None
         raise UnsupportedError(f"{type(owner).__name__} cannot snapshot: {error}") from None
-    draws = _draws(_declared_spaces(engine.holders))
-    return _ByParts(started, objects, gym_mujoco.save_engine(engine), draws)
 
 
 def _load_by_parts(source: Any, saved: _ByParts) -> None:
     chain = _chain(source)
     engine = Engine(_with_held(chain), type(chain[-1]).__name__)
-    spaces = _declared_spaces(engine.holders)
-    require_loadable(engine.holders, saved.objects)
-    gym_mujoco.require_same_engine(engine, saved.engine)
-    gym_mujoco.load_engine(engine, saved.engine)
-    load_objects(engine.holders, saved.objects, _beside_engine, [*engine.parts, *spaces])
-    _set_draws(spaces, saved.draws)
+    require_parts(engine, saved)
+    load_parts(engine, saved)
 
 
 def save_source(owner: object, source: Any, started: bool) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
+import pickle
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -78,7 +79,7 @@ def _copied(owner: Any, name: str, value: Any, memo: dict[int, Any]) -> Any:
         return value
     try:
         return copy.deepcopy(value, memo)
-    except (TypeError, ValueError, RuntimeError, copy.Error) as error:
+    except (TypeError, ValueError, RuntimeError, copy.Error, pickle.PicklingError) as error:
         raise UnsupportedError(
             f"{type(owner).__name__} cannot snapshot: its attribute {name!r} cannot be copied "
             f"({error}). Give it snapshot() and restore(snapshot)."

@@ -7,6 +7,7 @@ from typing import Any
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
+from envkit.bridges.plain_state import load_dm_env, save_dm_env
 from envkit.core.bridge import Bridge
 from envkit.specs.timesteps import as_first, like
 
@@ -16,6 +17,7 @@ class DmEnvWrapper(Bridge):
 
     It casts what the source returns to the dtypes declared, copies it, reads loose actions
     such as lists, and starts episodes itself. A wrong shape or structure is an error.
+    A snapshot saves the source's attributes, unless it has `snapshot` and `restore` of its own.
 
     Specs: unchanged.
 
@@ -53,7 +55,8 @@ class DmEnvWrapper(Bridge):
         )
         return {field: getattr(result, field) for field in fields}
 
-    def _instead_of_snapshots(self) -> str:
-        if type(self) is not DmEnvWrapper:  # A suite's source is not the user's to change.
-            return super()._instead_of_snapshots()
-        return "Give it snapshot() and restore(snapshot), or use envkit.models.Simulator."
+    def _save_inside(self) -> Any:
+        return save_dm_env(self, self._environment)
+
+    def _load_inside(self, state: Any) -> None:
+        load_dm_env(self._environment, state)

@@ -80,16 +80,13 @@ class Bridge(EpisodeWrapper):
         if method is None:
             raise UnsupportedError(
                 f"{type(self).__name__}: {source.__module__}.{source.__name__} cannot {name}. "
-                f"{self._instead_of_snapshots()}"
+                "Reseed it and replay the actions."
             )
         return method
 
     def _as_given(self, result: Any, is_reset: bool) -> dict[str, Any]:
         """For the checker: each field of what the source's `step` or `reset` returned, unread."""
         return {}
-
-    def _instead_of_snapshots(self) -> str:
-        return "Reseed it and replay the actions."
 
     def render(self, *args: Any, **kwargs: Any) -> Any:
         """A copy of what the source's own `render` gives."""

@@ -17,8 +17,10 @@ def is_local(value: Any) -> bool:
     return type(value) is types.FunctionType and "<" in value.__qualname__
 
 
-def _held(function: Any) -> dict[Any, Any]:
+def held_by(function: Any) -> dict[Any, Any]:
+    """Its defaults, and the variables that it closes over."""
     found: dict[Any, Any] = dict(enumerate(function.__defaults__ or ()))
+    found.update(function.__kwdefaults__ or {})
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The variable is not set yet.
             found[name] = cell.cell_contents
@@ -36,7 +38,7 @@ def _mark(function: Any) -> tuple[Any, ...]:
     """Its name, and the numbers and arrays that it closes over, but for seeds."""
     values = [
         (name, zlib.crc32(np.asarray(item).tobytes()))
-        for name, item in _held(function).items()
+        for name, item in held_by(function).items()
         if isinstance(item, (int, float, np.generic, np.ndarray))
         and not (str(name).endswith("seed") or _is_view(item) or np.asarray(item).dtype.hasobject)
     ]
@@ -54,11 +56,16 @@ class LocalFunction(Constant):
 
     def __init__(self, function: Any, owner: Any, objects: Iterable[Any]) -> None:
         self._function, self._owner, self._mark = function, owner, _mark(function)
-        held, own = _held(function).values(), set(map(id, objects))
-        self._is_bound = any(id(item) in own or _is_view(item) for item in held)
+        self._held, own = held_by(function), set(map(id, objects))
+        self._is_bound = any(id(item) in own or _is_view(item) for item in self._held.values())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_function": None, "_owner": None}
+        return {**vars(self), "_function": None, "_owner": None, "_held": {}}
+
+    def has_changed(self) -> bool:
+        """Whether a variable that the function closes over has been given another value since."""
+        now = {} if self._function is None else held_by(self._function)
+        return any(now.get(name) is not value for name, value in self._held.items())
 
     def for_attribute(self, owner: Any, name: str) -> Any:
         """What `owner` should have under `name` after a restore."""

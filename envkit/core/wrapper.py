@@ -245,7 +245,7 @@ class EnvironmentWrapper(dm_env.Environment):
         if method is None:
             raise UnsupportedError(
                 f"{type(self._environment).__name__} cannot {name}. "
-                "Give it snapshot() and restore(snapshot), or load it with envkit.load."
+                "Put DmEnvWrapper directly on it, or give it snapshot() and restore(snapshot)."
             )
         return method
 

@@ -17,6 +17,7 @@ from envkit.batch.base import MAX_SIZE
 from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import one_dm_env
 from envkit.core.episode import has_ended
+from envkit.core.stack import layers
 from envkit.core.walking import walk
 from envkit.core.wrapper import keeps_values
 from envkit.core.writing import writes_files
@@ -24,7 +25,7 @@ from envkit.errors import SpecError, UnsupportedError
 from envkit.models.chance import redraw
 from envkit.models.choices import Choices
 from envkit.models.simulated import SimulatedEnvironment
-from envkit.models.simulator import Simulator, has_snapshots
+from envkit.models.simulator import Simulator
 from envkit.models.starts import padded
 from envkit.specs.copying import OwnFunction
 from envkit.specs.rows import Rows
@@ -115,7 +116,7 @@ class Planner:
             else one_dm_env(environment, "Planner")
         )
         if not self._simulated:
-            if not has_snapshots(self._env):
+            if not hasattr(layers(self._env)[-1], "snapshot"):
                 raise UnsupportedError(
                     f"Planner: {type(environment).__name__} cannot snapshot. "
                     "Pass a Simulator of it, or a SimulatedEnvironment."

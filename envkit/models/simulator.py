@@ -33,10 +33,6 @@ def _source(environment: Any) -> Any:
     return bottom.environment if type(bottom) is DmEnvWrapper else bottom
 
 
-def has_snapshots(environment: Any) -> bool:
-    return hasattr(_source(environment), "snapshot")
-
-
 def _copied(environment: Any, memo: dict[int, Any]) -> Any:
     source = _source(environment)
     try:
@@ -70,12 +66,13 @@ class Simulator(dm_env.Environment):
 
     def __init__(self, env: dm_env.Environment) -> None:
         env = one_dm_env(env, "Simulator")
-        if has_snapshots(env):
+        # Deep copies serve more sources than saved attributes do: dm_control's, for one.
+        self._snapshots = hasattr(_source(env), "snapshot")
+        if self._snapshots:
             env.snapshot()  # Refuses before a copy is tried.
         if isinstance(bottom := layers(env)[-1], GymWrapper):
             refuse_inexact(bottom, bottom.environment, "be simulated")
         self._env = _copied(env, {})
-        self._snapshots = has_snapshots(self._env)
         self._build = Build.of("Simulator", make_environment_spec(env), snapshots=self._snapshots)
         self._needs_reset = True
         self._observation: ValueTree = None

@@ -8,7 +8,7 @@ from typing import Any
 
 from envkit._arguments import suggestion, whole_number
 from envkit.bridges.plain import DmEnvWrapper
-from envkit.core.bridge import PreparesRendering
+from envkit.core.bridge import Bridge, PreparesRendering
 from envkit.suites.opengl import working_backend
 
 
@@ -27,6 +27,9 @@ def without_new_context(physics: Any) -> Iterator[None]:
 
 class PhysicsBridge(DmEnvWrapper, PreparesRendering):
     """A dm_control task. `physics` and `task` are reachable through it."""
+
+    # Attributes do not hold a dm_control task's state, so a suite saves that itself or refuses.
+    _save_inside, _load_inside = Bridge._save_inside, Bridge._load_inside
 
     def __init__(self, environment: Any, camera_id: int | str = 0) -> None:
         super().__init__(environment)
