@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from envkit.core.batch import Batch, batch_layers
 from envkit.core.builds import Build
 from envkit.core.infos import copied
 from envkit.core.layer import has_statistics
+from envkit.core.resets import hiding_keywords, keywords_error
 from envkit.core.snapshots import Snapshot, require_snapshot_of
 from envkit.core.wrapper import EnvironmentWrapper, own_attribute
 from envkit.errors import SpecError, UnsupportedError
@@ -165,12 +166,14 @@ class BatchEnvironment(Batch):
         return self._sampler(rng)
 
     @in_turn
-    def reset(self, members: Members | None = None) -> BatchTimeStep:
+    def reset(self, members: Members | None = None, **keywords: NoReturn) -> BatchTimeStep:
         """Starts new episodes for `members`, or for all, and leaves the others as they are.
 
         The timestep has a FIRST row for each of `members`, in their order, with reward 0 and
         discount 1.
         """
+        if keywords:
+            raise keywords_error(self, keywords)
         indices = self._choose("reset", members)
         self._ended[indices] = True
         if not len(indices):
@@ -178,6 +181,8 @@ class BatchEnvironment(Batch):
         timestep = self._start(indices)
         self._ended[indices] = False
         return timestep
+
+    hiding_keywords(reset)  # As a decorator, it would hide `members` from type checkers.
 
     def step(
         self, actions: ValueTree, restart: Members | None = None, *, members: Members | None = None

@@ -16,6 +16,7 @@ from envkit.core.batch import one_dm_env, one_environment
 from envkit.core.builds import Build, build_of
 from envkit.core.infos import copied
 from envkit.core.record import KEPT_DEPTH, record_of
+from envkit.core.resets import hiding_keywords, keywords_error
 from envkit.core.snapshots import unsaved_names
 from envkit.core.walking import walk
 from envkit.core.wrapper import EnvironmentWrapper
@@ -27,6 +28,7 @@ from envkit.specs.timesteps import like
 _FIRST, _MID = StepType.FIRST, StepType.MID
 SPEC_NAMES = ("_observation_spec", "_action_spec", "_reward_spec", "_discount_spec")
 MAX_LAYERS = 300
+_TRANSITION = "dm_env.transition(reward, observation), or its termination or truncation"
 _RESETTING = frozenset({"reset", "_reset_source"})
 # "cut": the episode has ended above, and a reset is next. "same run": that reseed began no new run.
 Notice = Literal["cut", "same run"]
@@ -92,10 +94,16 @@ class EpisodeWrapper(EnvironmentWrapper):
         self._borrows = not (self._reads_values or isinstance(self._environment, EpisodeWrapper))
         self._set_specs(**self._source_specs()._asdict())
 
-    def reset(self) -> TimeStep:
+    @hiding_keywords
+    def reset(self, **keywords: Any) -> TimeStep:
+        if keywords:
+            raise keywords_error(self, keywords)
         self._reset_next_step = True
         try:
-            timestep = self._on_first(self._reset_source())
+            source = self._reset_source()
+            self._require_timestep(source, "the reset inside it", "dm_env.restart(observation)")
+            timestep = self._on_first(source)
+            self._require_timestep(timestep, "its _on_first", "the timestep")
         except SpecError as error:
             error.within(self)
             raise
@@ -111,12 +119,22 @@ class EpisodeWrapper(EnvironmentWrapper):
         try:
             source = self._step_source(action)
             answers.count += 1
-            if source.step_type == _FIRST:
+            try:
+                is_first = source.step_type == _FIRST
+            except AttributeError:
+                self._require_timestep(source, "the step inside it", _TRANSITION)
+                raise
+            if is_first:
                 timestep = self._on_first(source)
                 self._note_first()
             else:
                 timestep = self._on_step(source)
-                if timestep.step_type != _MID:
+                try:
+                    has_ended = timestep.step_type != _MID
+                except AttributeError:
+                    self._require_timestep(timestep, "its _on_step", "the timestep")
+                    raise
+                if has_ended:
                     self._reset_next_step = True
                     if source.step_type == _MID and declares(self, "_resets_source", _RESETTING):
                         notify(self._environment, "cut")
@@ -127,6 +145,13 @@ class EpisodeWrapper(EnvironmentWrapper):
                 error.within(self)
             self._reset_next_step = not self._survives(error, answers.count != before) or has_ended
             raise
+
+    def _require_timestep(self, result: Any, origin: str, example: str) -> None:
+        if not hasattr(result, "step_type"):
+            raise TypeError(
+                f"{self!r}: expected a TimeStep from {origin}, got {type(result).__name__}. "
+                f"Return {example}."
+            ) from None
 
     def _note_first(self) -> None:
         """Notes that an episode has begun."""

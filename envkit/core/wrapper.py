@@ -17,6 +17,7 @@ from envkit.core.callables import load_callables, save_callables
 from envkit.core.infos import copied_info
 from envkit.core.pace import Pace
 from envkit.core.record import RECORD, Record, kept
+from envkit.core.resets import hiding_keywords, keywords_error
 from envkit.core.snapshots import (
     Snapshot,
     copy_state,
@@ -142,12 +143,15 @@ class EnvironmentWrapper(dm_env.Environment):
         """What a wrapper gives itself in `__init__` means nothing to a normaliser."""
         return self._layer_record.is_building or name in self.__dict__
 
-    def reset(self) -> TimeStep:
+    @hiding_keywords
+    def reset(self, **keywords: Any) -> TimeStep:
         """Starts an episode, and returns its FIRST timestep, whose reward and discount are None.
 
         It may be called at any time, and then abandons the episode under way. Nothing carries into
         the new one but generators, normalisers' statistics and counters.
         """
+        if keywords:
+            raise keywords_error(self, keywords)
         return self._environment.reset()
 
     def step(self, action: ValueTree) -> TimeStep:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import dm_env
 import numpy as np
@@ -16,6 +16,7 @@ from envkit.core.batch import one_dm_env
 from envkit.core.builds import Build
 from envkit.core.episode import has_ended
 from envkit.core.infos import copied
+from envkit.core.resets import hiding_keywords, keywords_error
 from envkit.core.snapshots import Snapshot, require_snapshot_of
 from envkit.core.stack import layers
 from envkit.core.wrapper import reseeder
@@ -99,10 +100,14 @@ class Simulator(dm_env.Environment):
         """Follows a real transition, by taking its action."""
         return self.step(action)
 
-    def reset(self, initial_state: Any = None) -> TimeStep:
+    def reset(self, initial_state: Any = None, **keywords: NoReturn) -> TimeStep:
         """Starts an episode. Acme's agent passes its observation, which a copy has no use for."""
+        if keywords:
+            raise keywords_error(self, keywords)
         self._needs_reset = True
         return self._arrive(self._env.reset())
+
+    hiding_keywords(reset)
 
     def step(self, action: ValueTree) -> TimeStep:
         if self._needs_reset:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import dm_env
 
@@ -15,7 +16,25 @@ from envkit.core.wrapper import EnvironmentWrapper
 from envkit.names.resolver import is_name, resolve, resolve_config
 from envkit.recipes.agent_ready import agent_ready
 
+_Load = TypeVar("_Load", bound=Callable[..., Any])
 
+
+def _refusing_split_names(function: _Load) -> _Load:
+    """Looks before the arguments are bound, since a task would be taken for the seed."""
+
+    @functools.wraps(function)
+    def checked(*given: Any, **named: Any) -> Any:
+        if len(given) > 1 and all(isinstance(part, str) for part in given):
+            raise ValueError(
+                f"load takes one whole name, and then a number as the seed. "
+                f"Write load({':'.join(given)!r})."
+            )
+        return function(*given, **named)
+
+    return checked  # type: ignore[return-value]
+
+
+@_refusing_split_names
 def load(name: FilePath, /, seed: int | None = None, **arguments: Any) -> EnvironmentWrapper:
     """Loads a task as a dm_env with the suite's own specs, or builds a recipe or a config file.
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from envkit._declarations import declares
+from envkit._declarations import declares, overrides
 from envkit._types import SpecTree, ValueTree
 from envkit.errors import SpecError, UnsupportedError, UntraceableError, brief_error
 from envkit.specs.comparison import diff
@@ -19,6 +19,10 @@ from envkit.specs.structure import Constant, Shape, Structure, ValueFunction, co
 
 Way = Literal["apply", "invert"]
 _METHODS = frozenset({"apply", "invert"})
+_USE_MAP = (
+    "For a plain function on values, use MapObservationWrapper, MapActionWrapper or "
+    "MapRewardWrapper."
+)
 
 
 class Transform(Constant):
@@ -64,6 +68,11 @@ class Transform(Constant):
         """The shortest way to an exact transform's arithmetic. None where there is none."""
         return getattr(self, way)
 
+    def _lacking(self, way: Way) -> Transform | None:
+        """The transform, this or a part of it, that does not have the method `way`."""
+        method = self._function(way) if is_exact(self) else getattr(self, way)
+        return self if getattr(method, "__func__", None) is getattr(Transform, way) else None
+
     def _makes_new_arrays(self, way: Way) -> bool:
         """Whether an exact transform's results are sure to share no memory with its input."""
         return False
@@ -97,6 +106,20 @@ def effect_of(transform: Transform) -> str | None:
 def function_of(transform: Transform, way: Way) -> ValueFunction | None:
     """The transform as a function from values that have been read to others. None if it is idle."""
     return transform._function(way) if is_exact(transform) else _Checked(transform, way).call
+
+
+def require_method(transform: Transform, way: Way) -> None:
+    """Refuses a transform that could only fail when it is run this way."""
+    if (lacking := transform._lacking(way)) is not None:
+        use = (
+            "turns the agent's action into the environment's"
+            if way == "invert"
+            else "turns the environment's value into the agent's"
+        )
+        raise SpecError(
+            f"{type(lacking).__name__} has no {way}, which {use}",
+            f"Give it `def {way}(self, value, lead)`.",
+        )
 
 
 def in_numpy(xp: Namespace, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -207,6 +230,10 @@ class Chain(Transform):
     def _function(self, way: Way) -> ValueFunction | None:
         return getattr(self, way) if (self._applies if way == "apply" else self._inverts) else None
 
+    def _lacking(self, way: Way) -> Transform | None:
+        parts = () if overrides(self, Chain, way) else self.parts
+        return next(filter(None, (part._lacking(way) for part in parts)), None)
+
     def __repr__(self) -> str:
         return f"<Chain: {', '.join(type(part).__name__ for part in self.parts)}>"
 
@@ -214,12 +241,17 @@ class Chain(Transform):
 def build(part: Transform | Callable[[SpecTree], Transform], spec: SpecTree) -> Transform:
     """Builds a transform from `spec`, or checks that a ready one was built from its equal."""
     if not isinstance(part, Transform):
-        built = part(spec)
+        try:
+            built = part(spec)
+        except (TypeError, AttributeError) as error:
+            if isinstance(part, type):
+                raise
+            raise TypeError(
+                f"Expected a Transform, or a function from a spec to one. Given the spec, "
+                f"{part!r:.60} raised {brief_error(error)}. {_USE_MAP}"
+            ) from error
         if not isinstance(built, Transform):
-            raise SpecError(
-                f"expected a Transform, got {type(built).__name__}",
-                "For a plain function on values, use one of the Map wrappers.",
-            )
+            raise SpecError(f"expected a Transform, got {type(built).__name__}", _USE_MAP)
         return built
     if differences := diff(part.source_spec, spec):
         raise SpecError(

@@ -21,6 +21,12 @@ from envkit.transforms.functions import spec_of
 from envkit.transforms.stateful import Exact, Stateful
 from envkit.transforms.windows import MAX_FRAMES
 
+_INIT_FIX = "Give each array of init the leading axes, as np.zeros((*batch_shape, 3)) does."
+_STEP_FIX = (
+    "Return the state first and the value second, and keep the state as init made it: "
+    "in structure, in kind of number, and in shape, with its leading axes."
+)
+
 
 class Checked(Exact):
     """Gives `inner` copies, and casts and copies what it returns.
@@ -45,9 +51,15 @@ class Checked(Exact):
         with blaming(self._name, "state"):
             self._state = Reader(spec_of(inner.init(())), self._name, "state", copy=True)
         self.init((2, 3))  # Refuses now a state that lacks the leading axes.
+        if not (self.observes or self.acts):
+            raise SpecError(
+                "it has neither observe nor act, so it would do nothing",
+                "Give it `def observe(self, state, timestep)` or `def act(self, state, action)`.",
+            ).within(self._name)
 
     def init(self, batch_shape: Shape) -> Any:
-        return self._packed(NUMPY, np.zeros(batch_shape, bool), self.inner.init(batch_shape))
+        own = self.inner.init(batch_shape)
+        return self._packed(NUMPY, np.zeros(batch_shape, bool), own, _INIT_FIX)
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
         return in_numpy(namespace(state[0]), self._name, self._observe, state, timestep)
@@ -59,7 +71,14 @@ class Checked(Exact):
         lead = tuple(state[0].shape)
         given = _read(xp, self._given, timestep, lead)
         own, result = self._pair(self.inner.observe(self._unpacked(xp, state), given))
-        before, after = timestep.step_type, self._step_type.read_in(xp, result.step_type, lead)
+        try:
+            step_type = result.step_type
+        except AttributeError:
+            raise SpecError(
+                f"expected a TimeStep after the state, got {type(result).__name__}",
+                "Return the state first, as in `return state, timestep._replace(...)`.",
+            ).within(self._name) from None
+        before, after = timestep.step_type, self._step_type.read_in(xp, step_type, lead)
         is_wrong = xp.peek(((after == FIRST) != (before == FIRST)) | (after < before))
         if is_wrong is not None and is_wrong.any():
             raise SpecError(
@@ -75,8 +94,11 @@ class Checked(Exact):
         own, sent = self._pair(self.inner.act(self._unpacked(xp, state), given))
         return self._packed(xp, state[0], own), self._given["action"].read_in(xp, sent, lead)
 
-    def _packed(self, xp: Namespace, marker: Any, own: Any) -> Any:
-        own = self._state.read_in(xp, own, tuple(marker.shape))
+    def _packed(self, xp: Namespace, marker: Any, own: Any, fix: str = _STEP_FIX) -> Any:
+        try:
+            own = self._state.read_in(xp, own, tuple(marker.shape))
+        except SpecError as error:
+            raise SpecError(error.problem, fix, error.path).within(self._name, "state") from None
         return marker, *self._state.structure.flatten(own)
 
     def _unpacked(self, xp: Namespace, state: Any) -> Any:

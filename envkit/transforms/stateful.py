@@ -21,10 +21,12 @@ from envkit.transforms.base import (
     EnvironmentTransform,
     Identity,
     Transform,
+    Way,
     build,
     effect_of,
     function_of,
     is_exact,
+    require_method,
 )
 
 MAX_BYTES = 2**31
@@ -137,11 +139,12 @@ class Fields(Exact):
         for field, inner in zip(FIELDS, spec, strict=True):
             with blaming("", field):
                 built.append(build(parts.get(field) or Identity, copy_spec(inner)))
+                require_method(built[-1], _way(field))
         super().__init__(spec, EnvironmentSpec(*(transform.spec for transform in built)))
         self.transforms = EnvironmentTransform(*built)
         self.functions: dict[str, ValueFunction] = {}
         for field, transform in zip(FIELDS, built, strict=True):
-            if function := function_of(transform, "invert" if field == "action" else "apply"):
+            if function := function_of(transform, _way(field)):
                 self.functions[field] = function
         self.changes = tuple(self.functions)
         effect = effect_of(self.transforms.rewards)
@@ -150,9 +153,11 @@ class Fields(Exact):
 
     def makes_new_arrays(self, field: str) -> bool:
         transform = self.transforms[FIELDS.index(field)]
-        return field in self.exact and transform._makes_new_arrays(
-            "invert" if field == "action" else "apply"
-        )
+        return field in self.exact and transform._makes_new_arrays(_way(field))
+
+
+def _way(field: str) -> Way:
+    return "invert" if field == "action" else "apply"
 
 
 @dataclasses.dataclass(frozen=True)
