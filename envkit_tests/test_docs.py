@@ -75,6 +75,10 @@ def test_the_code_of_a_page_runs(page, tmp_path):
     # By -c, so that the page's code is not imported again by a worker process.
     code = "import runpy, sys; runpy.run_path(sys.argv[1])['run_page'](sys.argv[2])"
     succeeds(["-c", code, __file__, page], tmp_path)
+    for tests in tmp_path.glob("*_test.py"):  # A page's own unit tests, run as it says to.
+        succeeds([tests.name], tmp_path)
+    for tests in tmp_path.glob("test_*.py"):
+        succeeds(["-m", "pytest", tests.name], tmp_path)
 
 
 @pytest.mark.extras
