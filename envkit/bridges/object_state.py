@@ -14,7 +14,10 @@ import numpy as np
 from envkit.core.local_functions import LocalFunction, is_local
 from envkit.errors import UnsupportedError
 
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes, np.float64, np.float32, np.int64})
+# A bare object is a marker, known by its identity.
+_ATOMS = frozenset(
+    {object, type(None), bool, int, float, str, bytes, np.float64, np.float32, np.int64}
+)
 
 
 class _Slot:
@@ -55,13 +58,14 @@ class ObjectState(NamedTuple):
 
 def generator_state(generator: Any) -> Any:
     if isinstance(generator, np.random.RandomState):
-        return "legacy", generator.get_state(legacy=False)
-    return "new", generator.bit_generator.state
+        return "legacy", generator.get_state(legacy=False), None
+    bits = generator.bit_generator
+    return "new", bits.state, getattr(bits.seed_seq, "state", None)
 
 
 def set_generator(generator: Any, saved: Any) -> Any:
     """`generator` in the saved state, or a new one if it is of another kind."""
-    kind, state = saved
+    kind, state, seeds = saved
     legacy, bits = kind == "legacy", getattr(np.random, state["bit_generator"])
     cls = np.random.RandomState if legacy else np.random.Generator
     held = getattr(generator, "_bit_generator", None)
@@ -70,6 +74,9 @@ def set_generator(generator: Any, saved: Any) -> Any:
     if legacy:
         generator.set_state(state)
     else:
+        # What `spawn` gives follows from the seeds, and from how often it has been called.
+        if seeds and repr(getattr(generator.bit_generator.seed_seq, "state", None)) != repr(seeds):
+            generator.bit_generator.__init__(np.random.SeedSequence(**seeds))
         generator.bit_generator.state = state
     return generator
 

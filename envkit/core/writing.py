@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import copy
+import functools
 import os
 import weakref
 from typing import Any
@@ -88,19 +88,11 @@ def writes_files(environment: Any) -> bool:
     )
 
 
-def mute(environment: Any) -> None:
-    """Has a new stack, or the members of a new batch, write no episodes."""
+def mute(environment: Any, is_muted: bool) -> None:
+    """Stops a stack, or the members of a batch, from writing episodes, or lets them again."""
     for layer in walk(environment):
         if isinstance(layer, Batch):
-            on_members(batch_layers(layer)[0][0], mute)
+            with contextlib.suppress(RuntimeError):  # A batch that has failed writes no more.
+                on_members(batch_layers(layer)[0][0], functools.partial(mute, is_muted=is_muted))
         elif isinstance(layer, WritingWrapper):
-            layer._is_muted = True
-
-
-def copy_without_writers(environment: Any) -> Any:
-    """A deep copy of a stack, less the layers that write files."""
-    memo: dict[int, Any] = {}
-    for layer in reversed([*walk(environment)]):
-        if isinstance(layer, WritingWrapper):
-            memo[id(layer)] = copy.deepcopy(layer.environment, memo)
-    return copy.deepcopy(environment, memo)
+            layer._is_muted = is_muted

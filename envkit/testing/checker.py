@@ -35,48 +35,49 @@ _UNREPEATED = (
 _MEMBER_STEPS = 300
 
 
-@contextlib.contextmanager
-def _lent(subject: Subject, seed: int, ledger: Ledger) -> Iterator[Any]:
-    """An environment for one run. An error in closing it is a problem."""
-    environment = subject.build(seed)
-    with contextlib.ExitStack() as on_failure:
-        on_failure.callback(subject.dispose, environment)
-        yield environment
-        try:
-            on_failure.close()
-        except Exception as error:
-            is_batch = isinstance(environment, Batch)
-            name = label_of(environment) if is_batch else layer_name(environment)
-            ledger.add(
-                name, Fault("exception", "", f"close raised {type(error).__name__}: {error}")
-            )
-
-
 class _Checker:
     """Makes one run that checks, and then others to compare with it."""
 
     def __init__(self, subject: Subject, steps: int, seed: int) -> None:
         self._subject, self._steps, self._seed = subject, steps, seed
-        self._states = [seeds.global_states()]
-        closing = Ledger()
-        with _lent(subject, seed, closing) as environment:
-            self.run = run = self._play(environment, by_step=True, checks=True)
-            source = _plain_source(environment)
-        run.ledger.problems.update(closing.problems)
-        with _lent(subject, seed, closing) as environment:
+        self._states, self._closing = [seeds.global_states()], Ledger()
+
+    def findings(self) -> Run | BatchRun:
+        steps, seed, subject = self._steps, self._seed, self._subject
+        with self._lent() as environment:
+            run = self._play(environment, by_step=True, checks=True)
+            has_plain_source = _plain_source(environment) is not None
+        run.ledger.problems.update(self._closing.problems)
+        is_sound = isinstance(run, Run) and bool(run.watchers) and not run.ledger.problems
+        with self._lent() as environment:
             other = self._play(environment, by_step=False)
             if isinstance(run, BatchRun):
                 _look_into(environment, run, steps, seed)
-            elif is_sound := bool(run.watchers and not run.ledger.problems):
+            elif is_sound:
                 run.notes += seeds.seed_notes(environment, steps, seed)
-        if isinstance(run, Run) and is_sound and subject.takes_seed:
+        if is_sound and subject.takes_seed:
             run.notes += seeds.factory_notes(subject.build, steps, seed)
         if (leak := run.ledger.difference(other.ledger, "leak", _LEAK)) is not None:
-            self._explain(leak)
-        if source is not None:
-            with _lent(subject, seed, closing) as environment:
+            self._explain(run, leak)
+        if has_plain_source:
+            with self._lent() as environment:
                 _add_repairs(environment, run.ledger, steps, seed, subject.is_new)
         run.notes += [*seeds.global_notes(*self._states[:3]), *subject.notes]
+        return run
+
+    @contextlib.contextmanager
+    def _lent(self) -> Iterator[Any]:
+        """An environment for one run. An error in closing it is a problem."""
+        environment = self._subject.build(self._seed)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._subject.dispose, environment)
+            yield environment
+            try:
+                on_failure.close()
+            except Exception as error:
+                name = (label_of if isinstance(environment, Batch) else layer_name)(environment)
+                message = f"close raised {type(error).__name__}: {error}"
+                self._closing.add(name, Fault("exception", "", message))
 
     def _play(self, environment: Any, by_step: bool, checks: bool = False) -> Run | BatchRun:
         run: Run | BatchRun
@@ -88,10 +89,10 @@ class _Checker:
         self._states.append(seeds.global_states())
         return run
 
-    def _explain(self, leak: Problem) -> None:
+    def _explain(self, run: Run | BatchRun, leak: Problem) -> None:
         """The two ways to begin an episode differ. That is a leak, if one way repeats."""
-        run, problems = self.run, self.run.ledger.problems
-        with _lent(self._subject, self._seed, Ledger()) as environment:
+        problems = run.ledger.problems
+        with self._lent() as environment:
             again = self._play(environment, by_step=True).ledger
         if (unseeded := run.ledger.difference(again, "determinism", _UNSEEDED)) is not None:
             if self._subject.is_new:
@@ -157,7 +158,7 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = 
     OK: 100 steps, 3 episodes
 
     Args:
-        environment: Any dm_env, Gymnasium environment or batch, of which copies are checked. Or
+        environment: Any dm_env, Gymnasium environment or batch, which is put back as it was. Or
             a name for `make_environment`, or a function that makes one, which is built several
             times to check determinism too. If the function has a `seed` parameter, it is given
             `seed`.
@@ -167,7 +168,8 @@ def check(environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = 
         strict: Makes each fault that a bridge repairs a problem of the source, and not a note.
     """
     steps, seed = whole_number("check", "steps", steps), whole_number("check", "seed", seed, 0)
-    run = _Checker(subject_of(environment), steps, seed).run
+    with subject_of(environment) as subject:
+        run = _Checker(subject, steps, seed).findings()
     ledger = run.ledger
     problems, notes = list(ledger.problems.values()), []
     if strict:

@@ -93,8 +93,8 @@ class Run:
         for watcher in self.watchers:
             watcher.check_specs()
         self.notes += filter(None, [restarts.note()])
-        for watcher in self.watchers:
-            add_transform_faults(watcher.layer, watcher.name, self.ledger)
+        for inner, watcher in itertools.pairwise(self.watchers):
+            add_transform_faults(watcher.layer, watcher.name, self.ledger, inner.observations)
 
     def everything(self, by_step: bool = True) -> Calls:
         """The whole contract. Without `by_step`, `reset` begins every episode after the first."""
@@ -132,7 +132,11 @@ class Run:
                 yield _RESET
             else:
                 action = self._actions.random(self._rng) if self.episodes % 3 == 1 else None
-                call = action, "protocol", "step after LAST, which must ignore its action,"
+                call = (
+                    action,
+                    "protocol",
+                    "step after LAST, which must ignore its action, even None,",
+                )
                 yield call if by_step else _RESET
 
     def from_a_reset(self, by_step: bool = False) -> Calls:

@@ -1,15 +1,20 @@
-"""Where the checker gets an environment for each run, so that the user's own stays as it was."""
+"""Where the checker gets an environment for each run. The user's own is put back as it was."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from envkit.bridges.adopting import adopt, from_factory, takes
+from envkit.bridges.plain import DmEnvWrapper
 from envkit.core.batch import Batch, batch_layers
-from envkit.core.layer import has_statistics
-from envkit.core.writing import copy_without_writers, mute, writes_files
+from envkit.core.bridge import Bridge
+from envkit.core.layer import links_of
+from envkit.core.stack import layers
+from envkit.core.walking import walk
+from envkit.core.writing import mute, writes_files
 from envkit.errors import UnsupportedError, brief_error
 from envkit.names.resolver import is_name, resolve
 from envkit.testing.seeds import reseeded
@@ -33,20 +38,20 @@ class Subject(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def subject_of(given: Any) -> Subject:
+@contextlib.contextmanager
+def subject_of(given: Any) -> Iterator[Subject]:
     if is_name(given):
-        return _built_by(functools.partial(resolve(given).build_agent_ready, arguments={}))
-    if isinstance(given, type) or (callable(given) and not hasattr(given, "step")):
-        return _built_by(given)
-    return _copies_of(given if isinstance(given, Batch) else adopt(given, "check", repair=False))
+        yield _built_by(functools.partial(resolve(given).build_agent_ready, arguments={}))
+    elif isinstance(given, type) or (callable(given) and not hasattr(given, "step")):
+        yield _built_by(given)
+    else:
+        environment = given if isinstance(given, Batch) else adopt(given, "check", repair=False)
+        with _borrowed(environment) as subject:
+            yield subject
 
 
 def _close(environment: Any) -> None:
     getattr(environment, "close", lambda: None)()
-
-
-def _leave_open(environment: Any) -> None:
-    pass
 
 
 def _built_by(factory: Callable[..., Any]) -> Subject:
@@ -56,37 +61,70 @@ def _built_by(factory: Callable[..., Any]) -> Subject:
         made = from_factory(factory, "check", seed, insist=False, repair=False, keep_batch=True)
         if isinstance(made, Batch) and not takes_seed:
             reseeded(made, seed)
-        mute(made)
+        mute(made, True)
         return made
 
     return Subject(build, _close, True, takes_seed)
 
 
-def _copies_of(environment: Any) -> Subject:
-    def seeded(item: Any, seed: int) -> Any:
-        reseeded(item, seed)
-        return item
+@contextlib.contextmanager
+def _borrowed(environment: Any) -> Iterator[Subject]:
+    """Restores a snapshot after each run. A copy would not do: it shares what lambdas hold."""
+    notes: list[str] = []
 
-    try:
-        spare = [copy_without_writers(environment)]
-    except Exception as error:  # Each library refuses in its own way.
-        cause = f"it cannot be copied ({brief_error(error)})"
-        if writes_files(environment) or _has_statistics(environment):
-            raise UnsupportedError(
-                f"check: {cause}, and stepping it would change its files or its statistics. "
-                "Give a function that makes one."
-            ) from error
-        note = f"{cause}, so it has itself been stepped and reseeded. Give a factory."
-        return Subject(functools.partial(seeded, environment), _leave_open, notes=[note])
+    def give_up(error: Exception) -> None:
+        notes[:] = [
+            f"it cannot be put back as it was ({brief_error(error)}), so it has been stepped and "
+            "reseeded. Give a factory."
+        ]
 
     def build(seed: int) -> Any:
-        return seeded(spare.pop() if spare else copy_without_writers(environment), seed)
+        reseeded(environment, seed)
+        return environment
 
-    # A copy of one environment may share a handle with it. A batch's has workers of its own.
-    return Subject(build, _close if isinstance(environment, Batch) else _leave_open)
+    def put_back(_: object) -> None:
+        try:
+            if not notes:
+                with _bridged(environment) as stack:
+                    stack.restore(snapshot)
+        except Exception as error:
+            give_up(error)
+
+    try:
+        with _bridged(environment) as stack:
+            snapshot = stack.snapshot()
+    except Exception as error:  # A stack with faults may fail in any way.
+        give_up(error)
+        if writes_files(environment):
+            raise UnsupportedError(
+                f"check: it has no snapshots ({brief_error(error)}), so the episode that it is "
+                "writing would be lost. Give a function that makes one."
+            ) from error
+    is_batch = isinstance(environment, Batch)
+    stack = [model for _, model in batch_layers(environment)] if is_batch else walk(environment)
+    learnt = [(link, link.save()) for layer in stack for link in links_of(layer)]
+    mute(environment, True)
+    try:
+        yield Subject(build, put_back, notes=notes)
+    finally:
+        put_back(None)
+        mute(environment, False)
+        for link, saved in learnt:
+            link.load(saved)
 
 
-def _has_statistics(environment: Any) -> bool:
-    if isinstance(environment, Batch):
-        return any(has_statistics(model) for _, model in batch_layers(environment))
-    return has_statistics(environment)
+@contextlib.contextmanager
+def _bridged(environment: Any) -> Iterator[Any]:
+    """The stack, with the bridge on which a plain dm_env at its bottom depends for snapshots."""
+    stack: list[Any] = [environment] if isinstance(environment, Batch) else layers(environment)
+    *above, bottom = stack
+    if isinstance(bottom, (Batch, Bridge)):
+        yield environment
+    elif not above:
+        yield DmEnvWrapper(bottom)
+    else:
+        above[-1]._environment = DmEnvWrapper(bottom)
+        try:
+            yield environment
+        finally:
+            above[-1]._environment = bottom

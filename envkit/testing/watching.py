@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -118,6 +119,7 @@ class Watcher(Tracer):
 
     Attributes:
         on_timestep: Gets each timestep, if it is set.
+        observations: The last few.
     """
 
     def __init__(self, layer: Any, ledger: Ledger, inner: Watcher | None, fresh: bool) -> None:
@@ -133,6 +135,7 @@ class Watcher(Tracer):
         self._bad_action: set[str] = set()
         self._error: BaseException | None = None
         self._values, self._actions = Held(_REMEMBERED), Held(_ACTIONS_REMEMBERED)
+        self.observations: collections.deque[ValueTree] = collections.deque(maxlen=31)
         self.on_timestep: Callable[[TimeStep], None] | None = None
 
     @contextlib.contextmanager
@@ -224,6 +227,7 @@ class Watcher(Tracer):
         for field in OUTPUTS[: 1 if timestep.first() else None]:
             faults += value_faults(field, self._structures[field], getattr(timestep, field))
         self._blame(faults)
+        self.observations.append(timestep.observation)
         inner = self._inner
         if inner is not None and inner.running is False and not timestep.last():
             inner.running = None  # This layer goes on, so it may have taken that one back.

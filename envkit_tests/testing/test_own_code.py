@@ -128,6 +128,12 @@ class SmoothOnSelf(transforms.Stateful):
         return state, self.mean
 
 
+class ChangeOnSelf(transforms.Stateful):
+    def observe(self, state, timestep):
+        before, self.last = 0 if timestep.first() else self.last, timestep.observation["x"][0]
+        return state, timestep._replace(reward=self.last - before)
+
+
 def counting(env):
     calls = []
     return wrappers.MapRewardWrapper(env, lambda x: calls.append(x) or x + len(calls))
@@ -142,6 +148,8 @@ def counting(env):
         (on_x(lambda x: x[..., ::-1] @ np.ones((3, 3))), []),
         (lambda env: wrappers.StatefulWrapper(env, TotalOnSelf), [("hidden-state", "reward")]),
         (lambda env: wrappers.StatefulWrapper(env, SmoothOnSelf), [("hidden-state", "action")]),
+        (lambda env: wrappers.StatefulWrapper(env, ChangeOnSelf), [("hidden-state", "reward")]),
+        (on_x(lambda x: 1e-9 * x / np.abs(x).max()), [("leading-axes", "observation/x")]),
         (counting, []),
     ],
 )
@@ -206,13 +214,39 @@ def test_a_batch_stays_as_it_was():
     np.testing.assert_array_equal(batch.reset().observation, twin.reset().observation)
 
 
-def test_what_cannot_be_copied_is_stepped_unless_that_would_change_its_statistics():
+class Tangled(Cart):
+    """A deep copy of it would draw from the original's generator, and lose its marker."""
+
+    READY = object()
+
+    def __init__(self, seed=0):
+        super().__init__(seed)
+        self.noise, self.mode = lambda: self.rng.normal(size=3), self.READY
+
+    def look(self):
+        assert self.mode is self.READY
+        return {"x": self.noise() + self.rng.spawn(1)[0].random(), "pair": (np.float32(self.t),)}
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda x: x, wrappers.FrameStackingWrapper, envkit.make_environment]
+)
+def test_a_plain_simulator_is_put_back_in_mid_episode(wrap):
+    env, twin = wrap(Tangled()), wrap(Tangled())
+    env.reset(), twin.reset()
+    testing.assert_conforms(env, steps=30)
+    np.testing.assert_array_equal(env.step(0.0).observation["x"], twin.step(0.0).observation["x"])
+
+
+def test_what_has_no_snapshots_is_stepped_but_keeps_its_statistics_and_its_episode(tmp_path):
     source = Cart()
     source.lock = threading.Lock()
-    report = envkit.check(source, steps=20)
-    assert report.ok and "cannot be copied" in report.notes[-1]
+    env = wrappers.NormalizeObservationWrapper(source)
+    report = envkit.check(env, steps=20)
+    assert report.ok and "cannot be put back" in report.notes[-1]
+    assert env.statistics.moments["x"].weight < 1
     with pytest.raises(envkit.UnsupportedError, match="Give a function that makes one"):
-        envkit.check(wrappers.NormalizeObservationWrapper(source), steps=20)
+        envkit.check(recording.EpisodeRecorder(source, tmp_path), steps=20)
 
 
 def test_the_function_and_the_command_check_the_same_stack(capsys):
