@@ -69,8 +69,8 @@ docs: $(VENV)/has-dev-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 benchmarks: $(VENV)/has-dev $(VENV)-engines/ready system-packages
-	$(BIN)/python -m benchmarks
-	$(VENV)-engines/bin/python -m benchmarks engines
+	$(BIN)/python -m benchmarks --runs 3
+	$(VENV)-engines/bin/python -m benchmarks --runs 3 peers engines
 
 system-packages:
 	.ci/system-packages

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -87,11 +87,11 @@ class NumPy:
 
     def may_hold(self, mask: Any) -> bool:
         """False only if the mask is known to be false everywhere."""
-        return bool(np.count_nonzero(mask) if type(mask) is _ndarray else mask)
+        return 1 in mask.tobytes() if type(mask) is _ndarray else bool(mask)  # Faster than `any`.
 
     def surely_all(self, mask: Any) -> bool:
         """True only if the mask is known to be true everywhere."""
-        return bool(np.count_nonzero(mask) == mask.size if type(mask) is _ndarray else mask)
+        return 0 not in mask.tobytes() if type(mask) is _ndarray else bool(mask)
 
     def select(self, rows: Any, chosen: LeafValue, other: LeafValue) -> LeafValue:
         """`other`, with `chosen` in the masked rows. `chosen` is one row, or has one for each."""
@@ -99,6 +99,31 @@ class NumPy:
             return chosen if rows else other
         rows, result = np.asarray(rows), other.copy()
         result[rows] = chosen if chosen.ndim < other.ndim else chosen[rows]
+        return result
+
+    def offsets(self, array: LeafValue, origin: LeafValue) -> LeafValue:
+        """`array - origin` in float64, as a new array."""
+        if type(array) is not _ndarray:
+            return np.float64(array) - origin
+        return np.subtract(array, origin, dtype=np.float64)
+
+    def sums(self, array: LeafValue, count: int) -> tuple[LeafValue, LeafValue]:
+        """The sums of the values, and of their squares, over the first `count` axes."""
+        if not count:
+            return array, array * array
+        rows = (
+            array
+            if count == 1
+            else array.reshape(math.prod(array.shape[:count]), *array.shape[count:])
+        )
+        return np.add.reduce(rows), np.einsum("i...,i...->...", rows, rows)
+
+    def stack(self, arrays: Sequence[LeafValue], axis: int) -> LeafValue:
+        """As `np.stack`, which takes longer to begin. `axis` is negative."""
+        shape, place = arrays[0].shape, arrays[0].ndim + 1 + axis
+        result = np.empty((*shape[:place], len(arrays), *shape[place:]), arrays[0].dtype)
+        for index, array in enumerate(arrays):
+            result[at(index, axis)] = array
         return result
 
     def shifted(self, window: LeafValue, value: LeafValue, axis: int) -> LeafValue:
@@ -128,22 +153,32 @@ class Foreign:
         self._xp, self.is_jax = compat.array_namespace(array), compat.is_jax_array(array)
         # JAX moves a constant to its operands by itself, even if they span several devices.
         self._device = None if self.is_jax else compat.device(array)
-        self._dtypes = (_dtypes if self.is_jax else _fixed_dtypes)(self._xp, self._device)
+        self._dtypes = self._xp.__array_namespace_info__().dtypes(device=self._device)
         self.is_wide = "float64" in self._dtypes
+        self.held: Callable[[DType], np.dtype[Any]] = functools.cache(self._held)  # type: ignore[assignment]
+        self._own_dtype: Any = functools.cache(self._own)
 
     def __getattr__(self, name: str) -> Any:
         function = getattr(self._xp, name)
-        return lambda *args, **kwargs: function(*map(self._operand, args), **kwargs)
+        vars(self)[name] = lambda *args, **kwargs: function(*map(self._operand, args), **kwargs)
+        return vars(self)[name]
 
     def _operand(self, item: Any) -> Any:
         if type(item) is list:
             return [self._operand(part) for part in item]
         return self.constant(item) if isinstance(item, (np.ndarray, np.generic)) else item
 
-    def held(self, dtype: DType) -> np.dtype[Any]:
+    def _held(self, dtype: DType) -> np.dtype[Any]:
         """The dtype in which this library holds values of `dtype`."""
         name, stand_ins = np.dtype(dtype).name, _JAX_STAND_INS if self.is_jax else _TORCH_STAND_INS
         return np.dtype(name if name in self._dtypes else stand_ins.get(name, name))
+
+    def _own(self, dtype: DType) -> Any:
+        """The same, as the library names it."""
+        return getattr(self._xp, self.held(dtype).name)
+
+    def has_dtype(self, array: LeafValue, dtype: np.dtype[Any]) -> bool:
+        return self.held(dtype) is dtype and array.dtype is self._own_dtype(dtype)
 
     def constant(self, array: LeafValue) -> LeafValue:
         if is_foreign(array):
@@ -152,18 +187,24 @@ class Foreign:
         array = np.asarray(array)
         if array.dtype.hasobject:  # Text stays NumPy's.
             return array
-        require_held(array, array.dtype, held := self.held(array.dtype))
-        if is_bfloat16(held):  # PyTorch cannot read NumPy's, and float32 holds it exactly.
+        if is_bfloat16(held := self.held(array.dtype)):
+            # PyTorch cannot read NumPy's, and float32 holds it exactly.
             return self.astype(self.constant(array.astype(np.float32)), held)
-        with np.errstate(over="ignore"):
-            return self._xp.asarray(array.astype(held), device=self._device)
+        if held != array.dtype:
+            require_held(array, array.dtype, held)
+            with np.errstate(over="ignore"):
+                array = array.astype(held)
+        return self._xp.asarray(array.copy(), device=self._device)
 
     def from_numpy(self, tree: Any) -> Any:
         kinds = (np.ndarray, np.generic, int, float)
         return map_leaves(lambda _, x: self.constant(x) if isinstance(x, kinds) else x, tree)
 
     def peek(self, array: LeafValue) -> LeafValue:
-        return to_numpy(array)
+        try:
+            return as_numpy(array)
+        except (TypeError, RuntimeError):
+            return None
 
     def inward(self, low: LeafValue, high: LeafValue) -> tuple[LeafValue, LeafValue]:
         least, most = (saturate(bound, self.held(low.dtype)) for bound in (low, high))
@@ -174,7 +215,8 @@ class Foreign:
         return np.minimum(least, most), most
 
     def astype(self, array: LeafValue, dtype: DType) -> LeafValue:
-        return self._xp.astype(array, getattr(self._xp, self.held(dtype).name), copy=False)
+        own = self._own_dtype(dtype)
+        return array if array.dtype is own else self._xp.astype(array, own, copy=False)
 
     def copy(self, array: LeafValue) -> LeafValue:
         return self._xp.astype(array, array.dtype, copy=True)
@@ -202,12 +244,22 @@ class Foreign:
     def vmap(self, function: Any) -> Any:
         return sys.modules["jax" if self.is_jax else "torch"].vmap(function)
 
+    def offsets(self, array: LeafValue, origin: LeafValue) -> LeafValue:
+        return self.astype(array, np.float64) - self.constant(origin)
+
+    def sums(self, array: LeafValue, count: int) -> tuple[LeafValue, LeafValue]:
+        terms, axes = (array, array * array), tuple(range(count))
+        return (self.sum(terms[0], axis=axes), self.sum(terms[1], axis=axes)) if count else terms
+
+    def stack(self, arrays: Sequence[LeafValue], axis: int) -> LeafValue:
+        return self._xp.stack([*map(self.constant, arrays)], axis=axis)
+
     def count(self, mask: Any) -> Any:
         return self._xp.sum(mask)
 
     def may_hold(self, mask: Any) -> bool:
         known = self.peek(mask)
-        return known is None or bool(known.any())
+        return known is None or NUMPY.may_hold(known)
 
     def surely_all(self, mask: Any) -> bool:
         return not self.may_hold(~mask)
@@ -223,7 +275,7 @@ class Foreign:
 
 def require_held(values: LeafValue, dtype: np.dtype[Any], held: np.dtype[Any]) -> None:
     """Refuses integers of `dtype` that would wrap round in `held`, which a library has for it."""
-    if dtype.kind not in "iu" or np.can_cast(dtype, held) or not values.size:
+    if held is dtype or dtype.kind not in "iu" or np.can_cast(dtype, held) or not values.size:
         return
     least, most = dtype_range(held)
     low, high = values.min().item(), values.max().item()
@@ -237,12 +289,7 @@ def require_held(values: LeafValue, dtype: np.dtype[Any], held: np.dtype[Any]) -
         )
 
 
-def _dtypes(xp: Any, device: Any) -> dict[str, Any]:
-    return xp.__array_namespace_info__().dtypes(device=device)
-
-
-# A PyTorch device keeps its dtypes. JAX's change with a setting.
-_fixed_dtypes = functools.cache(_dtypes)
+_namespaces: dict[object, Foreign] = {}
 _is_foreign: dict[type, bool] = {}
 
 
@@ -271,14 +318,23 @@ def is_narrowed_by_jax(array: LeafValue, dtype: np.dtype[Any]) -> bool:
 def namespace(array: object) -> Namespace:
     if type(array) in _NUMPY_TYPES or not is_foreign(array):
         return NUMPY
-    return Foreign(array)
+    return _foreign(array)
+
+
+def _foreign(array: Any) -> Foreign:
+    """A PyTorch device keeps its dtypes. JAX's change with a setting."""
+    is_tensor = isinstance(array, loaded_class("torch", "Tensor"))
+    key = array.device if is_tensor else sys.modules["jax"].dtypes.canonicalize_dtype(float).name
+    if (is_tensor, key) not in _namespaces:
+        _namespaces[is_tensor, key] = Foreign(array)
+    return _namespaces[is_tensor, key]
 
 
 def namespace_among(leaves: Any) -> Namespace:
     """That of the last of `leaves` that is not NumPy's: in a timestep, of the observation."""
     for leaf in reversed(leaves):
         if type(leaf) not in _NUMPY_TYPES and is_foreign(leaf):
-            return Foreign(leaf)
+            return _foreign(leaf)
     return NUMPY
 
 
@@ -288,9 +344,11 @@ def namespace_in(tree: Any) -> Namespace:
 
 def as_numpy(value: LeafValue) -> LeafValue:
     """As `np.asarray`, which also reads PyTorch's bfloat16."""
-    if isinstance(value, loaded_class("torch", "Tensor")) and str(value.dtype) == "torch.bfloat16":
-        return np.asarray(value.float()).astype(as_dtype(value.dtype))
-    return np.asarray(value)
+    if not isinstance(value, loaded_class("torch", "Tensor")):
+        return np.asarray(value)
+    if value.dtype is sys.modules["torch"].bfloat16:
+        return value.float().numpy().astype(as_dtype(value.dtype))
+    return value.numpy()
 
 
 def read_values(array: LeafValue) -> LeafValue:

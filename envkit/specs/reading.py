@@ -154,7 +154,9 @@ class LeafReader(Constant):
                 self.check_held(value, xp.held(self.dtype))
             return xp.constant(value)
         self._require_shape(tuple(value.shape), lead)
-        known = None if len(self._safe) == len(_DTYPES) else xp.peek(value)
+        # A wide float takes any number, and a value that has the dtype already fits it.
+        is_safe = len(self._safe) == len(_DTYPES) or xp.has_dtype(value, self.dtype)
+        known = None if is_safe else xp.peek(value)
         if known is not None:
             if known.dtype not in self._safe:
                 self.check_fit(np.asarray(known))

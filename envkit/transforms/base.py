@@ -183,7 +183,8 @@ class Identity(Transform):
     _exact = True
 
     def __init__(self, spec: SpecTree) -> None:
-        super().__init__(spec, spec)
+        self.source_spec = self.spec = copy_spec(spec)
+        self._source = self._target = Structure(spec)
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
         return value

@@ -109,7 +109,7 @@ class StepChain:
         restarts = first is not False and namespace(first).may_hold(first)
         if restarts:
             pairs = zip(states, self.links, strict=True)
-            states = [_restarted(state, link.fresh, first) for state, link in pairs]
+            states = [restarted(state, link.fresh, first) for state, link in pairs]
         try:
             for place, index, function in self._outward:
                 if index is None:
@@ -193,9 +193,10 @@ class StepChain:
         return UntraceableError(name, error.args[1])
 
 
-def _restarted(state: Any, fresh: Any, first: Any) -> Any:
+def restarted(state: Any, fresh: Any, first: Any) -> Any:
+    """`state`, with `fresh` in the rows of the mask `first`."""
     if fresh is None:
         return state
     if isinstance(fresh, tuple):
-        return tuple(_restarted(*pair, first) for pair in zip(state, fresh, strict=True))
+        return tuple(restarted(*pair, first) for pair in zip(state, fresh, strict=True))
     return namespace(state).select(first, fresh, state)

@@ -45,8 +45,9 @@ class StepLimit(Exact):
         is_over = steps >= self._steps
         if type(step_type) is StepType:
             return steps, timestep._replace(step_type=StepType.LAST) if is_over else timestep
-        step_type = namespace(step_type).where(is_over, _LAST, step_type)
-        return steps, with_field(timestep, 0, step_type)
+        if not (xp := namespace(step_type)).may_hold(is_over):
+            return steps, timestep
+        return steps, with_field(timestep, 0, xp.where(is_over, _LAST, step_type))
 
 
 class Tally(Exact):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -115,7 +116,8 @@ class _Call:
         self, function: _Function, source: SpecTree, target: SpecTree, field: str, batched: bool
     ) -> None:
         self._function, self._source, self._batched = function, Structure(source), batched
-        self._target, self._source_spec = Reader(target, field=field), source
+        self._target, self._source_spec = Reader(target, field=field, copy=True), source
+        self._results = Rows(target)
 
     def __call__(self, value: ValueTree, lead: Shape) -> ValueTree:
         if self._batched:
@@ -125,12 +127,21 @@ class _Call:
             return self._traced(xp, value, lead)
         if not lead:
             return self._function(value)
-        results = [np.empty(lead + leaf.shape, leaf.dtype) for leaf in target.leaves]
-        for index in np.ndindex(lead):
-            row = self._source.unflatten([leaf[index] for leaf in leaves])
-            for result, part in zip(results, self._target.leaves(self._function(row)), strict=True):
-                result[(*index, ...)] = part
-        return target.unflatten(results)
+        count, source = math.prod(lead), self._source
+        columns = [leaf.reshape(count, *leaf.shape[len(lead) :]) for leaf in leaves]
+        rows = (
+            columns[0]
+            if source.is_leaf
+            else (source.unflatten([x[i] for x in columns]) for i in range(count))
+        )
+        # Each result is read as a copy, since the function may write to it again.
+        read, function = self._target.read, self._function
+        stacked = (
+            self._results.stack([read(function(row), ()) for row in rows])
+            if count
+            else self._results.flatten(self._results.blank(0))
+        )
+        return target.unflatten([x.reshape(lead + x.shape[1:]) for x in stacked])
 
     def _traced(self, xp: Namespace, value: ValueTree, lead: Shape) -> ValueTree:
         """A trace calls the function once, so it must give the same for the same value."""

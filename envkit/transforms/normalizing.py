@@ -72,15 +72,14 @@ class NormalizeObservation(Normalizer):
     def learn(self, statistics: Statistics, state: Any, timestep: TimeStep) -> Statistics:
         values, learnt = self.structure.flatten(timestep.observation), dict(statistics)
         for place, name in self._names.items():
-            value = namespace(values[place]).astype(values[place], _FLOAT64)
-            learnt[name] = statistics[name].centred_on(value).updated(value)
+            learnt[name] = statistics[name].centred_on(values[place]).updated(values[place])
         return learnt
 
     def change(
         self, leaf: Leaf, state: Any, value: LeafValue, step_type: Any, given: Statistics
     ) -> tuple[Any, LeafValue]:
         xp, moments = namespace(value), given[self._names[leaf.place]]
-        centred = xp.astype(value, _FLOAT64) - xp.constant(moments.mean)
+        centred = xp.offsets(value, moments.mean)
         return state, leaf.cast(moments.scaled(centred, self._epsilon, self._limits))
 
 
@@ -105,6 +104,7 @@ class NormalizeReward(Normalizer):
         if pays is False:
             return statistics
         rewards = self.structure.flatten(timestep.reward)
+        pays = pays is True or namespace(pays).surely_all(pays) or pays
         return {
             name: statistics[name].updated(self._return(state[place], rewards[place]), pays)
             for place, name in self._names.items()

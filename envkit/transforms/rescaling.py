@@ -39,11 +39,14 @@ class _Rescale:
         self.spec = bounded(leaf.shape, dtype, *self._new_bounds, leaf.name)
 
         low, high = np.where(is_bounded, low, start), np.where(is_bounded, high, 1.0)
-        self._origin, self._start, self._width = low, start, 1.0 - start
-        self._span = np.where(high > low, high - low, 1.0)
-        # The way back, which each action takes, needs no casts if float32 holds all its terms.
-        is_single = leaf.dtype == np.float32 and (self._span < 1e30).all()
+        span = np.where(high > low, high - low, 1.0)
+        # Neither way needs a cast if float32 holds all its terms.
+        is_single = leaf.dtype == np.float32 and (span < 1e30).all()
         self._dtype = _FLOAT32 if is_single else _FLOAT64
+        self._origin, self._start = low.astype(self._dtype), start
+        # Rounded as the upper bound's own offset is, so that it lands on 1.
+        self._span = np.asarray(span / (1.0 - start), self._dtype)
+        self._passes_some = not is_bounded.all()
         self._needs_casts = leaf.dtype != self._dtype
         self._limits = open_bounds(leaf, self._dtype)
         low, high = low.astype(self._dtype), high.astype(self._dtype)
@@ -58,11 +61,16 @@ class _Rescale:
 
     def apply(self, value: LeafValue, lead: Shape) -> LeafValue:
         xp = namespace(value)
-        value = xp.astype(value, _FLOAT64)
-        scaled = xp.divide(xp.subtract(value, self._origin), self._span) * self._width + self._start
+        value = xp.astype(value, self._dtype)
+        scaled = xp.subtract(value, self._origin)
+        scaled /= xp.constant(self._span)
+        if self._start:
+            scaled += self._start
         if not xp.is_wide:  # In float32, a value on its bound may land just past the new one.
             scaled = _clipped_if_valid(scaled, self._new_bounds, value, self._bounds)
-        return xp.astype(xp.where(self._is_bounded, scaled, value), self.spec.dtype)[()]
+        if self._passes_some:
+            scaled = xp.where(self._is_bounded, scaled, value)[()]
+        return xp.astype(scaled, self.spec.dtype)
 
     def invert(self, value: LeafValue, lead: Shape) -> LeafValue:
         xp = namespace(value)

@@ -14,7 +14,7 @@ from envkit._types import LeafValue, SpecTree
 from envkit.errors import SpecError
 from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, open_bounds
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.namespaces import at, namespace
+from envkit.specs.namespaces import namespace
 from envkit.specs.reading import caster
 from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import Path, Shape
@@ -118,8 +118,10 @@ class RewardDelay(Delay):
         xp, ends = namespace(value), step_type == LAST
         if self.window.length > 1 and xp.may_hold(ends):
             # One by one, as the spec's bounds are added, so that the sum rounds within them.
-            queued, axis = xp.astype(window, _FLOAT64), self.window.axis(leaf.shape)
-            total = sum(queued[at(index, axis)] for index in range(self.window.length))
+            queued = (
+                self.window.frame(window, age, leaf.shape) for age in range(self.window.length)
+            )
+            total = sum(xp.astype(reward, _FLOAT64) for reward in queued)
             due = xp.select(ends, total, xp.astype(due, _FLOAT64))
         return window, leaf.cast(due)
 

@@ -41,7 +41,7 @@ class Moments(NamedTuple):
     variance: Any
 
     def updated(self, values: LeafValue, rows: Any = True) -> Moments:
-        """With float64 values, one or many along leading axes, in the `rows` of a mask.
+        """With these values, one or many along leading axes, in the `rows` of a mask.
 
         An element that is not finite counts as the current mean.
         """
@@ -50,19 +50,15 @@ class Moments(NamedTuple):
 
     def changes(self, values: LeafValue, rows: Any) -> tuple[Any, Any, Any]:
         """What `updated` adds to each field."""
-        xp, offsets = namespace(values), values - self.mean
-        batch_shape = values.shape[: values.ndim - self.mean.ndim]
-        count = math.prod(batch_shape)
+        xp, axes = namespace(values), values.ndim - self.mean.ndim
+        offsets, count = xp.offsets(values, self.mean), math.prod(values.shape[:axes])
         if rows is not True:
             offsets, count = xp.select(~rows, _ZERO, offsets), xp.count(rows)
-        squares = offsets * offsets
-        if not xp.surely_all(counts := squares < math.inf):
-            offsets, squares = xp.where(counts, offsets, _ZERO), xp.where(counts, squares, _ZERO)
-        if batch_shape:
-            axes = tuple(range(len(batch_shape)))
-            offsets, squares = xp.sum(offsets, axis=axes), xp.sum(squares, axis=axes)
+        total, squares = xp.sums(offsets, axes)
+        if not xp.surely_all(squares < math.inf):
+            total, squares = xp.sums(xp.where(offsets * offsets < math.inf, offsets, _ZERO), axes)
         weight = self.weight + count
-        shift = offsets / weight
+        shift = total / weight
         return count, shift, (squares - self.variance * count) / weight - shift * shift
 
     def centred_on(self, values: LeafValue) -> Moments:
@@ -73,6 +69,7 @@ class Moments(NamedTuple):
         xp, is_guess = namespace(values), self.mean == _NO_MEAN
         if not xp.may_hold(is_guess):
             return self
+        values = xp.astype(values, np.float64)
         axes, counts = tuple(range(values.ndim - self.mean.ndim)), xp.isfinite(values)
         total = xp.sum(xp.where(counts, values, _ZERO), axis=axes)
         count = xp.sum(xp.astype(counts, np.float64), axis=axes)

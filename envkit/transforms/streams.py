@@ -16,8 +16,10 @@ from envkit.specs.namespaces import NUMPY, namespace, to_numpy
 from envkit.specs.structure import Shape
 from envkit.transforms.stateful import Draws
 
-# The numbers in a block, which is drawn in one call, and the most that are kept for all rows.
-_BLOCK, _MOST_KEPT = 256, 2**23
+# A block is drawn in one call. It has at most these numbers and steps, or else one step's.
+_BLOCK_NUMBERS, _BLOCK_STEPS = 1024, 256
+# The most numbers that are kept for all rows.
+_MOST_KEPT = 2**24
 
 
 class Stream(NamedTuple):
@@ -50,12 +52,12 @@ class Numbers:
 
     def __init__(self, draws: Draws, layer: int) -> None:
         self._draws, self._layer = draws, layer
-        self._steps = max(_BLOCK // max(draws.size, 1), 1)
+        self._steps = min(max(_BLOCK_NUMBERS // max(draws.size, 1), 1), _BLOCK_STEPS)
         self._lock, self._generator = threading.Lock(), np.random.Generator(np.random.Philox(0))
         self._bits: Any = self._generator.bit_generator.state
-        # The seed and the number of each row's block, and the blocks.
+        # The seed and the number of each row's block, where each begins, and the blocks.
         self._one: tuple[Any, Any] = None, None
-        self._rows = np.empty((2, 0), np.int64), np.empty(0)
+        self._rows: tuple[Any, Any, Any] = np.empty((2, 0), np.int64), None, None
 
     def __reduce__(self) -> Any:
         return Numbers, (self._draws, self._layer)
@@ -83,14 +85,15 @@ class Numbers:
         if count * self._steps * self._draws.size > _MOST_KEPT:
             return np.reshape([*map(self._of_one, seeds.flat, positions.flat)], shape)
         if self._rows[0].shape[1] != count:
-            self._rows = np.full((2, count), -1), np.empty((count, self._steps, shape[-1]))
-        (held_seeds, held_numbers), blocks = self._rows
+            blocks = np.empty((count * self._steps, shape[-1]))
+            self._rows = np.full((2, count), -1), np.arange(count) * self._steps, blocks
+        (held_seeds, held_numbers), starts, blocks = self._rows
         seeds, (numbers, steps) = seeds.ravel(), np.divmod(positions.ravel(), self._steps)
-        for row in np.flatnonzero((seeds != held_seeds) | (numbers != held_numbers)).tolist():
-            held_numbers[row] = -1  # Until the block is whole.
-            blocks[row] = self._block(int(seeds[row]), int(numbers[row]))
+        for row in ((seeds != held_seeds) | (numbers != held_numbers)).nonzero()[0].tolist():
+            held_numbers[row], start = -1, row * self._steps  # Until the block is whole.
+            blocks[start : start + self._steps] = self._block(int(seeds[row]), int(numbers[row]))
             held_seeds[row], held_numbers[row] = seeds[row], numbers[row]
-        return blocks[np.arange(count), steps].reshape(shape)
+        return blocks.take(starts + steps, 0).reshape(shape)
 
     def _block(self, seed: int, number: int) -> LeafValue:
         """Philox is a function of a key and a counter, so any block is found at once."""

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from dm_env.specs import Array, BoundedArray, StringArray
-from numpy.lib.stride_tricks import sliding_window_view
 
 from envkit._arguments import one_of, whole_number
 from envkit._types import Indices, Keys, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError, blaming
-from envkit.specs.bounds import bounded, bounds, rebuilt, with_zero
+from envkit.specs.bounds import bounded, bounds, is_numeric, rebuilt, with_zero
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.images import ImageAxes, channels_last, image_axes, with_axes
-from envkit.specs.namespaces import Namespace, at, namespace
+from envkit.specs.namespaces import NUMPY, Namespace, at, namespace
 from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Constant, Path, Shape, Structure
 from envkit.transforms.images import image_paths
 from envkit.transforms.stateful import MAX_BYTES, Leaf, OnField, blank, require_room, size_of
 
 MAX_FRAMES = 100_000
+# From this size on, moving a frame costs more than Python's handling of one.
+_LARGE_FRAME_BYTES = 4096
 
 
 class Window(Constant):
     """The last `length` values of a leaf, oldest first, on a new first or last axis.
 
-    Before an episode's start stand zeros or, if it `repeats`, the first value.
+    Before an episode's start stand zeros or, if it `repeats`, the first value. Large frames for a
+    first axis are kept as a tuple, so that a step moves none. That tuple keeps what it is given.
     """
 
     def __init__(self, length: int, *, repeats: bool, is_last_axis: bool = False) -> None:
@@ -38,29 +41,47 @@ class Window(Constant):
         """Where time runs in the window of values of this shape, counted from the end."""
         return -1 if self.is_last_axis else -1 - len(shape)
 
-    def empty(self, leaf: Array, batch_shape: Shape) -> LeafValue:
+    def is_tuple(self, leaf: Array) -> bool:
+        is_large = is_numeric(leaf) and size_of([leaf]) >= _LARGE_FRAME_BYTES
+        return is_large and not self.is_last_axis
+
+    def empty(self, leaf: Array, batch_shape: Shape) -> Any:
+        if self.is_tuple(leaf):
+            return (blank(leaf, batch_shape),) * self.length
         axis = self.axis(leaf.shape)
         return np.expand_dims(blank(leaf, batch_shape), axis).repeat(self.length, axis)
 
     def advanced(
-        self, xp: Namespace, window: LeafValue, value: LeafValue, first: Any, shape: Shape
-    ) -> LeafValue:
+        self, xp: Namespace, window: Any, value: LeafValue, first: Any, shape: Shape
+    ) -> Any:
         """A new window with `value` in it. `first` marks the rows whose episode begins with it."""
+        pads = self.repeats and first is not False and namespace(first).may_hold(first)
+        if type(window) is tuple:
+            older = window[1:]
+            return *((xp.select(first, value, x) for x in older) if pads else older), value
         axis = -1 if self.is_last_axis else -1 - len(shape)
-        if self.repeats and first is not False and namespace(first).may_hold(first):
+        if pads:
             padding = xp.broadcast_to(xp.expand_dims(value, axis=axis), window.shape)
             window = xp.select(first, padding, window)
         return xp.shifted(window, value, axis)
 
-    def over_rows(self, values: LeafValue, leaf: Array, times: Indices) -> LeafValue:
+    def joined(self, xp: Namespace, window: Any, shape: Shape) -> LeafValue:
+        """The window of values of this shape, as a new array."""
+        return xp.stack(window, self.axis(shape)) if type(window) is tuple else xp.copy(window)
+
+    def frame(self, window: Any, index: int, shape: Shape) -> LeafValue:
+        """One of its values, counted from the oldest. It is not a copy."""
+        return window[index if type(window) is tuple else at(index, self.axis(shape))]
+
+    def over_rows(self, values: LeafValue, leaf: Array, times: Indices) -> tuple[LeafValue, ...]:
         """In NumPy, the window at each row that has `length - 1` before it. Time is the last of
         the leading axes. The rows whose `times` are negative are overwritten with padding.
         """
         early = np.nonzero(times < 0)
         firsts = (*early[:-1], early[-1] - times[early])
         values[early] = values[firsts] if self.repeats else blank(leaf)
-        windows = sliding_window_view(values, self.length, times.ndim - 1)
-        return np.stack([windows[..., age] for age in range(self.length)], self.axis(leaf.shape))
+        lead, count = (slice(None),) * (times.ndim - 1), times.shape[-1] - self.length + 1
+        return tuple(values[(*lead, slice(age, age + count))] for age in range(self.length))
 
 
 class Windowed(OnField):
@@ -81,7 +102,8 @@ class Windowed(OnField):
         super().__init__(spec, field, keys, masks=masks)
 
     def makes_new_arrays(self, field: str) -> bool:
-        return len(self.leaves) == len(self.structure.leaves)
+        keeps = any(self.window.is_tuple(leaf.source) for leaf in self.leaves)
+        return len(self.leaves) == len(self.structure.leaves) and not keeps
 
     def remembered_spec(self, leaf: Array) -> Array:
         """The spec of `remembered`."""
@@ -91,8 +113,8 @@ class Windowed(OnField):
         """The part of a value that goes in the window."""
         return value
 
-    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
-        """The new value, from the window that ends with `value`. It may be a view of that."""
+    def summary(self, xp: Namespace, leaf: Leaf, window: Any, value: LeafValue) -> LeafValue:
+        """The new value, as a new array, from the window that ends with `value`."""
         raise NotImplementedError
 
     def leaf_state(self, leaf: Leaf, batch_shape: Shape) -> Any:
@@ -103,7 +125,7 @@ class Windowed(OnField):
     ) -> tuple[Any, LeafValue]:
         xp, newest = namespace(value), self.remembered(value)
         window = self.window.advanced(xp, state, newest, step_type == FIRST, leaf.shape)
-        return window, xp.copy(self.summary(leaf, window, value))
+        return window, self.summary(xp, leaf, window, value)
 
     def observe_rows(self, observations: ValueTree, times: Indices) -> ValueTree:
         """What `observe` shows at each stored row, all at once. See `Window.over_rows`."""
@@ -113,7 +135,7 @@ class Windowed(OnField):
         for leaf in self.leaves:
             rows, spec = self.remembered(given[leaf.place]), self.remembered_spec(leaf.source)
             windows = self.window.over_rows(rows, spec, times)
-            shown[leaf.place] = np.ascontiguousarray(self.summary(leaf, windows, shown[leaf.place]))
+            shown[leaf.place] = self.summary(NUMPY, leaf, windows, shown[leaf.place])
         return self.structure.unflatten(shown)
 
 
@@ -185,8 +207,8 @@ class FrameStack(Windowed):
     def leaf_spec(self, path: Path, leaf: Array) -> Array:
         return self.window.spec(leaf, path)
 
-    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
-        return self.window.stack(window, leaf.shape) if self.window.flatten else window
+    def summary(self, xp: Namespace, leaf: Leaf, window: Any, value: LeafValue) -> LeafValue:
+        return self.window.stack(self.window.joined(xp, window, leaf.shape), leaf.shape)
 
 
 class _OfImages(Windowed):
@@ -200,8 +222,9 @@ class MaxPool(_OfImages):
     def __init__(self, spec: EnvironmentSpec, count: int, keys: Keys) -> None:
         super().__init__(spec, "observation", keys, Window(count, repeats=True))
 
-    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
-        return namespace(window).max(window, axis=self.window.axis(leaf.shape))
+    def summary(self, xp: Namespace, leaf: Leaf, window: Any, value: LeafValue) -> LeafValue:
+        older = (self.window.frame(window, age, leaf.shape) for age in range(self.looks_back or 1))
+        return functools.reduce(xp.maximum, older, value)
 
 
 class PartialStack(_OfImages):
@@ -234,8 +257,9 @@ class PartialStack(_OfImages):
     def remembered(self, value: LeafValue) -> LeafValue:
         return value[..., self._channel]
 
-    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
-        return namespace(value).concat([window[..., :-1], value], axis=-1)
+    def summary(self, xp: Namespace, leaf: Leaf, window: Any, value: LeafValue) -> LeafValue:
+        older = window if type(window) is not tuple else xp.stack(window, -1)
+        return xp.concat([older[..., :-1], value], axis=-1)
 
 
 class Delay(Windowed):
@@ -244,9 +268,9 @@ class Delay(Windowed):
     def __init__(self, spec: EnvironmentSpec, field: str, delay: int, keys: Keys = None) -> None:
         super().__init__(spec, field, keys, Window(delay + 1, repeats=field != "reward"))
 
-    def summary(self, leaf: Leaf, window: LeafValue, value: LeafValue) -> LeafValue:
-        oldest = window[at(0, self.window.axis(leaf.shape))]
-        return oldest if leaf.source.dtype.hasobject else oldest[()]
+    def summary(self, xp: Namespace, leaf: Leaf, window: Any, value: LeafValue) -> LeafValue:
+        oldest = self.window.frame(window, 0, leaf.shape)
+        return xp.copy(oldest if leaf.source.dtype.hasobject else oldest[()])
 
 
 class ActionDelay(Delay):
@@ -264,4 +288,4 @@ class ActionDelay(Delay):
     ) -> tuple[Any, LeafValue]:
         xp, (window, is_empty) = namespace(value), state
         window = self.window.advanced(xp, window, value, is_empty, leaf.shape)
-        return (window, is_empty & False), xp.copy(self.summary(leaf, window, value))
+        return (window, is_empty & False), self.summary(xp, leaf, window, value)
