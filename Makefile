@@ -66,7 +66,8 @@ lint: $(VENV)/has-dev
 	$(BIN)/mypy
 
 docs: $(VENV)/has-dev-docs
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	$(BIN)/python -m docs.site_pages
+	$(BIN)/zensical build --clean --strict
 
 benchmarks: $(VENV)/has-dev $(VENV)-engines/ready system-packages
 	$(BIN)/python -m benchmarks --runs 3

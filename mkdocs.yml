@@ -1,20 +1,10 @@
 site_name: envkit
+# `python -m docs.site_pages` fills it.
+docs_dir: build/pages
 site_dir: build/site
-strict: true
 use_directory_urls: false
-exclude_docs: |
-  *.py
-  __pycache__/
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-# It adds the README, the examples and the API's pages.
-hooks: [docs/site_pages.py]
 
 theme:
-  name: material
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
 
@@ -85,6 +75,22 @@ nav:
       - performance.md
       - recording.md
       - models.md
-      - API: [reference.md]
+      - API:
+          - reference.md
+          - api/envkit.md
+          - api/envkit.specs.md
+          - api/envkit.transforms.md
+          - api/envkit.wrappers.md
+          - api/envkit.suites.md
+          - api/envkit.config.md
+          - api/envkit.recipes.md
+          - api/envkit.recording.md
+          - api/envkit.batch.md
+          - api/envkit.loops.md
+          - api/envkit.testing.md
+          - api/envkit.testing.fakes.md
+          - api/envkit.testing.probes.md
+          - api/envkit.testing.strategies.md
+          - api/envkit.models.md
       - changelog.md
       - building.md

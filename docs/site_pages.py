@@ -1,4 +1,4 @@
-"""MkDocs hooks that add what is not in docs/: the top-level pages, the examples and the API."""
+"""Gathers the manual, the top-level pages, the examples and the API in build/pages."""
 
 import ast
 import inspect
@@ -6,13 +6,12 @@ import itertools
 import pathlib
 import re
 import runpy
+import shutil
 
 import griffe
-from mkdocs.structure.files import File
 
 ROOT = pathlib.Path(__file__).parents[1]
 NAMES = runpy.run_path(str(ROOT / "docs" / "public_names.py"))
-MODULES = ["envkit", *(f"envkit.{name}" for name in NAMES["MODULES"])]
 TOP = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "BUILD.md": "building.md"}
 
 
@@ -57,18 +56,6 @@ def _api_pages():
         yield f"api/{module}.md", "\n\n".join(parts)
 
 
-def on_config(config):
-    (api,) = (item["API"] for item in config.nav[-1]["Reference"] if isinstance(item, dict))
-    api.extend(f"api/{module}.md" for module in MODULES)
-
-
-def on_files(files, config):
-    pages = {page: (ROOT / name).read_text() for name, page in TOP.items()}
-    pages |= {"examples.md": _examples(), "LICENSE.txt": (ROOT / "LICENSE").read_text()}
-    for page, text in (pages | dict(_api_pages())).items():
-        files.append(File.generated(config, page, content=text))
-
-
 def _target(link):
     """Where a link between the repository's files leads in the site."""
     link = link.removeprefix("../").removeprefix("docs/")
@@ -77,10 +64,25 @@ def _target(link):
     return {**TOP, "LICENSE": "LICENSE.txt"}.get(link, link)
 
 
-def on_page_markdown(markdown, page, **_):
-    if page.file.src_uri == "wrappers.md":
-        page.meta["hide"] = ["toc"]  # Its table needs the room.
-    if page.file.src_uri == "reference.md":
+def _for_the_site(name, markdown):
+    if name == "wrappers.md":  # Its table needs the room.
+        markdown = f"---\nhide: [toc]\n---\n{markdown}"
+    if name == "reference.md":
         markdown = re.sub(r"^\| (`(\S+)`)", r"| [\1](api/\2.md)", markdown, flags=re.MULTILINE)
     markdown = markdown.replace("\n<BLANKLINE>\n", "\n\n")
     return re.sub(r"\]\(([^)#:\s]+)", lambda link: f"]({_target(link[1])}", markdown)
+
+
+def main(folder=ROOT / "build" / "pages"):
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(ROOT / "docs", folder, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+    shutil.copy(ROOT / "LICENSE", folder / "LICENSE.txt")
+    (folder / "api").mkdir()
+    pages = {path.name: path.read_text() for path in folder.glob("*.md")}
+    pages |= {page: (ROOT / name).read_text() for name, page in TOP.items()}
+    for name, text in (pages | {"examples.md": _examples()} | dict(_api_pages())).items():
+        (folder / name).write_text(_for_the_site(name, text))
+
+
+if __name__ == "__main__":
+    main()

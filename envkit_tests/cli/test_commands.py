@@ -1,8 +1,11 @@
+import fcntl
 import json
 import os
 import pty
+import struct
 import subprocess
 import sys
+import termios
 
 import gymnasium
 import pytest
@@ -127,8 +130,9 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not():
     command = [sys.executable, "-m", "envkit", "run", "gym:CartPole-v1"]
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
     reader, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
-    assert b"/3 episodes" in os.read(reader, 4096)
+    assert b"0/3 " in os.read(reader, 4096)
     os.close(reader), os.close(terminal)
 
 

@@ -17,7 +17,7 @@ from absl import flags
 import envkit
 from envkit import loops, specs, wrappers
 from envkit.cli import target
-from envkit.cli.progress import ProgressBar
+from envkit.cli.progress import Progress
 from envkit.core.batch import on_members
 from envkit.core.bridge import Bridge
 from envkit.core.episode import has_ended
@@ -85,15 +85,15 @@ def _was_capped(environment: Any) -> bool:
 _Result = tuple[Any, int, int]
 
 
-def _one_by_one(environment: Any, seed: int | None, bar: ProgressBar) -> Iterator[_Result]:
+def _one_by_one(environment: Any, seed: int | None, progress: Progress) -> Iterator[_Result]:
     actor = loops.RandomActor(environment.action_spec(), seed)
-    loop = loops.EnvironmentLoop(environment, actor, observers=[bar])
+    loop = loops.EnvironmentLoop(environment, actor, observers=[progress])
     while True:
         result = loop.run_episode()
         yield result["episode_return"], result["episode_length"], 0
 
 
-def _together(batch: Any, seed: int | None, bar: ProgressBar, each: int) -> Iterator[_Result]:
+def _together(batch: Any, seed: int | None, progress: Progress, each: int) -> Iterator[_Result]:
     """`each` episodes of every member. The first so many of all would favour the short ones."""
     rng, spec = np.random.default_rng(seed), specs.make_environment_spec(batch)
     rows, lengths = FieldRows.of(spec, "run"), np.zeros(batch.size, int)
@@ -110,7 +110,7 @@ def _together(batch: Any, seed: int | None, bar: ProgressBar, each: int) -> Iter
             column[members] += leaf
         lengths[members] += moved
         left[ended] -= 1
-        bar.advance(int(moved.sum()), len(ended))
+        progress.advance(int(moved.sum()), len(ended))
         for member in ended.tolist():
             own = rows.rewards.unflatten([column[member].copy() for column in returns])
             yield own, int(lengths[member]), member
@@ -141,14 +141,14 @@ def run(words: list[str], values: flags.FlagValues) -> None:
         stack.enter_context(environment)
         print(f"{named.name}\n{specs.table(specs.make_environment_spec(environment))}\n")
         each = math.ceil(values.episodes / (values.batch or 1))
-        bar = ProgressBar(total := each * (values.batch or 1))
-        stack.callback(bar.clear)
+        progress = Progress(total := each * (values.batch or 1))
+        stack.callback(progress.bar.close)
         scores = []
         started = time.perf_counter()
         if values.batch is None:
-            episodes = _one_by_one(environment, named.seed, bar)
+            episodes = _one_by_one(environment, named.seed, progress)
         else:
-            episodes = _together(environment, named.seed, bar, each)
+            episodes = _together(environment, named.seed, progress, each)
         results = zip(range(1, total + 1), episodes, strict=False)
         for number, (episode_return, length, member) in results:
             logger.write(
@@ -161,11 +161,11 @@ def run(words: list[str], values: flags.FlagValues) -> None:
                 else _was_capped(environment)
             )
             note = " (the --step_limit cap)" if capped else ""
-            bar.clear()
+            progress.bar.clear()
             text = return_text(episode_return)
             print(f"episode {number}: return {text}, {length} steps{note}")
             writes_files = record or videos or values.csv
             if not (writes_files or getattr(sys.stdout, "has_reader", True)):
                 return
-        rate = bar.steps / (time.perf_counter() - started)
+        rate = progress.steps / (time.perf_counter() - started)
     print(f"mean return {return_text(*scores)}, {rate:.0f} steps a second")
