@@ -42,39 +42,27 @@ nav:
       - concepts.md
       - from-acme.md
       - from-gymnasium.md
-      - examples.md
-  - How to:
-      - learning.md
-      - trainers.md
-      - jit.md
-      - resume.md
-      - scoring.md
-      - deploy.md
-      - play.md
       - simulator.md
-      - remote.md
-      - writing-wrappers.md
-  - Reference:
-      - contract.md
-      - specs.md
-      - testing.md
-      - snapshots.md
-      - pipelines.md
-      - running.md
+      - examples.md
+  - Tasks:
       - suites.md
       - recipes.md
-      - config.md
+      - running.md
+  - Wrappers and specs:
       - wrappers.md
-      - normalizing.md
       - pixels.md
-      - realworld.md
-      - players.md
+      - writing-wrappers.md
+      - specs.md
+      - testing.md
+  - Training and deploying:
       - batch.md
       - engines.md
-      - ray.md
-      - performance.md
+      - pipelines.md
       - recording.md
+      - snapshots.md
       - models.md
+  - Reference:
+      - performance.md
       - API:
           - reference.md
           - api/envkit.md

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from envkit.testing import check
     from envkit.testing.inspection import inspect
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "EnvironmentLoop",

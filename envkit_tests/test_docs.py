@@ -16,7 +16,14 @@ ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 # These need the environment of `make test-engines`.
-HEAVY = ("deploy.md", "engines.md", "trainers.md", "09_ppo_and_deploy.py", "11_ppo_in_one_jit.py")
+HEAVY = (
+    "README.md",
+    "deploy.md",
+    "engines.md",
+    "trainers.md",
+    "09_ppo_and_deploy.py",
+    "11_ppo_in_one_jit.py",
+)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
