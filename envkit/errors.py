@@ -29,7 +29,7 @@ class SpecError(ValueError):
         super().__init__(problem, fix, self.path)
 
     def within(self, layer: object, field: str = "") -> SpecError:
-        """Names the layer and the field, unless a layer further in has done so."""
+        """Names the `layer` and the `field`, unless a layer further in has done so."""
         if not self.layer:
             self.layer = name_of_owner(layer)
             self.field = field or self.field

@@ -231,6 +231,13 @@ class TransformWrapper(Layer):
 
     Specs: whatever the transforms say.
 
+    Args:
+        environment: The environment to wrap.
+        observation: Changes each observation.
+        action: Its inverse changes each action.
+        reward: Changes each reward.
+        discount: Changes each discount.
+
     >>> from envkit import transforms
     >>> from envkit.testing import fakes
     >>> TransformWrapper(fakes.ContinuousEnvironment(), reward=transforms.Sign).reward_spec()

@@ -21,7 +21,7 @@ _T = TypeVar("_T")
 
 
 def layers(environment: dm_env.Environment) -> list[Any]:
-    """The layers of a stack, from the outermost to the bridge or environment at the bottom."""
+    """The layers of `environment`, from the outermost to the bridge or source at the bottom."""
     found = []
     for layer in walk(environment):
         found.append(layer)

@@ -165,6 +165,11 @@ class EnvironmentWrapper(dm_env.Environment):
         never change afterwards. After Ctrl-C in a step, or an error once the source has answered,
         the next step is FIRST.
 
+        If a layer refuses an earlier action, which a delay or a hold had kept, the episode ends. If
+        the source's own `step` raises, the episode goes on, since that may have been an illegal
+        move. After an error of the source, or Ctrl-C, a recorder marks its episode as interrupted
+        and starts a new one.
+
         Raises:
             SpecError: The action has a wrong shape, or an index out of range. Nothing has changed,
                 so another may follow.
@@ -193,17 +198,67 @@ class EnvironmentWrapper(dm_env.Environment):
         return copied_info(getattr(self._environment, "get_info", dict)())
 
     def reseed(self, seed: int) -> None:
-        """Restarts every layer's generator from `seed`. Nothing is reset: call `reset` next."""
+        """Restarts every layer's generator from `seed`. Nothing is reset: call `reset` next.
+
+        The seed is from 0 to 2**32 - 1. It reaches the source, or is refused:
+
+        - A Gymnasium source, or one with `reseed(seed)`, is given the seed. A source with no
+          randomness needs only an empty `reseed`.
+        - dm_control's and bsuite's own have their generators restarted. Locomotion's mazes and
+          two-touch must have been loaded by name.
+        - One that takes a seed only as it is built is closed and built again, if it came from a
+          name or from a factory with a parameter `seed`. That ends its episode, and loses any
+          edits.
+        - Any other raises `UnsupportedError`.
+
+        The seed passes through another library's wrapper. If that has a generator of its own, give
+        it a `reseed`.
+        """
         reseeder(self._environment)(seed)
 
     def snapshot(self) -> Snapshot:
-        """Saves the whole stack, mid-episode, for any number of calls of `restore`."""
+        """Saves the whole stack, mid-episode, for any number of calls of `restore`.
+
+        docs/snapshots.md lists the sources that can be saved. These things are left out:
+
+        - Global state: `np.random`, `random`, a class's attributes, and MuJoCo's callbacks.
+        - What a wrapper's function closes over, and the owner of a method. The attributes of a
+          callable object are saved. One that holds a model or another object is refused, unless its
+          class names that attribute in `_unsaved`.
+        - A Gymnasium source's pygame objects, which it must be able to make again.
+        - MuJoCo's `vis` settings, and its textures and meshes of over 32 KiB. Gymnasium aims a free
+          camera at the first frame, so an earlier snapshot leaves the camera as it is.
+        - From a pickled snapshot, an attribute that is a lambda. The new stack keeps its own, and
+          `restore` refuses if that closes over other numbers or arrays. A lambda inside a list or a
+          dict cannot be pickled.
+
+        Of a Gymnasium `MujocoEnv`, it saves every attribute, each `MjModel` and `MjData` among
+        them, with the last step's contacts and forces. A view such as `data.body("foot").xpos` is a
+        view again after a restore. It refuses an attribute that holds another MuJoCo object, such
+        as `data.body("foot")` itself or a helper's own `MjData`; a closure over the environment
+        that is kept in a container; and a model with plugins.
+        """
         inner, record = self._save_inside(), self._layer_record
         state = self._get_state(), save_callables(self._called_functions(), self)
         return Snapshot(self._how_built(), (*state, record.reseeded, record.used), inner)
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Puts this stack, or one built the same way, back as it was at `snapshot`."""
+        """Puts this stack, or one built the same way, back as it was at `snapshot`.
+
+        The task, layers, specs and arguments must be the same, and a MuJoCo model must have the
+        same sizes, names, and large textures and meshes. Otherwise it raises an error that names
+        the difference. These may differ:
+
+        - Seeds, which are the arguments whose names end in `seed`, and dm_control's `random`.
+        - `render_mode`, and a normaliser's `statistics` and `frozen`.
+        - A list given to a wrapper of your own, if it has only grown at its end, as a log does.
+
+        A function is compared only by its name. Other objects that are not plain data are not
+        compared, and nor are the lists and arrays given to a plain `EnvironmentWrapper`.
+
+        A normaliser's statistics come back, unless it is frozen and was given them, since training
+        may have moved those on. A restore may freeze a normaliser, but never thaws one.
+        """
         # Every layer is asked on the way down, and changed only on the way back up.
         require_snapshot_of(self._how_built(), snapshot)
         state, objects, *seeding = snapshot.state
@@ -316,7 +371,7 @@ def reseeder(environment: Any) -> Callable[[int], None]:
 def wrap_all(
     environment: dm_env.Environment, wrappers: Iterable[Callable[[Any], dm_env.Environment]]
 ) -> dm_env.Environment:
-    """Applies each wrapper in turn, so that the last is outermost."""
+    """Applies each of `wrappers` in turn to `environment`, so that the last is outermost."""
     for wrapper in wrappers:
         environment = wrapper(environment)
     return environment

@@ -19,7 +19,7 @@ from envkit.specs.structure import Path, Structure, children, container_like, ma
 
 
 def to_jax(spec: SpecTree, batch_shape: BatchShape = ()) -> Any:
-    """The tree with a `jax.ShapeDtypeStruct` for each leaf. Needs the `jax` extra.
+    """The tree `spec`, with a `jax.ShapeDtypeStruct` for each leaf. Needs the `jax` extra.
 
     Every leaf gets the leading axes `batch_shape`. Dtypes are the spec's own, 64-bit ones too.
 
@@ -81,7 +81,7 @@ def _tree_spec(node: Any, path: Path) -> SpecTree:
 
 
 def from_arrays(tree: Any) -> SpecTree:
-    """The unbounded specs of a tree whose leaves have a shape and a dtype, or are Python's scalars.
+    """The unbounded specs of `tree`, whose leaves have a shape and a dtype, or are scalars.
 
     Dataclasses, and mappings that are not dicts, become dicts. Text becomes a `StringArray`.
 

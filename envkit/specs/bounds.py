@@ -181,7 +181,7 @@ def nearest(spec: SpecTree, number: float = 0) -> ValueTree:
 def default_value(spec: SpecTree, batch_shape: BatchShape = ()) -> ValueTree:
     """Each leaf's `generate_value()`, with the valid number nearest 0 where that is infinite.
 
-    Every leaf gets the leading axes `batch_shape`.
+    Every leaf of `spec` gets the leading axes `batch_shape`.
 
     >>> default_value(BoundedArray((2,), float, [-np.inf, 1], np.inf)).tolist()
     [0.0, 1.0]

@@ -93,11 +93,13 @@ def _differences(
 
 @reads_switches
 def diff(first: SpecTree, second: SpecTree, *, names: bool = False) -> list[str]:
-    """One line for each leaf or container that differs between two spec trees.
+    """One line for each leaf or container that differs between the specs `first` and `second`.
 
     Leaves are equal if they hold the same values, whatever their classes: an `Array` has the
     bounds of its dtype. Containers count, with all mapping types as one, as in dm-tree. Spec
     names count only with `names`.
+
+    Pipelines, recorders' folders and snapshots compare specs in this way too.
 
     >>> diff({"x": Array((2,), "float64")}, {"x": Array((2,), "float32")})
     ['x: (2,) float64 any -> (2,) float32 any']
@@ -110,7 +112,11 @@ def diff(first: SpecTree, second: SpecTree, *, names: bool = False) -> list[str]
 
 @reads_switches
 def equal(first: SpecTree, second: SpecTree, *, names: bool = False) -> bool:
-    """Whether `diff` finds nothing. Stricter than dm_env's `==`, which can overlook bounds."""
+    """Whether `diff` finds nothing between `first` and `second`.
+
+    It is stricter than dm_env's `==`, which can overlook bounds. Spec names count only with
+    `names`.
+    """
     return not diff(first, second, names=names)
 
 

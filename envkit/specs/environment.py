@@ -15,7 +15,7 @@ _DISCOUNT = dm_env.specs.BoundedArray((), float, 0.0, 1.0, "discount")
 
 
 class EnvironmentSpec(NamedTuple):
-    """The spec trees of an environment's observations, actions, rewards and discounts."""
+    """The spec trees of an environment's `observations`, `actions`, `rewards` and `discounts`."""
 
     observations: SpecTree
     actions: SpecTree
@@ -33,7 +33,7 @@ class _HasSpecs(Protocol):
 
 
 def make_environment_spec(environment: _HasSpecs) -> EnvironmentSpec:
-    """Reads an environment's four specs, without resetting or stepping it."""
+    """Reads the four specs of `environment`, without resetting or stepping it."""
     return EnvironmentSpec(
         observations=environment.observation_spec(),
         actions=environment.action_spec(),

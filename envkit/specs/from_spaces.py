@@ -203,7 +203,11 @@ def codec(space: Any, name: str | None = None, path: Path = ()) -> Codec:
 
 
 def from_space(space: Any, name: str | None = None) -> SpecTree:
-    """The spec tree of a Gymnasium or gym space. docs/specs.md has a row for each space.
+    """The spec tree of a Gymnasium or gym `space`. docs/specs.md has a row for each kind.
+
+    A leaf in a `Dict` is named after its key, and any other gets `name`. A `Text` gives a spec that
+    samples within the space's lengths and characters. The `Box` that `to_space` gives for a
+    `OneHotArray` comes back as one.
 
     >>> import gymnasium
     >>> spec = from_space(gymnasium.spaces.Discrete(3, start=-1))

@@ -154,7 +154,7 @@ def _planes(count: int) -> Part:
 
 
 def _by_shape(shape: Shape) -> ImageAxes | None:
-    """docs/pixels.md states this rule."""
+    """The docstring of `transforms.Resize` states this rule."""
     if not 2 <= len(shape) <= 4 or 0 in shape:
         return None
     if len(shape) == 2:

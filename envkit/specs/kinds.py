@@ -25,7 +25,10 @@ class SpaceArray(BoundedArray):
 
 
 class OneHotArray(BoundedArray):
-    """A vector of `num_values` zeros, with exactly one replaced by a 1."""
+    """A vector of `num_values` zeros, with exactly one replaced by a 1.
+
+    `dtype` and `name` are as for any `Array`.
+    """
 
     def __init__(self, num_values: int, dtype: DType = np.float32, name: str | None = None) -> None:
         super().__init__((num_values,), dtype, 0, 1, name)
@@ -72,7 +75,7 @@ class TextArray(StringArray):
 
 
 class OneOf(NamedTuple):
-    """A `OneOf` space's value: the chosen index, and a value for every option.
+    """A `OneOf` space's value: `choice` is the chosen index, and `options` has a value for each.
 
     Only `options[choice]` counts. The others are placeholders that keep the structure fixed.
     """

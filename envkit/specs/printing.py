@@ -57,7 +57,7 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 def table(spec: SpecTree) -> str:
-    """A spec tree, or an `EnvironmentSpec`, as a table with a row for each leaf.
+    """`spec`, which is a spec tree or an `EnvironmentSpec`, as a table with a row for each leaf.
 
     >>> print(table({"goal": DiscreteArray(3), "arm": BoundedArray((2,), "float32", -1, 1)}))
     leaf  shape  dtype    values

@@ -144,7 +144,7 @@ def sample(
     rng: np.random.Generator | np.random.RandomState | int | None = None,
     batch_shape: BatchShape = (),
 ) -> ValueTree:
-    """Draws a valid, finite value for `spec`, from a generator or a seed.
+    """Draws a valid, finite value for `spec`, from `rng`, which is a generator or a seed.
 
     Bounded elements are uniform. Unbounded floats are standard normal, folded at their bound
     if they have one, and unbounded integers stay within 100 of the valid number nearest 0. A

@@ -84,7 +84,9 @@ def _write(node: Any, path: Path) -> dict[str, Any]:
 
 
 def to_json(spec: SpecTree, *, indent: int | None = None) -> str:
-    """A spec tree, or an `EnvironmentSpec`, as JSON text that any parser reads.
+    """`spec`, which is a spec tree or an `EnvironmentSpec`, as JSON text that any parser reads.
+
+    `indent` is as for `json.dumps`. docs/specs.md describes the format.
 
     >>> from_json(to_json(BoundedArray((), "float32", 0, np.inf))).maximum.item()
     inf
@@ -214,10 +216,12 @@ def _read(data: Any, path: Path, classes: list[Any]) -> Any:
 
 
 def from_json(text: str | bytes, *, namedtuples: Iterable[type] = ()) -> SpecTree:
-    """The spec tree that `to_json` wrote.
+    """The spec tree in `text`, which `to_json` wrote.
 
     Nothing that the text names is imported. A namedtuple comes back as the class in `namedtuples`
     with its name and fields, or else as a new class that has them.
+
+    It refuses more than 64 levels of nesting, and a leaf of more than 2**28 elements.
     """
     import json
 

@@ -74,7 +74,10 @@ def is_choice(node: OneOf) -> bool:
 
 
 def to_space(spec: SpecTree) -> Any:
-    """The Gymnasium space of a spec tree; the reverse of `from_space`.
+    """The Gymnasium space of the tree `spec`; the reverse of `from_space`.
+
+    Lists and namedtuples become a `Tuple`. In Gymnasium 1.0, a `Discrete` is always int64. No space
+    can hold bfloat16, so cast such a leaf to float32 first.
 
     >>> to_space({"speed": Array((2,), "float32")})
     Dict('speed': Box(-inf, inf, (2,), float32))

@@ -1,4 +1,4 @@
-"""Specs to and from TorchRL's. docs/specs.md has a row for each class."""
+"""Specs to and from TorchRL's."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def _to_torchrl(node: Any, path: Path) -> Any:
 
 
 def to_torchrl(spec: SpecTree) -> Any:
-    """The TorchRL spec of a spec tree. It needs the `torchrl` extra.
+    """The TorchRL spec of the tree `spec`. It needs the `torchrl` extra.
 
     Every container becomes a `Composite`, whose keys are text: a tuple's are "0", "1" and so on.
     """
@@ -111,5 +111,13 @@ def from_torchrl(spec: Any) -> SpecTree:
 
     A `Composite` becomes a dict. Leaves keep their whole shapes, so for one member of a batched
     spec, give `spec[0]`. Devices and masks are dropped.
+
+    - `Unbounded` becomes an `Array`, and `Bounded` a `BoundedArray`.
+    - A scalar `Categorical` becomes a `DiscreteArray`, and a `OneHot` with one axis a
+      `OneHotArray`.
+    - Any other of those two, `Binary`, `MultiCategorical` and `MultiOneHot` become a
+      `BoundedArray`.
+    - A `NonTensor` whose `example_data` is text becomes a `StringArray`.
+    - `Choice`, a lazy stack and a size of -1 are refused.
     """
     return _from_torchrl(spec, ())

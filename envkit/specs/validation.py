@@ -120,7 +120,8 @@ def validate(spec: SpecTree, value: ValueTree, batch_shape: BatchShape = ()) -> 
 
     Nothing is cast. NaN passes, as it does in dm_env; `envkit.check` reports it. Every leaf must
     have the leading axes `batch_shape`. Leaves may be JAX's or PyTorch's, with gradients or not.
-    Under a trace such as `jit` there are no values, so only shapes and dtypes are checked.
+    Under a trace such as `jit` there are no values, so only shapes and dtypes are checked. A JAX
+    array fits a 64-bit spec only with `jax_enable_x64`.
 
     >>> validate({"arm": Array((2,), np.float32)}, {"arm": np.zeros(2)})
     Traceback (most recent call last):

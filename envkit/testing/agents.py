@@ -177,6 +177,14 @@ def check_agent(
 ) -> AgentReport:
     """Trains a fresh actor on each probe that suits it, and says which part is at fault.
 
+    Each part is judged over the last quarter of training, and `actions` throughout:
+
+    - `actions` passes if every action fits the spec in shape, dtype and bounds.
+    - `value loss`, `discounting` and `bootstrapping` pass if `value` is within 0.05 of the truth,
+      or within 5% of a value beyond 1.
+    - `policy` and `memory` pass if the best action is taken 3 times in 4, or if the mean of
+      continuous actions is within 0.25 of it.
+
     Args:
         make_agent: Takes an `EnvironmentSpec`, and returns an actor that learns in `observe` or
             `update`. If it has a parameter `seed` or `discount_factor`, it is given that.

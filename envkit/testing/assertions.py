@@ -14,7 +14,8 @@ def assert_conforms(
 ) -> None:
     """Raises `AssertionError`, with the report as its message, if `check` finds a problem.
 
-    The arguments are those of `check`, but that what a bridge repairs is a problem by default.
+    `environment`, `steps`, `seed` and `strict` are as for `check`. But `strict` is on by default,
+    so a fault that a bridge repairs fails the test.
     """
     __tracebackhide__ = True
     report = check(environment, steps=steps, seed=seed, strict=strict)

@@ -153,6 +153,29 @@ def _as_note(item: Problem, verdict: str) -> str:
 def check(environment: Any, *, steps: int = 1200, seed: int = 0, strict: bool = False) -> Report:
     """Runs an environment, and reports each fault once, with the layer that introduced it.
 
+    The random actions are legal ones: it obeys a mask of legal actions in the observation or the
+    info, and a method `action_masks()`. No recorder or video wrapper writes an episode meanwhile.
+    If a class occurs twice in a stack, the second from the inside is called `Name #2`.
+
+    On a batch, it does three things:
+
+    - It checks each wrapper of the batch, while it restarts some members so that episodes end at
+      different times.
+    - It repeats a run of up to 50 steps with member 0 restarted or given another action, and sees
+      whether the others change. If the members' steps are random, they may share a generator, and a
+      change is only a note.
+    - It checks each layer inside member 0, for 300 steps. A fault that only another member has is
+      reported under the batch's name.
+
+    It has these limits:
+
+    - It cannot interrupt a call that never returns.
+    - An environment that has no snapshots is left stepped and reseeded, and a note says so. Its
+      statistics are put back. If it records, it is refused, so give a factory.
+    - A fault in an inner layer can hide the same fault in an outer one, until it is mended.
+    - envkit's wrappers and batches begin every episode by calling `reset` on what they wrap. So a
+      `leak` beneath one never happens, and is not reported. To find it, check that layer alone.
+
     >>> from envkit.testing import fakes
     >>> print(check(fakes.CountingEnvironment, steps=100))
     OK: 100 steps, 3 episodes

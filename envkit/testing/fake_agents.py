@@ -20,25 +20,32 @@ from envkit.specs.validation import validate
 
 
 class Actor:
-    """Validates everything that it is shown, takes default actions, and counts `num_updates`."""
+    """Validates all that it is shown against `spec`, an `EnvironmentSpec`.
+
+    It takes default actions, and counts its updates in `num_updates`.
+    """
 
     def __init__(self, spec: EnvironmentSpec) -> None:
         self._spec = spec
         self.num_updates = 0
 
     def select_action(self, observation: ValueTree) -> ValueTree:
+        """Validates `observation`, and returns the default action."""
         self._validate("observation", observation)
         return default_value(self._spec.actions)
 
     def observe_first(self, timestep: TimeStep) -> None:
+        """Validates the observation of `timestep`."""
         self._validate("observation", timestep.observation)
 
     def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
+        """Validates `action` and `next_timestep`."""
         self._validate("action", action)
         for field in ("reward", "discount", "observation"):
             self._validate(field, getattr(next_timestep, field))
 
     def update(self, wait: bool = False) -> None:
+        """Counts the call. `wait` is ignored."""
         self.num_updates += 1
 
     def _validate(self, field: str, value: ValueTree) -> None:
@@ -74,7 +81,10 @@ class VariableSource:
 
 
 class Learner(VariableSource):
-    """A `VariableSource` that counts its calls of `step` in `step_counter`."""
+    """A `VariableSource` that counts its calls of `step` in `step_counter`.
+
+    `variables` and `barrier` are as for that class.
+    """
 
     def __init__(self, variables: Any = None, barrier: threading.Barrier | None = None) -> None:
         super().__init__(variables, barrier)
@@ -85,7 +95,7 @@ class Learner(VariableSource):
 
 
 def transition_iterator_from_spec(spec: EnvironmentSpec) -> Callable[[int], Iterator[Transition]]:
-    """A function from a batch size to endless batches of `Transition`, with default values."""
+    """A function from a batch size to endless `Transition`s of the default values of `spec`."""
     fields = (spec.observations, spec.actions, spec.rewards, spec.discounts, spec.observations)
     specs = copy_spec(fields)
 
@@ -97,7 +107,7 @@ def transition_iterator_from_spec(spec: EnvironmentSpec) -> Callable[[int], Iter
 
 
 def transition_iterator(environment: dm_env.Environment) -> Callable[[int], Iterator[Transition]]:
-    """`transition_iterator_from_spec`, for the environment's specs.
+    """`transition_iterator_from_spec`, for the specs of `environment`.
 
     >>> from envkit.testing import fakes
     >>> next(transition_iterator(fakes.ContinuousEnvironment(action_dim=2))(8)).action.shape

@@ -95,13 +95,14 @@ class Fake(dm_env.Environment):
         return {}
 
     def reseed(self, seed: int | None) -> None:
-        """Restarts the fake's generator. Most fakes draw nothing from it."""
+        """Restarts the fake's generator from `seed`. Most fakes draw nothing from it."""
         self._rng = np.random.default_rng(optional_seed(self, seed))
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self._how_built, (copy.deepcopy(own_state(self)), tuple(self.actions)))
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Puts the fake back as it was at `snapshot`, with its list of `actions`."""
         require_snapshot_of(self._how_built, snapshot)
         self.__dict__.update(copy.deepcopy(snapshot.state[0]))
         self.actions[:] = snapshot.state[1]

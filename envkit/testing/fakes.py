@@ -71,7 +71,18 @@ def _spec(
 
 
 class DiscreteEnvironment(Environment):
-    """Discrete actions and integer observations. Other keywords go to `Environment`."""
+    """Discrete actions and integer observations. Other keywords go to `Environment`.
+
+    Args:
+        num_actions: How many actions there are.
+        num_observations: How many values an element of the observation can take.
+        action_dtype: The action's dtype.
+        obs_dtype: The observation's dtype.
+        obs_shape: The observation's shape.
+        discount_spec: By default, a scalar from 0 to 1.
+        reward_spec: By default, any scalar.
+        reward_dtype: The dtype of those two defaults.
+    """
 
     def __init__(
         self,
@@ -94,7 +105,12 @@ class DiscreteEnvironment(Environment):
 
 
 class NestedDiscreteEnvironment(Environment):
-    """As `DiscreteEnvironment`, with a dict of observations: one for each key given."""
+    """As `DiscreteEnvironment`, with a dict of observations: one for each key given.
+
+    `num_observations` maps each key to its number of values. `num_actions`, `action_dtype`,
+    `obs_dtype`, `obs_shape`, `discount_spec`, `reward_spec` and `reward_dtype` are as for that
+    class.
+    """
 
     def __init__(
         self,
@@ -120,7 +136,15 @@ class NestedDiscreteEnvironment(Environment):
 
 
 class ContinuousEnvironment(Environment):
-    """Float actions and observations. A dim of 0 is a scalar; `bounded` actions are in [-1, 1]."""
+    """Float actions and observations. Other keywords go to `Environment`.
+
+    Args:
+        action_dim: The action's length. With 0, it is a scalar.
+        observation_dim: The same for the observation.
+        bounded: Gives actions the bounds -1 and 1.
+        dtype: That of actions and observations.
+        reward_dtype: That of rewards and discounts.
+    """
 
     @reads_switches
     def __init__(
@@ -144,7 +168,11 @@ class ContinuousEnvironment(Environment):
 
 
 class RandomEnvironment(Environment):
-    """Draws valid observations and rewards for any spec. The discount is 1."""
+    """Draws valid observations and rewards for any `spec`. The discount is 1.
+
+    An episode has `episode_length` steps, and `seed` fixes the values. Other keywords go to
+    `Environment`.
+    """
 
     def __init__(
         self,
@@ -170,6 +198,9 @@ class RandomEnvironment(Environment):
 
 class CountingEnvironment(Environment):
     """Observes `{"episode", "step"}`, both counted from 0. The reward is the step's number.
+
+    An episode has `episode_length` steps, and actions must fit `action_spec`. Other keywords go to
+    `Environment`.
 
     >>> env = CountingEnvironment(episode_length=1)
     >>> [tuple(map(int, env.step(0).observation.values())) for _ in range(3)]
@@ -251,7 +282,7 @@ class ScriptedEnvironment(Fake):
         return {} if self._position < 0 else copy.deepcopy(self._script[self._position][1])
 
     def reseed(self, seed: int | None) -> None:
-        """Has the next episode be the script's first."""
+        """Has the next episode be the script's first, whatever `seed` is."""
         self._rewinds = True
 
     def _build_settings(self) -> dict[str, Any]:
@@ -294,7 +325,10 @@ class ScriptedEnvironment(Fake):
 
 @reads_switches
 def fake_atari_wrapped(episode_length: int = 10, oar_wrapper: bool = False) -> dm_env.Environment:
-    """Has the specs of a preprocessed Atari game: 18 actions, and (84, 84, 4) floats in [0, 1]."""
+    """Has the specs of a preprocessed Atari game: 18 actions, and (84, 84, 4) floats in [0, 1].
+
+    An episode has `episode_length` steps. `oar_wrapper` adds an `ObservationActionRewardWrapper`.
+    """
     environment = DiscreteEnvironment(
         18, 2, obs_dtype=np.float32, obs_shape=(84, 84, 4), episode_length=episode_length
     )

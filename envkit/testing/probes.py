@@ -47,6 +47,11 @@ class Probe(Fake):
     """The base of the probes. Its methods speak of the state that the probe is now in.
 
     Every probe pays on its last step only.
+
+    Args:
+        continuous: Makes the action a float. By default, it is discrete.
+        seed: Fixes the probe's random draws.
+        remember_actions: Whether to keep `actions`.
     """
 
     _num_cues = 1
@@ -73,11 +78,11 @@ class Probe(Fake):
         return np.array([cue - 0.5], np.float32) if self._continuous else np.int32(cue)
 
     def true_value(self, discount_factor: float = 1.0) -> float:
-        """The discounted return of the best policy from here."""
+        """The return of the best policy from here, under `discount_factor`."""
         return self.action_value(self.best_action(), discount_factor)
 
     def action_value(self, action: LeafValue, discount_factor: float = 1.0) -> float:
-        """The discounted return of taking `action`, and then following the best policy."""
+        """The return, under `discount_factor`, of taking `action` and then the best actions."""
         factor = real_number(self, "discount_factor", discount_factor, 0, 1)
         state, action = self._current(), self._strict(action)
         wait = self._length - 1 - state.time
@@ -130,14 +135,20 @@ class Probe(Fake):
 
 
 class ConstantProbe(Probe):
-    """One observation, one step, reward 1. Tests the value loss and the optimiser."""
+    """One observation, one step, reward 1. Tests the value loss and the optimiser.
+
+    `continuous`, `seed` and `remember_actions` are as for `Probe`.
+    """
 
     def _reward(self, cue: int, action: LeafValue) -> float:
         return 1.0
 
 
 class ObservationProbe(Probe):
-    """Observation 0 pays -1 and observation 1 pays 1. Tests that values depend on the input."""
+    """Observation 0 pays -1 and observation 1 pays 1. Tests that values depend on the input.
+
+    `continuous`, `seed` and `remember_actions` are as for `Probe`.
+    """
 
     _num_cues = 2
 
@@ -149,6 +160,8 @@ class ActionProbe(Probe):
     """The action that matches the observation pays 1, and the other 0. Tests the policy.
 
     Continuous actions pay 1 - (action - target) ** 2, for targets of -0.5 and 0.5.
+
+    `continuous`, `seed` and `remember_actions` are as for `Probe`.
     """
 
     _num_cues = 2
@@ -161,6 +174,8 @@ class TruncationProbe(Probe):
     """Each step pays 1. Observation 0 then terminates; observation 1 recurs, and is truncated.
 
     Their values are 1 and 1 / (1 - discount_factor). Tests bootstrapping at a time limit.
+
+    `continuous`, `seed` and `remember_actions` are as for `Probe`.
 
     >>> probe = TruncationProbe()
     >>> sorted({(int(probe.reset().observation[1]), probe.true_value(0.5)) for _ in range(9)})
@@ -189,7 +204,10 @@ class _Waiting(Probe):
 
 
 class DelayProbe(_Waiting):
-    """Shows the time, and pays 1 after `delay` steps that pay 0. Tests discounting."""
+    """Shows the time, and pays 1 after `delay` steps that pay 0. Tests discounting.
+
+    Other keywords go to `Probe`.
+    """
 
     def _reward(self, cue: int, action: LeafValue) -> float:
         return 1.0
@@ -205,6 +223,8 @@ class MemoryProbe(_Waiting):
     """As `ActionProbe`, but the action that counts comes `delay` steps after the cue has gone.
 
     Observations 0 and 1 are the cues, 2 is waiting, and 3 asks for the answer.
+
+    Other keywords go to `Probe`.
     """
 
     _num_cues = 2

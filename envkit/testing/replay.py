@@ -52,7 +52,7 @@ class ReplayEnvironment(Fake):
         self._loaded: Any = (None, None, None)
 
     def reseed(self, seed: int | None) -> None:
-        """Goes back to the first episode."""
+        """Goes back to the first episode, whatever `seed` is."""
         self._index, self._running = -1, False
 
     def get_info(self) -> dict[str, Any]:

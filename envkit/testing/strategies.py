@@ -58,7 +58,10 @@ def _bounded_specs(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
 
 
 def array_specs(dtypes: Sequence[Any] = _DTYPES, shapes: Sequence[Any] = _SHAPES) -> Any:
-    """Leaf specs: plain, discrete, and bounded on one or both sides, whole or by element."""
+    """Leaf specs: plain, discrete, and bounded on one or both sides, whole or by element.
+
+    Each has one of `dtypes`, and one of `shapes` unless it is discrete.
+    """
 
     def of(pair: tuple[Any, Any]) -> Any:
         shape, dtype = tuple(pair[0]), np.dtype(pair[1])
@@ -71,7 +74,10 @@ def array_specs(dtypes: Sequence[Any] = _DTYPES, shapes: Sequence[Any] = _SHAPES
 
 
 def spec_trees(leaves: Any = None, max_leaves: int = 5) -> Any:
-    """Specs from `leaves`, alone or in dicts, OrderedDicts, tuples, lists and namedtuples."""
+    """Specs from `leaves`, alone or in dicts, OrderedDicts, tuples, lists and namedtuples.
+
+    A tree has at most `max_leaves` leaves.
+    """
 
     def containers(child: Any) -> Any:
         mappings = st.dictionaries(st.sampled_from("bacd"), child, min_size=1, max_size=3)
@@ -114,6 +120,6 @@ def _leaf_values(leaf: Any) -> Any:
 
 
 def values(spec: SpecTree) -> Any:
-    """Valid, finite values of a spec tree, those at the bounds included."""
+    """Valid, finite values of the tree `spec`, those at the bounds included."""
     structure = Structure(spec)
     return st.tuples(*map(_leaf_values, structure.leaves)).map(structure.unflatten)

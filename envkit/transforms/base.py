@@ -53,15 +53,15 @@ class Transform(Constant):
         return self._forward.call(value)
 
     def inverse(self, value: ValueTree) -> ValueTree:
-        """Takes one value, or many along leading axes, back to `source_spec`."""
+        """Takes one `value`, or many along leading axes, back to `source_spec`."""
         return self._backward.call(value)
 
     def apply(self, value: ValueTree, lead: Shape) -> ValueTree:
-        """The function itself. Every leaf must have the leading axes `lead`."""
+        """The function itself. Every leaf of `value` must have the leading axes `lead`."""
         raise UnsupportedError(f"{type(self).__name__} works only in reverse, on actions.")
 
     def invert(self, value: ValueTree, lead: Shape) -> ValueTree:
-        """The inverse itself. Every leaf must have the leading axes `lead`."""
+        """The inverse itself. Every leaf of `value` must have the leading axes `lead`."""
         raise UnsupportedError(f"{type(self).__name__} has no inverse.")
 
     def _function(self, way: Way) -> ValueFunction | None:
@@ -178,7 +178,7 @@ class _Entrance:
 
 
 class Identity(Transform):
-    """Changes nothing."""
+    """Changes nothing, and keeps `spec`."""
 
     _exact = True
 
@@ -197,7 +197,9 @@ class Identity(Transform):
 
 
 class Chain(Transform):
-    """Builds each transform from the spec of the one before, and applies them in that order.
+    """Builds each of `parts` from the spec of the one before, and applies them in that order.
+
+    The first is built from `spec`.
 
     >>> from envkit import specs, transforms
     >>> spec = {"a": specs.Array((), float), "b": specs.Array((2,), float)}
@@ -263,7 +265,7 @@ def build(part: Transform | Callable[[SpecTree], Transform], spec: SpecTree) -> 
 
 
 class EnvironmentTransform(NamedTuple):
-    """A transform for each field of an `EnvironmentSpec`."""
+    """A transform each for `observations`, `actions`, `rewards` and `discounts`."""
 
     observations: Transform
     actions: Transform

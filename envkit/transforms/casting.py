@@ -98,9 +98,9 @@ def _real_dtype(name: Any) -> np.dtype[Any]:
 class Cast(Leafwise):
     """Casts every numeric leaf to `dtype`, or by a mapping from old dtypes to new ones.
 
-    Bounds saturate. A value that an integer type or float16 cannot hold is an error, and so is
-    a fractional one for an integer type. The inverse casts back, within the old bounds.
-    `keys` chooses the leaves.
+    Bounds saturate. A value that an integer type or float16 cannot hold is an error, and so is a
+    fractional one for an integer type. The inverse casts back, within the old bounds. `keys`
+    chooses the leaves of `spec`.
 
     >>> Cast(Array((), "int64"), "int8")(300)
     Traceback (most recent call last):
@@ -130,7 +130,7 @@ class ActionCast(Cast):
 
 
 class SinglePrecision(Cast):
-    """Casts float64 to float32 and int64 to int32. Other dtypes stay."""
+    """Casts float64 to float32 and int64 to int32. Other dtypes in `spec` stay."""
 
     def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, {np.float64: np.float32, np.int64: np.int32})

@@ -72,7 +72,7 @@ def _is_index(leaf: Array) -> bool:
 
 
 class OneHot(Leafwise):
-    """Makes each discrete scalar a one-hot float32 vector.
+    """Makes each discrete scalar of `spec` a one-hot float32 vector.
 
     The inverse refuses any other vector or, without `strict`, takes its argmax.
 
@@ -176,7 +176,7 @@ def _is_multi_discrete(leaf: Array) -> bool:
 
 
 class Discretize(Leafwise):
-    """Replaces each bounded float by `bins` evenly spaced values, its bounds among them.
+    """Replaces each bounded float of `spec` by `bins` evenly spaced values, its bounds among them.
 
     With `joint`, a leaf becomes one `DiscreteArray` over every combination, with the last
     element changing fastest. Without, each element gets an index of its own.

@@ -122,7 +122,7 @@ class Dummy(_AddsKey):
 
 
 class OAR(NamedTuple):
-    """An observation, with the action that led to it and the reward that came with it."""
+    """An `observation`, with the `action` that led to it and the `reward` that came with it."""
 
     observation: Any
     action: Any

@@ -163,7 +163,7 @@ def _as_bytes(value: ValueTree) -> list[bytes]:
 
 
 class Map(Transform):
-    """Applies `function`, which takes one value, and casts its result to the new spec.
+    """Applies `function`, which takes one value of `source_spec`, and casts its result.
 
     Without `spec`, the function is called on a few samples to learn the result's structure,
     shapes and dtypes; such a spec has no bounds. For actions, give `inverse` and no `function`.

@@ -178,9 +178,22 @@ class _Resize(_Blend):
 class Resize(_Images):
     """Resizes images to `size`: (height, width), or one number for both.
 
-    `method` is OpenCV's `"area"`, `"bilinear"` or `"nearest"`, or `"pillow"` for Pillow's
-    bilinear, which also smooths when it shrinks. `keys` chooses the leaves; by default, every
-    uint8 image or stack of images, and every such float leaf bounded by [0, 1].
+    `method` is OpenCV's `"area"`, `"bilinear"` or `"nearest"`, or `"pillow"` for Pillow's bilinear,
+    which also smooths when it shrinks. `keys` chooses the leaves of `spec`; by default, every uint8
+    image or stack of images, and every such float leaf bounded by [0, 1].
+
+    A wrapper that stacks frames or moves channels marks the spec with what each axis holds. An
+    image with no mark is read by its shape, and by the first of these rules that fits:
+
+    - (a, b) is height and width.
+    - (a, b, c) has its channels last if c is at most 4, or if a is not smaller than both b and c.
+    - It also has them last if a is too large for channels: over 48, or over both 4 and half the
+      smaller of b and c.
+    - It is unclear, and so refused, if one of b and c is over 4 times the other.
+    - It has its channels first if a is 1 or 3, or at most a quarter of both b and c, or at most
+      half where b equals c. Otherwise it is unclear.
+    - (a, b, c, d) is d frames of (a, b, c) if c is 1 or 3 and a is over d, and otherwise a frames
+      of (b, c, d). In a dict, such a leaf changes only if `keys` names it.
     """
 
     _has_inverse = False
@@ -202,7 +215,10 @@ class Resize(_Images):
 
 
 class Downsample(_Images):
-    """Shrinks images by area, to `side // ratio` on each side. `keys` is as for `Resize`."""
+    """Shrinks images by area, dividing each side by `ratio` and rounding down.
+
+    `keys` chooses the leaves of `spec`, as for `Resize`.
+    """
 
     _has_inverse = False
 
@@ -234,7 +250,8 @@ class _Grayscale(_Blend):
 class Grayscale(_Images):
     """Turns RGB grey as OpenCV does, with the weights .299, .587 and .114.
 
-    The colour axis goes, or with `keep_channel`, has size 1. `keys` is as for `Resize`.
+    The colour axis goes, or with `keep_channel`, has size 1. `keys` chooses the leaves of `spec`,
+    as for `Resize`.
     """
 
     _has_inverse = False
@@ -290,6 +307,8 @@ class ChannelsFirst(_Images):
 
     Every axis that holds frames or channels goes before the two sides, in the order that it had.
 
+    `keys` chooses the leaves of `spec`, as for `Resize`.
+
     >>> ChannelsFirst(Array((4, 5, 3), np.uint8)).spec.shape
     (3, 4, 5)
     """
@@ -320,6 +339,8 @@ class _Fraction:
 
 class ImageToFloat(Leafwise):
     """Divides uint8 leaves of two or more axes, stacks included, by 255.
+
+    The result has `dtype`. `keys` chooses the leaves of `spec`.
 
     >>> ImageToFloat(Array((1, 2), np.uint8))([[0, 255]]).tolist()
     [[0.0, 1.0]]

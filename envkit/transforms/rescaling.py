@@ -134,8 +134,8 @@ def _has_range(leaf: Array) -> bool:
 class Canonical(Leafwise):
     """Maps bounded floats to [-1, 1]. The inverse takes -1 and 1 exactly to the bounds.
 
-    Integer leaves and unbounded elements pass through. With `clip`, the inverse clips to the
-    source's bounds.
+    Integer leaves and unbounded elements of `spec` pass through. With `clip`, the inverse clips to
+    the source's bounds.
 
     >>> Canonical(BoundedArray((), float, 2, 6)).inverse([-1, 0, 1]).tolist()
     [2.0, 4.0, 6.0]
@@ -150,7 +150,7 @@ class Canonical(Leafwise):
 
 
 class Tanh(Leafwise):
-    """Opens bounded floats to the whole line. The inverse squashes by tanh into the bounds."""
+    """Opens the bounded floats of `spec` to the whole line. The inverse squashes by tanh."""
 
     def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, lambda path, x: _Tanh(path, x).plan if _has_range(x) else None)
@@ -167,7 +167,7 @@ class _Clamp:
 
 
 class ClipToBounds(Leafwise):
-    """Keeps the spec, and clips floats to their bounds in both directions."""
+    """Keeps `spec`, and clips floats to their bounds in both directions."""
 
     def __init__(self, spec: SpecTree) -> None:
         super().__init__(spec, lambda _, leaf: _Clamp(leaf).plan if _has_range(leaf) else None)
@@ -176,8 +176,8 @@ class ClipToBounds(Leafwise):
 class UnitScale(Leafwise):
     """Maps bounded elements to [0, 1] by (x - low) / (high - low).
 
-    Integer leaves become float32. Unbounded elements pass through. `keys` chooses the leaves,
-    each of which must then have bounds.
+    Integer leaves become float32. Unbounded elements pass through. `keys` chooses the leaves of
+    `spec`, each of which must then have bounds.
     """
 
     def __init__(self, spec: SpecTree, keys: Keys = None) -> None:

@@ -57,7 +57,7 @@ def _monotonic(
 
 
 class Scale(Leafwise):
-    """Multiplies by `scale`, which is not 0. Integer leaves become float64."""
+    """Multiplies values of `spec` by `scale`, which is not 0. Integer leaves become float64."""
 
     _effect = "conditions"
 
@@ -75,7 +75,7 @@ class Scale(Leafwise):
 
 
 class Clip(Leafwise):
-    """Clips to [minimum, maximum]. Integer leaves become float64."""
+    """Clips values of `spec` between `minimum` and `maximum`. Integer leaves become float64."""
 
     _has_inverse, _effect = False, "conditions"
 
@@ -90,7 +90,7 @@ class Clip(Leafwise):
 
 
 class Sign(Leafwise):
-    """Keeps only the sign: -1, 0 or 1, in the same dtype."""
+    """Keeps only the sign of values of `spec`: -1, 0 or 1, in the same dtype."""
 
     _has_inverse, _effect = False, "conditions"
 

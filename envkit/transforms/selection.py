@@ -44,7 +44,7 @@ def pruned(node: Any, chosen: set[Path], path: Path = ()) -> Any:
 
 
 class Filter(Transform):
-    """Keeps the leaves under `keys`: top-level keys, or paths such as `arm/angle`."""
+    """Keeps the leaves of `spec` under `keys`: top-level keys, or paths such as `arm/angle`."""
 
     _exact = True
 
@@ -78,7 +78,7 @@ def require_new_key(spec: Mapping[Any, Any], key: Any) -> None:
 
 
 class Rename(Transform):
-    """Renames top-level keys by a mapping from old to new."""
+    """Renames top-level keys of `spec`. `names` maps each old key to its new one."""
 
     _exact = True
 
@@ -106,7 +106,7 @@ class Rename(Transform):
 
 
 class Select(Transform):
-    """Takes one key out of a dict.
+    """Takes `key` out of the dict that `spec` describes.
 
     The inverse fills the other keys from `defaults`, or else with the valid value nearest 0.
     """

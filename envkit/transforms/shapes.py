@@ -25,7 +25,8 @@ from envkit.transforms.selection import Filter, pruned, require_new_key
 class Concat(Transform):
     """Joins all leaves into one vector, in dm-tree's order. The inverse splits it again.
 
-    The dtype is by NumPy promotion, and each element keeps its bounds.
+    The leaves are those of `spec`, and the vector's spec is called `name`. The dtype is by NumPy
+    promotion, and each element keeps its bounds.
 
     >>> concat = Concat({"b": Array((2,), float), "a": Array((), float)})
     >>> concat({"b": [2, 3], "a": 1}).tolist()
@@ -149,7 +150,7 @@ def _reshape_plan(leaf: Array, shape: Shape) -> LeafPlan | None:
 
 
 class Flatten(Leafwise):
-    """Makes each leaf under `keys` a vector, and keeps the structure."""
+    """Makes each leaf of `spec` under `keys` a vector, and keeps the structure."""
 
     _makes_views = True
 
@@ -158,7 +159,7 @@ class Flatten(Leafwise):
 
 
 class ExpandScalars(Leafwise):
-    """Gives each scalar leaf under `keys` the shape `(1,)`."""
+    """Gives each scalar leaf of `spec` under `keys` the shape `(1,)`."""
 
     _makes_views = True
 

@@ -17,7 +17,9 @@ from envkit.transforms.windows import Frames
 
 
 class FrameStacker:
-    """Stacks the frames of one leaf, oldest first. Arguments are as for the wrapper.
+    """Stacks the last `num_frames` frames of one leaf, oldest first.
+
+    `flatten`, `padding` and `axis` are as for `FrameStackingWrapper`.
 
     >>> stacker = FrameStacker(3)
     >>> [stacker.step(frame).tolist() for frame in (1, 2)]

@@ -68,15 +68,15 @@ class Stateful:
         self.spec: EnvironmentSpec = copy_spec(source_spec if spec is None else spec)
 
     def init(self, batch_shape: Shape) -> Any:
-        """The state at an episode's start: a tree of NumPy arrays with these leading axes."""
+        """The state at an episode's start: a tree of NumPy arrays that lead with `batch_shape`."""
         return ()
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
-        """The next state, and the agent's timestep for the environment's."""
+        """The state after `state`, and the agent's timestep for the environment's `timestep`."""
         return state, timestep
 
     def act(self, state: Any, action: ValueTree) -> tuple[Any, ValueTree]:
-        """The next state, and the environment's action for the agent's."""
+        """The state after `state`, and the environment's action for the agent's `action`."""
         return state, action
 
     def __repr__(self) -> str:

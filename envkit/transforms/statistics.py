@@ -132,6 +132,10 @@ class RunningStatistics:
     Give a training environment's `statistics` to a frozen wrapper to share them with an
     evaluation copy.
 
+    They begin as a guess with variance 1 and almost no weight. For observations, the guess is
+    centred on the first values, so a reading far from 0 keeps its true deviation. An element that
+    is NaN or infinite counts as the current mean.
+
     Attributes:
         moments: For each leaf's path, its `weight` (the number of values), `mean` and `variance`.
     """
@@ -140,7 +144,7 @@ class RunningStatistics:
         self.moments: dict[str, Moments] = {}
 
     def update(self, values: ValueTree) -> None:
-        """Takes in an array of values, or a tree of them, with any leading axes.
+        """Takes in an array of `values`, or a tree of them, with any leading axes.
 
         New statistics learn their leaves from it: every float one but masks, or a lone one, with
         one row for each value along its first axis.
@@ -176,7 +180,8 @@ class RunningStatistics:
     ) -> ValueTree:
         """(x - mean) / sqrt(variance + epsilon), as `NormalizeObservationWrapper` gives it.
 
-        Nothing is updated. Leaves without statistics pass through.
+        x is each leaf of `values`, and `clip` and `epsilon` are as for the wrapper. Nothing is
+        updated. Leaves without statistics pass through.
         """
         limits = limits_of(self, clip)
         epsilon = real_number(self, "epsilon", epsilon, math.ulp(0))
@@ -227,7 +232,11 @@ class RunningStatistics:
         return f"<RunningStatistics: {'empty' if is_empty(self) else '; '.join(lines)}>"
 
     def save(self, path: FilePath) -> None:
-        """Writes the statistics as JSON. An earlier file is replaced whole, or not at all."""
+        """Writes the statistics to `path`. An earlier file is replaced whole, or not at all.
+
+        The file is JSON, of at most 256 MiB. It has `version` 1, and `leaves` with the `weight`,
+        `shape`, `mean` and `variance` of each.
+        """
         data = json.dumps(statistics_to_data(self, self.moments)).encode()
         if len(data) > _MAX_BYTES:
             raise ValueError(
@@ -238,7 +247,7 @@ class RunningStatistics:
 
     @classmethod
     def load(cls, path: FilePath) -> RunningStatistics:
-        """Reads what `save` wrote."""
+        """Reads what `save` wrote to `path`."""
         with pathlib.Path(path).expanduser().open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
         statistics = cls()

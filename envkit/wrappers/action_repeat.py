@@ -33,6 +33,8 @@ class ActionRepeatWrapper(AcmeSubclassing, EpisodeWrapper):
 
     The reward is the discounted sum, and the discount the product. Reward bounds widen to suit.
 
+    As in Acme, a subclass may use or replace `_num_repeats`.
+
     Specs: the bounds of rewards and discounts widen.
 
     >>> from envkit.testing import fakes

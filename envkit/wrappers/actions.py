@@ -21,7 +21,7 @@ from envkit.transforms.shapes import ActionConcat
 
 
 class SquashActionWrapper(TransformWrapper):
-    """Brings any float action within its bounds, by `"clip"` or by `"tanh"`.
+    """Brings any float action within its bounds, by the `method` `"clip"` or `"tanh"`.
 
     Clipping keeps the spec. With tanh, bounded elements become unbounded.
 

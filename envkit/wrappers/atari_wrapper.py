@@ -55,6 +55,10 @@ _REFUSALS = dict.fromkeys(
 class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper, refusals=_REFUSALS):
     """Repeats actions and stacks frames. A subclass makes each frame, in `_preprocess_pixels`.
 
+    As in Acme, a subclass may also override or call `_postprocess_observation`,
+    `_observation_from_timestep_stack` and `_init_observation_spec`. The arguments are attributes,
+    such as `_pooled_frames`.
+
     Needs the `atari` extra.
 
     Specs: as `AtariWrapper`'s.
@@ -299,7 +303,9 @@ class BaseAtariWrapper(AcmeSubclassing, EpisodeWrapper, refusals=_REFUSALS):
 class AtariWrapper(BaseAtariWrapper):
     """Repeats actions, then pools, greys, resizes and stacks frames, as Acme does.
 
-    It has the arguments of `BaseAtariWrapper`.
+    `BaseAtariWrapper` describes the arguments: `max_abs_reward`, `scale_dims`, `action_repeats`,
+    `pooled_frames`, `zero_discount_on_life_loss`, `expose_lives_observation`, `num_stacked_frames`,
+    `flatten_frame_stack`, `max_episode_len`, `to_float` and `grayscaling`.
 
     Needs the `atari` extra.
 
@@ -322,6 +328,10 @@ class AtariWrapper(BaseAtariWrapper):
 
 class AtariWrapperDopamine(AtariWrapper):
     """`AtariWrapper` in Dopamine's order: grey, then the maximum, rounded, and resized by area.
+
+    `BaseAtariWrapper` describes the arguments: `max_abs_reward`, `scale_dims`, `action_repeats`,
+    `pooled_frames`, `zero_discount_on_life_loss`, `expose_lives_observation`, `num_stacked_frames`,
+    `flatten_frame_stack`, `max_episode_len`, `to_float` and `grayscaling`.
 
     Needs the `atari` extra.
 

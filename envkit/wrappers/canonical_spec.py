@@ -23,6 +23,8 @@ class CanonicalSpecWrapper(AcmeSubclassing, TransformWrapper, init_is_optional=T
     Integer leaves and unbounded elements pass through. With `clip`, an action outside its
     bounds is clipped to them; without, it is rescaled like any other.
 
+    As in Acme, a subclass may use or replace `_clip` and `_action_spec`.
+
     Specs: bounded float actions get the bounds -1 and 1.
 
     >>> import envkit

@@ -22,6 +22,8 @@ from envkit.transforms.stateful import Fields
 class ConcatObservationWrapper(AcmeSubclassing, TransformWrapper):
     """Joins the observation's leaves into one vector named `state`, keys in sorted order.
 
+    As in Acme, a subclass may use or replace `_convert_observation` and `_obs_names`.
+
     Specs: one leaf, with each element's own bounds, in the dtype that NumPy promotes to.
     With `into`, that leaf and the others.
 
@@ -84,6 +86,6 @@ class ConcatObservationWrapper(AcmeSubclassing, TransformWrapper):
         return self._joined(observation)
 
     def split(self, vector: LeafValue) -> ValueTree:
-        """Takes a vector, or many along leading axes, back to its named parts."""
+        """Takes a `vector`, or many along leading axes, back to its named parts."""
         with blaming(self, "observation"):
             return self._concat.inverse(vector)

@@ -20,6 +20,8 @@ class DelayedRewardWrapper(AcmeSubclassing, Layer, refusals=_REFUSALS):
 
     With None, it pays at LAST only.
 
+    As in Acme, a subclass may use or replace `_accumulation_period`.
+
     Specs: the reward's bounds hold the sum, and 0. Integers become int64.
 
     >>> from envkit.testing import fakes

@@ -81,9 +81,9 @@ class InfoObservationWrapper(EpisodeWrapper):
 class TimeoutObservationWrapper(Layer):
     """Adds `value_estimation_timeout`, which is `1 - steps / step_limit`, to the observation.
 
-    By default the limit is that of the `StepLimitWrapper` inside, and so are the steps counted.
-    Of several, it is the one that ends the episode first.
-    An observation that is not a dict moves under `original`.
+    By default `step_limit` is that of the `StepLimitWrapper` inside, and so are the steps counted.
+    Of several, it is the one that ends the episode first. An observation that is not a dict moves
+    under `original`.
 
     Specs: adds one float32 from 0 to 1.
 
@@ -125,6 +125,8 @@ class DummyObservationWrapper(Layer):
     """Adds `size` standard normal numbers, which mean nothing, to the observation as `key`.
 
     An observation that is not a dict moves under `observation`.
+
+    `seed` fixes the random draws.
 
     Specs: adds one unbounded vector.
 

@@ -17,6 +17,9 @@ __all__ = ["FrameStacker", "FrameStackingWrapper"]
 class FrameStackingWrapper(AcmeFrameStacking, init_is_optional=True):
     """Stacks the last `num_frames` observations on a new axis of every leaf, oldest first.
 
+    As in Acme, a subclass may use or replace `_process_timestep`, `_observation_spec` and
+    `_stackers`. One that sets its own tree of `_stackers` may skip `super().__init__`.
+
     Specs: a new axis. Padding with zeros widens the bounds to hold 0.
 
     >>> from envkit.testing import fakes

@@ -11,7 +11,10 @@ from envkit.core.layer import TransformWrapper
 
 
 class ResizeWrapper(TransformWrapper):
-    """Resizes images to (height, width) by `"area"`, `"bilinear"`, `"nearest"` or `"pillow"`.
+    """Resizes images to `size`: (height, width), or one number for both.
+
+    `method` is OpenCV's `"area"`, `"bilinear"` or `"nearest"`, or `"pillow"` for Pillow's bilinear.
+    `keys` chooses the leaves, as for `transforms.Resize`.
 
     Needs the `images` extra.
 
@@ -36,7 +39,9 @@ class ResizeWrapper(TransformWrapper):
 
 
 class DownsampleWrapper(TransformWrapper):
-    """Shrinks images by area, to `side // ratio` on each side.
+    """Shrinks images by area, dividing each side by `ratio` and rounding down.
+
+    `keys` chooses the leaves, as for `transforms.Resize`.
 
     Needs the `images` extra.
 
@@ -56,6 +61,8 @@ class DownsampleWrapper(TransformWrapper):
 
 class GrayscaleWrapper(TransformWrapper):
     """Turns RGB images grey: (height, width), or with `keep_channel`, (height, width, 1).
+
+    `keys` chooses the leaves, as for `transforms.Resize`.
 
     Needs the `images` extra.
 
@@ -79,6 +86,9 @@ class GrayscaleWrapper(TransformWrapper):
 class ChannelsFirstWrapper(TransformWrapper):
     """Makes images (channels, height, width), as PyTorch expects.
 
+    An image whose shape does not tell is taken to have its channels last. `keys` chooses the
+    leaves, as for `transforms.Resize`.
+
     Specs: the channel axis moves to the front.
 
     >>> from envkit.testing import fakes
@@ -93,6 +103,8 @@ class ChannelsFirstWrapper(TransformWrapper):
 
 class ImageToFloatWrapper(TransformWrapper):
     """Divides uint8 images by 255, into floats in [0, 1].
+
+    The result has `dtype`. `keys` chooses the leaves.
 
     Specs: uint8 images become floats from 0 to 1.
 

@@ -15,6 +15,8 @@ _REFUSALS = {
 class MujocoPixelWrapper(AcmeSubclassing, PixelObservationWrapper, refusals=_REFUSALS):
     """Makes one camera's uint8 frame the whole observation, which is then no dict.
 
+    The frame has `height` rows and `width` columns, and comes from the camera `camera_id`.
+
     Needs the `control` extra.
 
     Specs: the observation is one uint8 image.

@@ -19,6 +19,8 @@ class MultiagentDictKeyWrapper(ConvertsTimesteps, init_is_optional=True, refusal
 
     Any other field passes through.
 
+    As in Acme, a subclass may use or replace `_convert_timestep`.
+
     Specs: lists become dicts.
 
     >>> from envkit import specs

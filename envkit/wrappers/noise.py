@@ -28,7 +28,8 @@ class _Noisy(Layer):
 class ObservationNoiseWrapper(_Noisy):
     """Adds Gaussian noise of deviation `std` to continuous observations, which lose their bounds.
 
-    `keys` chooses the leaves. By default, all but masks of legal actions.
+    `keys` chooses the leaves. By default, all but masks of legal actions. `seed` fixes the random
+    draws.
 
     Specs: those leaves lose their bounds.
 
@@ -44,7 +45,7 @@ class ObservationNoiseWrapper(_Noisy):
 class ActionNoiseWrapper(_Noisy):
     """Adds Gaussian noise of deviation `std` to continuous actions, within their bounds.
 
-    `keys` chooses the leaves.
+    `keys` chooses the leaves, and `seed` fixes the random draws.
 
     Specs: unchanged.
 
@@ -80,6 +81,9 @@ class _Failing(Layer):
 class DroppedObservationWrapper(_Failing):
     """With `probability`, an element of the observation reads 0 for `steps` steps.
 
+    `keys` chooses the leaves. By default, all but masks of legal actions. `seed` fixes the random
+    draws.
+
     Specs: the observation's bounds widen to hold 0.
 
     >>> import envkit
@@ -94,6 +98,9 @@ class DroppedObservationWrapper(_Failing):
 
 class StuckObservationWrapper(_Failing):
     """With `probability`, an element of the observation keeps its last value for `steps` steps.
+
+    `keys` chooses the leaves. By default, all but masks of legal actions. `seed` fixes the random
+    draws.
 
     Specs: unchanged.
 
@@ -112,6 +119,8 @@ class StuckObservationWrapper(_Failing):
 class DroppedActionWrapper(_Failing):
     """With `probability`, an element of the action is the valid value nearest 0 for `steps`.
 
+    `keys` chooses the leaves, and `seed` fixes the random draws.
+
     Specs: unchanged.
 
     >>> from envkit.testing import fakes
@@ -127,6 +136,8 @@ class DroppedActionWrapper(_Failing):
 
 class StuckActionWrapper(_Failing):
     """With `probability`, an element of the action keeps its last value for `steps` steps.
+
+    `keys` chooses the leaves, and `seed` fixes the random draws.
 
     Specs: unchanged.
 

@@ -21,6 +21,10 @@ class NoopStartsWrapper(AcmeSubclassing, EpisodeWrapper):
 
     Their rewards are dropped. If the episode ends among them, the rest are taken in the next.
 
+    `seed` fixes the random draws.
+
+    As in Acme, a subclass may use or replace `np_random`, `_noop_action` and `_noop_max`.
+
     Specs: unchanged.
 
     >>> from envkit.testing import fakes

@@ -69,6 +69,9 @@ class _Normalizing(Layer):
 class NormalizeObservationWrapper(_Normalizing):
     """Replaces float observations by (x - mean) / sqrt(variance + epsilon), element by element.
 
+    An element that is NaN or infinite passes on. If the wrapper is frozen while its own statistics
+    are empty, `reset` raises an error.
+
     Specs: float observations lose their bounds, or get those of `clip`.
 
     >>> from dm_env import restart, termination
@@ -106,8 +109,8 @@ class NormalizeObservationWrapper(_Normalizing):
 class NormalizeRewardWrapper(_Normalizing):
     """Divides rewards by the running deviation of the return, discounted by `discount_factor`.
 
-    The mean is not taken away, so signs stay. Other arguments are as for
-    `NormalizeObservationWrapper`.
+    The mean is not taken away, so signs stay. `statistics`, `frozen`, `clip` and `epsilon` are as
+    for `NormalizeObservationWrapper`.
 
     Specs: the reward loses its bounds, or gets those of `clip`.
 

@@ -17,6 +17,8 @@ class ObservationActionRewardWrapper(
 ):
     """Makes the observation an `OAR`. At FIRST, action and reward are `specs.default_value`.
 
+    As in Acme, a subclass may use or replace `_augment_observation`.
+
     Specs: the observation holds the three specs.
 
     >>> from envkit.testing import fakes

@@ -48,7 +48,7 @@ class FilterObservationWrapper(TransformWrapper):
 
 
 class RenameObservationWrapper(TransformWrapper):
-    """Renames top-level keys of the observation, by a mapping from old to new.
+    """Renames top-level keys of the observation. `names` maps each old key to its new one.
 
     Specs: the same keys are renamed.
 
@@ -81,6 +81,9 @@ class ScaleObservationWrapper(TransformWrapper):
 
 class MapObservationWrapper(TransformWrapper):
     """Replaces each observation by `function(observation)`, cast to `spec`.
+
+    One function serves all keys, all members of a batch and any pipeline, so it must keep no state.
+    For that, write a `transforms.Stateful`. A `batched` function that mixes rows is refused.
 
     Specs: the observation's is `spec`, or is inferred, with no bounds.
 

@@ -39,7 +39,7 @@ class ScaleRewardWrapper(TransformWrapper):
 
 
 class ClipRewardWrapper(TransformWrapper):
-    """Clips rewards to [minimum, maximum].
+    """Clips rewards between `minimum` and `maximum`.
 
     Specs: the reward's bounds are clipped. Integers become float64.
 
@@ -128,7 +128,9 @@ class ThresholdRewardWrapper(Layer):
 
 
 class MapRewardWrapper(TransformWrapper):
-    """Replaces each reward by `function(reward)`. The rest is as for `MapObservationWrapper`.
+    """Replaces each reward by `function(reward)`.
+
+    `spec` and `batched` are as for `MapObservationWrapper`.
 
     Specs: the reward's is `spec`, or is inferred, with no bounds.
 

@@ -13,6 +13,8 @@ class SinglePrecisionWrapper(ConvertsTimesteps, init_is_optional=True):
 
     Actions are cast back, inside the inner bounds. An integer that int32 cannot hold is an error.
 
+    As in Acme, a subclass may use or replace `_convert_timestep`.
+
     Specs: every 64-bit leaf gets 32 bits.
 
     >>> from envkit.testing import fakes

@@ -67,6 +67,8 @@ class RandomStartsWrapper(EpisodeWrapper):
 
     It does so in a run's first episode if `on_startup`, and in all if `every_episode`.
 
+    `seed` fixes the random draws.
+
     Specs: unchanged.
 
     >>> from envkit.testing import fakes

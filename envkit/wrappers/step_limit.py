@@ -22,6 +22,8 @@ class StepLimitWrapper(AcmeSubclassing, Layer):
 
     The limit may be fractional, as `time_limit / action_repeat` is. None is no limit.
 
+    As in Acme, a subclass may use or replace `_step_limit` and `_elapsed_steps`.
+
     Specs: unchanged.
 
     >>> from envkit.testing import fakes

@@ -15,6 +15,8 @@ class StickyActionWrapper(Layer):
     Only every `period`-th step can stick. Beneath `ActionRepeatWrapper(period)`, that is the
     first frame of each step, which makes retro's stochastic frame skip.
 
+    `seed` fixes the random draws.
+
     Specs: unchanged.
 
     >>> from envkit.testing import fakes
@@ -41,6 +43,8 @@ class ActionHoldWrapper(Layer):
     """With `probability`, keeps an action for `steps` steps in all, whatever the agent sends.
 
     Unlike under `ActionRepeatWrapper`, the agent still sees every step.
+
+    `seed` fixes the random draws.
 
     Specs: unchanged.
 

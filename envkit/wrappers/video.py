@@ -36,6 +36,12 @@ class VideoWrapper(WritingWrapper):
 
     A subclass may override `_render_frame(observation)`. One that overrides `_write_frames()` or
     `_append_frame(observation)` finds the episode in the list `_frames`; no other keeps frames.
+    As in Acme, the arguments are attributes, such as `_frame_rate`.
+
+    An image whose spec does not say which axis is which is shown by its number of channels. Three
+    are RGB, and four are RGBA if the last is opaque. Another multiple of 3 is taken for a stack in
+    `FrameStackingWrapper`'s order, and its newest frame is shown. Of any other number, the last
+    channel is shown.
 
     Specs: unchanged.
 
@@ -221,8 +227,9 @@ class _VideoOptions(TypedDict, total=False):
 class MujocoVideoWrapper(VideoWrapper):
     """A `VideoWrapper` that films through a dm_control camera.
 
-    With `camera_id=None`, every camera is shown in a grid. The default frame rate is real time,
-    times `playback_speed`, for one control step a frame. Other keywords go to `VideoWrapper`.
+    A camera's frame has `height` rows and `width` columns. With `camera_id=None`, every camera is
+    shown in a grid. The default `frame_rate` is real time, times `playback_speed`, for one control
+    step a frame. Other keywords go to `VideoWrapper`.
 
     Needs the `control` and `video` extras.
 
