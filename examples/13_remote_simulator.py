@@ -1,22 +1,36 @@
-# A simulator on another machine
+"""Serves a simulator over dm_env_rpc, and uses it as any other environment.
 
-[dm_env_rpc](https://github.com/google-deepmind/dm_env_rpc) carries a dm_env over gRPC, and its
-client goes under `DmEnvWrapper` like any other. Run `pip install dm-env-rpc` on both machines. To
-spread a batch over machines that all have envkit, use [Ray](ray.md).
+Both machines need `pip install dm-env-rpc`. A game engine that speaks the protocol needs only the
+client. This server has no authentication or encryption, so leave it on 127.0.0.1, and reach it from
+the other machine by `ssh -L PORT:127.0.0.1:PORT HOST`.
 
-## The server
+The protocol has these limits:
 
-A game engine that speaks the protocol needs none of this. The server below gives each connection a
-task of its own, and takes the seed as a setting of the world.
+- Observations and actions are dicts. A `.` in a name makes a nested one.
+- The seed is fixed when the world is made. So a batch's `reseed` calls the factory for new worlds,
+  and that of a single environment is refused.
+- It has no snapshots, info or rendering. Send frames as observations.
+- An error on the server is raised in the client, as `DmEnvRpcError`.
+"""
 
-```python
+# Protobuf makes its classes at run time, where a type checker cannot see them.
+# pyright: reportAttributeAccessIssue=false
+
 from concurrent import futures
 
 import grpc
+from dm_env_rpc.v1 import (
+    connection,
+    dm_env_adaptor,
+    dm_env_rpc_pb2_grpc,
+    dm_env_utils,
+    spec_manager,
+    tensor_utils,
+)
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as rpc
-from dm_env_rpc.v1 import dm_env_rpc_pb2_grpc, dm_env_utils, spec_manager, tensor_utils
 
 import envkit
+from envkit import wrappers
 
 
 def numbered(**leaves):
@@ -66,9 +80,9 @@ class World:
 
 
 class Service(dm_env_rpc_pb2_grpc.EnvironmentServicer):
-    def Process(self, requests, context):
+    def Process(self, request_iterator, context):
         world = World()
-        for request in requests:
+        for request in request_iterator:
             kind = request.WhichOneof("payload")
             try:
                 answer = {kind: getattr(world, kind)(getattr(request, kind))}
@@ -80,20 +94,9 @@ class Service(dm_env_rpc_pb2_grpc.EnvironmentServicer):
 server = grpc.server(futures.ThreadPoolExecutor(8))  # A connection holds a thread.
 dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(Service(), server)
 port = server.add_insecure_port("127.0.0.1:0")
-server.start()
-```
+server.start()  # A real server has a fixed port, and ends with server.wait_for_termination().
 
-A real server has a fixed port, and ends with `server.wait_for_termination()`. This one has no
-authentication or encryption, so leave it on 127.0.0.1, and reach it from the other machine by
-`ssh -L PORT:127.0.0.1:PORT HOST`.
-
-## The client
-
-```python
-from dm_env_rpc.v1 import connection, dm_env_adaptor
-
-from envkit import wrappers
-
+# The client.
 channel = grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)])
 
 
@@ -108,24 +111,12 @@ with remote(seed=7) as far, envkit.load("gym:Pendulum-v1", seed=7) as near:
     for _ in range(205):  # Past the end of an episode.
         there, here = far.step({"torque": [0.5]}), near.step([0.5])
         assert there[:3] == here[:3] and (there.observation["state"] == here.observation).all()
-```
 
-Every wrapper goes on top. `remote` is also a [factory](running.md#factories), so each member of a batch
-gets its own world and seed.
-
-```python
+# `remote` is a factory, so each member of a batch gets its own world and seed.
 with envkit.batch.make(remote, 2, seed=0) as batch:
     first, second = batch.reset().observation["state"]
     assert (first != second).any()
 
 channel.close()
 server.stop(grace=None)
-```
-
-## Limits
-
-- Observations and actions are dicts. A `.` in a name makes a nested one.
-- The seed is fixed when the world is made. So a batch's `reseed` calls the factory for new worlds,
-  and that of a single environment is refused.
-- The protocol has no snapshots, info or rendering. Send frames as observations.
-- An error on the server is raised in the client, as `DmEnvRpcError`.
+print("The remote pendulum gave the same timesteps as a local one.")
