@@ -485,7 +485,7 @@ class BatchEnvironment(Batch):
         return overrides(self, BatchEnvironment, "_step_members")
 
     def _first(self, observation: ValueTree, count: int) -> TimeStep:
-        rows, step_type = self._field_rows, np.full(count, FIRST, STEP_TYPE.dtype)
+        rows, step_type = self._field_rows, _FIRST.repeat(count)
         return TimeStep(
             step_type, rows.rewards.blank(count), rows.discounts.blank(count), observation
         )

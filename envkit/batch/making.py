@@ -13,10 +13,10 @@ from envkit.batch.base import MAX_SIZE, BatchEnvironment
 from envkit.batch.from_engine import EngineBatch
 from envkit.batch.workers import travel
 from envkit.batch.workers.blueprint import Blueprint
-from envkit.batch.workers.inline import InlineBackend
-from envkit.batch.workers.pool import Pool
+from envkit.batch.workers.inline import InlinePool
 from envkit.batch.workers.process import ProcessBackend
 from envkit.batch.workers.ray_backend import RayBackend
+from envkit.batch.workers.remote import RemotePool
 from envkit.names.resolver import Name, is_name, resolve
 from envkit.recipes.agent_ready import agent_ready as recipe
 from envkit.suites.registry import has_engine, load_engine
@@ -120,18 +120,17 @@ def make(
             "Give the bare name with no backend or wrappers, and then use batch.wrap.",
             stacklevel=2,
         )
-    plan: Any = Blueprint(source, arguments, agent_ready, layers, reseeds)
-    host: Any
+    blueprint = Blueprint(source, arguments, agent_ready, layers, reseeds)
     if backend == "inline":
-        # Accepted and unused, so that `backend` is the only argument to change when debugging.
-        host, workers, restart = InlineBackend(), 1, False
-    else:
-        plan = travel.pack(plan)
-        if backend == "process":
-            host = ProcessBackend(size, timeout, startup_timeout)
-        else:
-            host = RayBackend(address, dict(ray_options or {}))
-    return Pool(
+        # The workers' arguments go unused, so `backend` is the only one to change when debugging.
+        return InlinePool(blueprint, size, seed)
+    plan = travel.pack(blueprint)
+    host = (
+        ProcessBackend(size, timeout, startup_timeout)
+        if backend == "process"
+        else RayBackend(address, dict(ray_options or {}))
+    )
+    return RemotePool(
         host,
         plan,
         size,

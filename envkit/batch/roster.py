@@ -28,11 +28,12 @@ class Roster:
         self.under_way: Indices = _NOBODY
 
     def indices(self, method: str, members: Members | None, argument: str = "members") -> Indices:
-        if members is None:
+        if members is None or members is self.everyone:
             return self.everyone
-        chosen, size = np.atleast_1d(members), len(self.everyone)
-        if chosen.dtype == bool and chosen.shape == (size,):
-            return self.named(np.flatnonzero(chosen))
+        chosen, size = np.asarray(members), len(self.everyone)
+        chosen = chosen if chosen.ndim else chosen[None]
+        if chosen.dtype.kind == "b" and chosen.shape == (size,):
+            return self.named(chosen.nonzero()[0])
         if chosen.shape == (0,):
             return _NOBODY
         if chosen.ndim == 1 and chosen.dtype.kind in "iu":

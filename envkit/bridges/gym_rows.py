@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,52 +40,70 @@ def _by_key(observation: Any) -> dict[Any, Any]:
     return observation if type(observation) is dict and observation else {None: observation}
 
 
-def step_all(
-    bridges: Sequence[GymWrapper], actions: LeafValue, restart: Sequence[bool], rewards: list[Any]
-) -> TimeStep:
-    """Does what each bridge's `step` or `reset` would, and leaves each as that would.
+class BareLoop:
+    """Steps bridges that have the specs of `model`, and of which each `has_plain_arrays`."""
 
-    Args:
-        bridges: Each `has_plain_arrays`.
-        actions: A valid row for each, which the sources may keep.
-        restart: Those to reset.
-        rewards: Grows as each source is done, so after an error its length says whose that was.
-    """
-    count, spec, decode = len(bridges), bridges[0]._codecs["observation"].spec, bridges[0]._decode
-    step_types, discounts, ndarray = _MID.repeat(count), _ONE.repeat(count), np.ndarray
-    columns = {key: np.empty((count, *x.shape), x.dtype) for key, x in _by_key(spec).items()}
-    # For each leaf, what a value must be to need no reading.
-    forms = [(key, x, x.dtype, x.shape[1:]) for key, x in columns.items()]
-    is_dict, (_, column, dtype, shape) = type(spec) is dict, forms[0]
-    moves = (
-        actions.tolist() if decode is int else actions if actions.ndim > 1 else map(decode, actions)
-    )
-    for row, (bridge, move, restarts) in enumerate(zip(bridges, moves, restart, strict=True)):
-        state = bridge.__dict__  # Faster than the attributes of an object that forwards.
-        if restarts or state.get("_reset_next_step", True):
-            observation, reward, step_types[row] = bridge.reset().observation, 0.0, FIRST
-        else:
-            result = state["_environment"].step(move)
-            if len(result) != 5:
-                result = bridge._from_old_step(result)
-            observation, reward, terminated, truncated, state["_last_info"] = result
-            if terminated or truncated:
-                state["_reset_next_step"], step_types[row] = True, LAST
-                discounts[row] = not terminated
-        # Each observation is written at once, since sources may share a buffer.
-        if is_dict:
-            _write_dict(bridge, observation, forms, row)
-        elif (
-            type(observation) is ndarray
-            and observation.dtype is dtype
-            and observation.shape == shape
-        ):
-            column[row] = observation
-        else:
-            column[row] = bridge._observation_of(observation)
-        rewards.append(reward if type(reward) in _NUMBERS else bridge._reward_of(reward))
-    observations = columns if is_dict else column
-    return TimeStep(step_types, np.array(rewards, np.float64), discounts, observations)
+    def __init__(self, model: GymWrapper) -> None:
+        spec = model._codecs["observation"].spec
+        self._is_dict, self._decode = type(spec) is dict, model._decode
+        self._leaves = [(key, leaf.shape, leaf.dtype) for key, leaf in _by_key(spec).items()]
+
+    def step(
+        self,
+        bridges: Sequence[GymWrapper],
+        actions: LeafValue,
+        restart: Sequence[bool],
+        rewards: list[Any],
+    ) -> TimeStep:
+        """Does what each bridge's `step` or `reset` would, and leaves each as that would.
+
+        Args:
+            bridges: Those to step.
+            actions: A valid row for each, which the sources may keep.
+            restart: Those to reset.
+            rewards: Grows as each source is done, so after an error its length says whose it was.
+        """
+        count, is_dict, ndarray = len(bridges), self._is_dict, np.ndarray
+        step_types, discounts = _MID.repeat(count), _ONE.repeat(count)
+        # Each leaf's column, and what a value must be to need no reading.
+        forms = []
+        for key, shape, dtype in self._leaves:
+            column = np.empty((count, *shape), dtype)
+            forms.append((key, column, column.dtype, shape))
+        _, column, dtype, shape = forms[0]
+        for row, move in enumerate(self._moves(actions)):
+            bridge = bridges[row]
+            state = bridge.__dict__  # Faster than the attributes of an object that forwards.
+            if restart[row] or state.get("_reset_next_step", True):
+                observation, reward, step_types[row] = bridge.reset().observation, 0.0, FIRST
+            else:
+                result = state["_environment"].step(move)
+                if len(result) != 5:
+                    result = bridge._from_old_step(result)
+                observation, reward, terminated, truncated, state["_last_info"] = result
+                if terminated or truncated:
+                    state["_reset_next_step"], step_types[row] = True, LAST
+                    discounts[row] = not terminated
+            # Each observation is written at once, since sources may share a buffer.
+            if is_dict:
+                _write_dict(bridge, observation, forms, row)
+            elif (
+                type(observation) is ndarray
+                and observation.dtype is dtype
+                and observation.shape == shape
+            ):
+                column[row] = observation
+            else:
+                column[row] = state["_read_observation"](observation, ())
+            rewards.append(reward if type(reward) in _NUMBERS else bridge._reward_of(reward))
+        observations = {key: column for key, column, _, _ in forms} if is_dict else column
+        return TimeStep(step_types, np.array(rewards, np.float64), discounts, observations)
+
+    def _moves(self, actions: LeafValue) -> Iterable[Any]:
+        """Each row, as its source takes it."""
+        if self._decode is int:
+            return actions.tolist()
+        return actions if actions.ndim > 1 else map(self._decode, actions)
 
 
 def _write_dict(bridge: GymWrapper, observation: Any, forms: Sequence[Any], row: int) -> None:

@@ -12,7 +12,8 @@ import numpy as np
 from envkit.specs.structure import is_namedtuple
 
 _FLAT = (np.ndarray, set, bytearray)
-_ATOMS = frozenset({type(None), bool, int, float, str})
+_NUMBERS = (np.dtype(code).type for code in "?bBhHiIlLqQefd")
+_ATOMS = frozenset({type(None), bool, int, float, str, *_NUMBERS})
 _NESTED = (dict, list, collections.deque)
 
 
@@ -21,6 +22,15 @@ def copied_info(info: Any) -> Any:
     if type(info) is dict and (not info or _ATOMS.issuperset(map(type, info.values()))):
         return info.copy()
     return copied(dict(info) if isinstance(info, Mapping) else {} if info is None else info, {})
+
+
+def deep_copied_info(info: Mapping[Any, Any]) -> dict[Any, Any]:
+    """An info that shares no object with `info`. Numbers skip `deepcopy`, which is slow on them."""
+    own = dict(info)
+    if own and not _ATOMS.issuperset(map(type, own.values())):
+        memo: dict[int, Any] = {}
+        own.update({k: copy.deepcopy(x, memo) for k, x in own.items() if type(x) not in _ATOMS})
+    return own
 
 
 def copied(value: Any, memo: dict[int, Any]) -> Any:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import itertools
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -19,6 +18,7 @@ from envkit.batch.workers.blueprint import Blueprint
 from envkit.batch.workers.stepping import Stepper
 from envkit.core.attributes import attribute, set_attribute
 from envkit.core.episode import streams_in
+from envkit.core.infos import deep_copied_info
 from envkit.core.layer import has_statistics, links_of
 from envkit.core.pace import Pace, pace_of, shared
 from envkit.core.stack import can_render
@@ -116,17 +116,22 @@ class Group:
         normalises = any(map(has_statistics, members))
         return Built(specs[0], renders, pace, streams, listens, normalises, why_not_thawed)
 
+    def stepper(self) -> Stepper:
+        """Planned again if a call has changed a member."""
+        if self._was_touched and not self._stepper.is_current():
+            self._stepper = Stepper(self._members, self._start)
+        self._was_touched = False
+        return self._stepper
+
     def step(self, rows: list[int] | None, columns: Sequence[Any]) -> list[Any]:
         """Takes the restart mask and the action's leaves, and returns the timestep's leaves.
 
         They are for these of its own members, or for all.
         """
-        if self._was_touched and not self._stepper.is_current():
-            self._stepper = Stepper(self._members, self._start)
-        self._was_touched = False
-        return self._stepper.step(rows, columns[0].tolist(), columns[1:])
+        stepper = self.stepper()
+        return stepper.outer.columns(stepper.step(rows, columns[0].tolist(), columns[1:]))
 
-    def apply(self, function: Callable[..., Any], calls: Sequence[tuple[int, Any]]) -> list[Any]:
+    def apply(self, function: Callable[..., Any], calls: Iterable[tuple[int, Any]]) -> list[Any]:
         """`function(member, *arguments)` for each index and arguments."""
         results = []
         self._was_touched |= function in (access, set_attribute)
@@ -199,11 +204,5 @@ def access(member: Any, name: str, arguments: Any) -> Any:
 
 
 def info(member: Any) -> dict[str, Any]:
-    if not (found := member.get_info()):
-        return {}
-    # A source may write to the same dict, and the same arrays, on its next step. Most values
-    # are numbers, which it cannot write to, and which `deepcopy` is slow to return.
-    return {
-        key: value if isinstance(value, (float, int, str)) else copy.deepcopy(value)
-        for key, value in found.items()
-    }
+    # A source may write to the same dict, and the same objects, on its next step.
+    return deep_copied_info(found) if (found := member.get_info()) else {}

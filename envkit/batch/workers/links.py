@@ -53,8 +53,6 @@ class Backend(abc.ABC):
     """Starts workers."""
 
     name: str
-    # Whether a request can be cut off halfway, which leaves the worker of no further use.
-    remote = True
 
     @abc.abstractmethod
     def start(self, members: range) -> Link: ...

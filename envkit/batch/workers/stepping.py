@@ -9,7 +9,7 @@ import numpy as np
 
 from envkit._types import TimeStep, ValueTree
 from envkit.batch.faults import blame
-from envkit.bridges import gym_rows
+from envkit.bridges.gym_rows import BareLoop, has_plain_arrays
 from envkit.core.episode import EpisodeWrapper, follow, hears_notices
 from envkit.core.layer import links_of
 from envkit.core.record import present_arguments
@@ -41,6 +41,7 @@ class Stepper:
 
     Attributes:
         listens: Whether any other layer hears when its episode is cut.
+        outer: The rows of the members' own specs.
     """
 
     def __init__(self, members: Sequence[Any], start: int) -> None:
@@ -52,13 +53,14 @@ class Stepper:
         self._sources = [stack[depth] for stack in stacks]
         self._layers = [layer for stack in stacks for layer in stack[: depth + 1]]
         self._planned_for = self._layout()
-        self._are_plain = all(map(gym_rows.has_plain_arrays, self._sources))
+        are_plain = all(map(has_plain_arrays, self._sources))
+        self._bare_loop = BareLoop(self._sources[0]) if are_plain else None
         self.listens = any(hears_notices(x) for source in self._sources for x in walk(source))
         spec = make_environment_spec(self._sources[0])
         links = [link for layer in reversed(self._wrappers[0]) for link in links_of(layer)]
         self._chain, self._states = StepChain(spec, links), [()] * len(links)
         self._inner = rows = FieldRows.of(spec, "batch", loose=True)
-        self._outer = FieldRows.of(self._chain.spec, "batch")
+        self.outer = FieldRows.of(self._chain.spec, "batch")
         self._blanks = rows.rewards.blank_row(), rows.discounts.blank_row()
 
     def is_current(self) -> bool:
@@ -70,22 +72,22 @@ class Stepper:
             (vars(layer).keys().isdisjoint(STEPPING), links_of(layer)) for layer in self._layers
         ]
 
-    def step(self, rows: list[int] | None, restart: list[bool], leaves: Sequence[Any]) -> list[Any]:
-        """Takes the action's leaves for these members, or for all, and returns the timestep's."""
+    def step(self, rows: list[int] | None, restart: list[bool], leaves: Sequence[Any]) -> TimeStep:
+        """Takes the action's leaves for these members, or for all."""
         chosen: Sequence[int] = rows or range(len(self._sources))
         sources = [self._sources[row] for row in rows] if rows else self._sources
-        actions = self._outer.actions.unflatten(leaves)
+        actions = self.outer.actions.unflatten(leaves)
         if self._chain.acts:
             actions = self._through(self._chain.act, actions, chosen)
         done: list[Any] = []
         try:
-            if self._are_plain:
-                timestep = gym_rows.step_all(sources, actions, restart, done)
+            if self._bare_loop:
+                timestep = self._bare_loop.step(sources, actions, restart, done)
             else:
                 self._step_each(sources, actions, restart, done)
         except Exception as error:
             raise blame(self._start + chosen[len(done)], error) from error
-        if not self._are_plain:
+        if not self._bare_loop:
             timestep = self._stacked(done, chosen)
         if self._states:
             step_types = timestep.step_type.tobytes()
@@ -94,7 +96,7 @@ class Stepper:
             # These links have no state, and keep a FIRST row's reward 0 and its discount 1.
             _, *values = self._through(self._chain.observe, (MID, *timestep[1:]), chosen)
             timestep = TimeStep(timestep.step_type, *values)
-        return self._outer.columns(timestep)
+        return timestep
 
     def _step_each(
         self, sources: Sequence[Any], actions: ValueTree, restart: list[bool], done: list[Any]

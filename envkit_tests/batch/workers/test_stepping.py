@@ -10,8 +10,8 @@ from envkit_tests.trajectories import assert_same
 
 
 def way(batch):
-    stepper = batch._links[0]._group._stepper
-    return "bare" if stepper._are_plain else "lifted" if stepper._states else "whole"
+    stepper = batch._group.stepper()
+    return "bare" if stepper._bare_loop else "lifted" if stepper._states else "whole"
 
 
 def both(name, agent_ready=True, backend="inline", **arguments):
