@@ -89,7 +89,8 @@ class WrappedBatch(BatchEnvironment):
         self._inner._require_open(method)
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
-        return self._inner.get_info(members)
+        inner = self._inner  # A layer need not check the members again. A source may be a user's.
+        return inner._infos(members) if inner._as_layer() else inner.get_info(members)
 
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         if not self._is_models(name.partition(".")[0]):

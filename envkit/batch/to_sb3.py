@@ -61,12 +61,8 @@ class _Methods:
         done, infos = terminated | truncated, self.batch.get_info()
         for info, is_cut in zip(infos, truncated.tolist(), strict=True):
             info["TimeLimit.truncated"] = is_cut
-        if len(ended := done.nonzero()[0]):
-            for member in ended.tolist():
-                infos[member]["terminal_observation"] = view.observation(member)
-            view.restart(ended)
-            for member, info in zip(ended.tolist(), self.batch.get_info(ended), strict=True):
-                self.reset_infos[member] = info
+        for member, final, info in view.restart_ended(done):
+            infos[member]["terminal_observation"], self.reset_infos[member] = final, info
         return view.observations(copy=False), reward.astype(np.float32), done, infos
 
     def close(self) -> None:

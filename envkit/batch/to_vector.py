@@ -57,12 +57,9 @@ class VectorAdapter(vector.VectorEnv):
             view.send(actions, restarts=self._mode != DISABLED)
             reward, terminated, truncated = view.receive()
         infos = self.batch.get_info()
-        if self._mode == SAME_STEP and len(ended := (terminated | truncated).nonzero()[0]):
-            for member in ended.tolist():
-                infos[member] = {"final_obs": view.observation(member), "final_info": infos[member]}
-            view.restart(ended)
-            for member, info in zip(ended.tolist(), self.batch.get_info(ended), strict=True):
-                infos[member].update(info)
+        if self._mode == SAME_STEP:
+            for member, final, info in view.restart_ended(terminated | truncated):
+                infos[member] = {"final_obs": final, "final_info": infos[member], **info}
         # A copy, since Gymnasium's wrappers write to it, and a reset may keep some of its rows.
         observations = view.observations(copy=True)
         return observations, reward.astype(np.float64), terminated, truncated, _merged(infos)
@@ -103,7 +100,7 @@ def _merged(infos: list[dict[Any, Any]]) -> dict[Any, Any]:
         values = [info[key] for info in infos if key in info]
         if key == "final_obs":  # Gymnasium leaves these whole.
             merged[key] = _spread(_objects(values), has_key)
-        elif all(isinstance(value, dict) for value in values):
+        elif isinstance(values[0], dict) and all(isinstance(value, dict) for value in values):
             merged[key] = _merged([info.get(key, {}) for info in infos])
         else:
             merged[key] = _spread(_column(values), has_key)
@@ -118,10 +115,12 @@ def _column(values: list[Any]) -> Any:
         return _objects(values)
     dtypes = {np.asarray(value).dtype for value in values} if np.ndarray in types else types
     try:
+        if len(dtypes) == 1:
+            return np.array(values, *dtypes)
         column = np.array(values, np.result_type(*dtypes))
     except (OverflowError, TypeError, ValueError):  # A huge integer, or arrays that differ.
         return _objects(values)
-    if len(dtypes) == 1 or len({np.dtype(dtype).kind for dtype in dtypes}) == 1:
+    if len({np.dtype(dtype).kind for dtype in dtypes}) == 1:
         return column
     # Numbers of different kinds keep their values, but for integers that a float rounds.
     is_exact = column.dtype.kind in "iuf" and not (abs(column) >= 2**53).any()

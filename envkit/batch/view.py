@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -63,14 +63,27 @@ class BatchView:
                     stack.callback(self._set_options, member, usual)
             if seed is not None:
                 self._reseed(members, seed)
-            self.restart(members)
+            self._restart(members)
 
-    def restart(self, members: Indices) -> None:
+    def _restart(self, members: Indices) -> None:
         """Starts new episodes for `members`, with the options and generators that they have."""
         first = self.batch.reset(members).observation
         if len(members) == self.batch.size:  # The arrays so far may have been given away.
             self._latest = self._rows.blank(self.batch.size)
         self._rows.put(self._latest, members, first)
+
+    def restart_ended(self, done: Mask) -> Iterable[tuple[int, Any, dict[str, Any]]]:
+        """Restarts the members that are `done`.
+
+        Returns:
+            For each, its index, its last observation, and the info of its reset.
+        """
+        if not len(ended := done.nonzero()[0]):
+            return ()
+        members, convert = ended.tolist(), self._observations.to_gymnasium
+        finals = [convert(self._rows.take(self._latest, member)) for member in members]
+        self._restart(ended)
+        return zip(members, finals, self.batch.get_info(ended), strict=True)
 
     def _set_options(self, member: int, options: Mapping[str, Any] | None) -> Any:
         try:
@@ -126,9 +139,6 @@ class BatchView:
         """Gymnasium cannot say that a failed step cut episodes off, so a reset must follow."""
         if (self.batch._ended != self._ended).any():
             self._latest = None
-
-    def observation(self, member: int) -> Any:
-        return self._observations.to_gymnasium(self._rows.take(self._latest, member))
 
     def observations(self, *, copy: bool) -> Any:
         """Without `copy` they are given away, and some members cannot be reset before a step."""

@@ -20,6 +20,7 @@ from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gymnasium_spec import spec_of, with_limit
 from envkit.core.attributes import attribute, forwarded, set_attribute
 from envkit.core.batch import one_dm_env
+from envkit.core.infos import deep_copied_info
 from envkit.core.pace import pace_of
 from envkit.core.stack import can_render, layers
 from envkit.core.walking import walk
@@ -31,6 +32,7 @@ from envkit.specs.environment import make_environment_spec
 from envkit.specs.from_spaces import Codec
 from envkit.specs.kinds import OneOf
 from envkit.specs.reading import Reader
+from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import Constant, Structure, map_leaves
 from envkit.specs.to_spaces import to_space
 
@@ -45,54 +47,95 @@ class SpaceView(Constant):
         with blaming(owner, field):
             self._space = to_space(spec)
         self._read = Reader(spec, owner, field, copy=True).read
+        self._outward, self._is_array = _outward(self._space), isinstance(self._space, _ARRAYS)
 
     def space(self) -> Any:
         """A space of the caller's own, since spaces have generators."""
         return copy.deepcopy(self._space)
 
     def to_gymnasium(self, value: ValueTree) -> Any:
-        return _outward(self._space, self._read(value, ()))
+        return self._outward.one(self._read(value, ()))
 
     def from_gymnasium(self, value: Any) -> ValueTree:
-        return self._read(_inward(self._space, self._spec, value, _choice), ())
+        if not self._is_array:
+            value = _inward(self._space, self._spec, value, _choice)
+        return self._read(value, ())
 
     def batch_to_gymnasium(self, value: ValueTree, size: int, copy: bool) -> Any:
         """A batch's value, laid out as Gymnasium's `batch_space` has it."""
-        return _batch_outward(self._space, value, size, copy)
+        return self._outward.batch(value, size, copy)
 
     def batch_from_gymnasium(self, value: Any, ignored: Mask) -> ValueTree:
         """The reverse, for a batch to read. The `ignored` rows may hold anything."""
-        if isinstance(self._space, _ARRAYS):
+        if self._is_array:
             return value
         return _inward(self._space, self._spec, value, functools.partial(_choices, ignored))
 
 
-def _outward(space: Any, value: Any) -> Any:
-    if isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
-        return np.asarray(value)
-    if isinstance(space, spaces.Discrete):
-        return space.dtype.type(value)
-    if isinstance(space, spaces.Dict):
-        return {key: _outward(part, value[key]) for key, part in space.spaces.items()}
-    if isinstance(space, spaces.OneOf):
+class _Outward:
+    """Gives values that have been read in the form that a space has. This one serves text."""
+
+    def one(self, value: Any) -> Any:
+        return value.item()
+
+    def batch(self, value: Any, size: int, copy: bool) -> Any:
+        # Gymnasium has no array of texts or of choices, but a tuple with each member's.
+        return tuple(self.one(_row(value, index)) for index in range(size))
+
+
+class _OutwardArray(_Outward):
+    def __init__(self, space: Any) -> None:
+        self._dtype = space.dtype
+        self._convert = space.dtype.type if isinstance(space, spaces.Discrete) else np.asarray
+
+    def one(self, value: Any) -> Any:
+        return self._convert(value)
+
+    def batch(self, value: Any, size: int, copy: bool) -> Any:
+        return value.astype(self._dtype, copy=copy)
+
+
+class _OutwardDict(_Outward):
+    def __init__(self, space: Any) -> None:
+        self._parts = [(key, _outward(part)) for key, part in space.spaces.items()]
+
+    def one(self, value: Any) -> Any:
+        return {key: part.one(value[key]) for key, part in self._parts}
+
+    def batch(self, value: Any, size: int, copy: bool) -> Any:
+        return {key: part.batch(value[key], size, copy) for key, part in self._parts}
+
+
+class _OutwardTuple(_Outward):
+    def __init__(self, space: Any) -> None:
+        self._parts = [*map(_outward, space.spaces)]
+
+    def one(self, value: Any) -> Any:
+        return tuple(part.one(item) for part, item in zip(self._parts, value, strict=True))
+
+    def batch(self, value: Any, size: int, copy: bool) -> Any:
+        pairs = zip(self._parts, value, strict=True)
+        return tuple(part.batch(item, size, copy) for part, item in pairs)
+
+
+class _OutwardChoice(_Outward):
+    def __init__(self, space: Any) -> None:
+        self._options = [*map(_outward, space.spaces)]
+
+    def one(self, value: Any) -> Any:
         choice = np.int64(value.choice)
-        return choice, _outward(space.spaces[choice], value.options[choice])
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(_outward, space.spaces, value))
-    return value.item()
+        return choice, self._options[choice].one(value.options[choice])
 
 
-def _batch_outward(space: Any, value: Any, size: int, copy: bool) -> Any:
+def _outward(space: Any) -> _Outward:
+    """Chosen once, since asking a space what it is takes longer than converting its value."""
     if isinstance(space, _ARRAYS):
-        return value.astype(space.dtype, copy=copy)
+        return _OutwardArray(space)
     if isinstance(space, spaces.Dict):
-        parts = space.spaces.items()
-        return {key: _batch_outward(part, value[key], size, copy) for key, part in parts}
-    if isinstance(space, spaces.Tuple):
-        pairs = zip(space.spaces, value, strict=True)
-        return tuple(_batch_outward(part, item, size, copy) for part, item in pairs)
-    # Gymnasium has no array of texts or of choices, but a tuple with each member's.
-    return tuple(_outward(space, _row(value, index)) for index in range(size))
+        return _OutwardDict(space)
+    if isinstance(space, spaces.OneOf):
+        return _OutwardChoice(space)
+    return _OutwardTuple(space) if isinstance(space, spaces.Tuple) else _Outward()
 
 
 def _row(value: ValueTree, index: int) -> ValueTree:
@@ -250,12 +293,13 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
             raise gymnasium.error.ResetNeeded("Call reset: no episode is under way.")
         timestep = self.environment.step(self._actions.from_gymnasium(action))
         self._running = False
-        if timestep.first():
+        if timestep.step_type == FIRST:
             raise gymnasium.error.ResetNeeded("Call reset: an interrupted step ended the episode.")
-        last = bool(timestep.last())
+        last = bool(timestep.step_type == LAST)
         terminated = last and bool(timestep.discount == 0)
         observation = self._observations.to_gymnasium(timestep.observation)
-        reward = float(np.asarray(timestep.reward).item())
+        reward = timestep.reward
+        reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
         info, self._running = self._info(), not last
         return observation, reward, terminated, last and not terminated, info
 
@@ -267,7 +311,7 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
 
     def _info(self) -> dict[str, Any]:
         get_info = getattr(self.environment, "get_info", dict)
-        return copy.deepcopy(dict(get_info()))
+        return deep_copied_info(get_info())
 
     def __repr__(self) -> str:
         return f"<GymnasiumAdapter {self.environment!r}>"
