@@ -13,6 +13,7 @@ import dm_env
 from envkit.bridges import gym_mujoco
 from envkit.bridges.gym_mujoco import ENGINES, Engine, InexactError, SavedEngine
 from envkit.bridges.object_state import (
+    ATOMS,
     ObjectState,
     generator_state,
     load_objects,
@@ -27,6 +28,7 @@ from envkit.errors import UnsupportedError
 _OWN = frozenset(
     {"_ezpickle_args", "_ezpickle_kwargs", "render_mode", "fullpath", "tmp_xml_file_path"}
 )
+_SPACE_NAMES = ("observation_space", "action_space", "_observation_space", "_action_space")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -74,7 +76,7 @@ def _ignores(layer: Any, name: str, value: Any) -> bool:
     # A toy's table of transitions is its definition, and takes far longer to copy than to use.
     if name == "_saved_kwargs" or (name == "P" and _is("toy", layer)):
         return True
-    return _is_drawing(value) or _is("record", value)
+    return type(value) not in ATOMS and (_is_drawing(value) or _is("record", value))
 
 
 def _beside_engine(layer: Any, name: str, value: Any) -> bool:
@@ -98,6 +100,8 @@ def _loses_state(item: Any, seen: set[int]) -> Any:
     if _is("rebuilt", item) or _is("engine", item):
         return item
     for value in _attributes(item).values():
+        if type(value) in ATOMS:
+            continue
         for part in value[:64] if type(value) in (list, tuple) else (value,):
             if _is("environment", part) and id(part) not in seen:
                 if (found := _loses_state(part, seen)) is not None:
@@ -187,13 +191,8 @@ def _parts(source: Any) -> tuple[list[Any], list[Any], list[Any]]:
 
 
 def _declared_spaces(layers: list[Any]) -> list[Any]:
-    declared = (
-        vars(layer).get(prefix + name)
-        for layer in layers
-        for prefix in ("", "_")
-        for name in ("observation_space", "action_space")
-    )
-    return list(_spaces(declared))
+    held = map(vars, layers)
+    return list(_spaces([own[name] for own in held for name in _SPACE_NAMES if name in own]))
 
 
 def _draws(spaces: list[Any]) -> list[Any]:
@@ -254,10 +253,11 @@ def _load_by_parts(source: Any, saved: _ByParts) -> None:
 
 
 def save_source(owner: object, source: Any, started: bool) -> Any:
-    if (saved := save_by_parts(owner, source, started)) is not None:
+    is_plain = _loses_state(source, set()) is None
+    if not is_plain and (saved := save_by_parts(owner, source, started)) is not None:
         return saved
     chain, own, spaces = _parts(source)
-    if started and not own:
+    if started and not (is_plain or own):
         refuse_inexact(owner, source, "snapshot")
     # Until an episode starts, an engine's future lies in its generator alone.
     state = save_objects(chain, _ignores if started else _only_generators, [*own, *spaces])

@@ -6,7 +6,7 @@ import copy
 import operator
 import pickle
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ import numpy as np
 from envkit.core.local_functions import LocalFunction, is_local
 from envkit.errors import UnsupportedError
 
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes, np.float64, np.float32, np.int64})
+# The types of most attributes, which hold nothing and need no copy.
+ATOMS = frozenset({type(None), bool, int, float, str, bytes, np.float64, np.float32, np.int64})
 
 
 class _Slot:
@@ -75,7 +76,7 @@ def set_generator(generator: Any, saved: Any) -> Any:
 
 
 def _copied(owner: Any, name: str, value: Any, memo: dict[int, Any]) -> Any:
-    if type(value) in _ATOMS:
+    if type(value) in ATOMS:
         return value
     try:
         return copy.deepcopy(value, memo)
@@ -84,10 +85,6 @@ def _copied(owner: Any, name: str, value: Any, memo: dict[int, Any]) -> Any:
             f"{type(owner).__name__} cannot snapshot: its attribute {name!r} cannot be copied "
             f"({error}). Give it snapshot() and restore(snapshot)."
         ) from None
-
-
-def _items(item: Any, ignores: Callable[[Any, str, Any], bool]) -> Iterator[tuple[str, Any]]:
-    return (pair for pair in list(vars(item).items()) if not ignores(item, *pair))
 
 
 def save_objects(
@@ -108,11 +105,14 @@ def save_objects(
         view._replace(array=memo[id(view.array)], holder=copy.deepcopy(view.holder, memo))
         for view in views
     ]
-    contents = [dict(_items(item, ignores)) for item in objects]
+    contents = [
+        {name: value for name, value in [*vars(item).items()] if not ignores(item, name, value)}
+        for item in objects
+    ]
     generators: dict[int, Any] = {}
     functions = {}
     for index, attributes in enumerate(contents):
-        for name, value in list(attributes.items()):
+        for name, value in [pair for pair in attributes.items() if type(pair[1]) not in ATOMS]:
             if type(value) in (np.random.Generator, np.random.RandomState):
                 if id(value) not in generators:
                     memo[id(value)] = slot = _Slot()
@@ -163,11 +163,16 @@ def load_objects(
         used.add(id(live))
     for item, saved, names in zip(objects, state.attributes, state.names, strict=True):
         attributes = vars(item)
-        for name, value in _items(item, ignores):
-            if name not in names and not isinstance(value, types.FunctionType):
+        for name in attributes.keys() - names:
+            value = attributes[name]
+            if not (ignores(item, name, value) or isinstance(value, types.FunctionType)):
                 del attributes[name]
         for name, value in saved.items():
-            if name not in attributes or not ignores(item, name, attributes[name]):
-                attributes[name] = _copied(item, name, value, memo)
+            if name in attributes:
+                live = attributes[name]
+                # Most attributes are settings, which are still the very objects that were saved.
+                if (live is value and type(value) in ATOMS) or ignores(item, name, live):
+                    continue
+            attributes[name] = _copied(item, name, value, memo)
     for (index, name), function in functions.items():
         vars(objects[index])[name] = function

@@ -97,17 +97,7 @@ def copy_state(state: dict[str, Any], layer: Any) -> dict[str, Any]:
     mutable = [name for name, value in state.items() if not isinstance(value, _IMMUTABLE)]
     if not mutable:
         return copies
-    shared = {id(layer): layer}
-    for inner in list(walk(layer))[1:]:
-        shared[id(inner)] = inner
-        owned = getattr(inner, "__dict__", {}).values()
-        shared.update(
-            {
-                id(value): value
-                for value in owned
-                if type(value) not in _ATOMS and not isinstance(value, _DATA)
-            }
-        )
+    shared = {} if all(_is_flat(state[name]) for name in mutable) else _live_objects(layer)
     for name in mutable:
         try:
             copies[name] = copy.deepcopy(state[name], shared)
@@ -117,6 +107,25 @@ def copy_state(state: dict[str, Any], layer: Any) -> dict[str, Any]:
                 f"({error}). To leave it out, set `_unsaved = {{{name!r}}}` on the class."
             ) from None
     return copies
+
+
+def _is_flat(value: Any) -> bool:
+    """Whether it is an array, a dict or a list that can hold no live object."""
+    if type(value) is np.ndarray:
+        return not value.dtype.hasobject
+    items = (*value, *value.values()) if type(value) is dict else value
+    return type(value) in (dict, list) and _ATOMS.issuperset(map(type, items))
+
+
+def _live_objects(layer: Any) -> dict[int, Any]:
+    """By their ids: the layer, those inside it, and the objects that those own."""
+    found = {id(layer): layer}
+    for inner in list(walk(layer))[1:]:
+        found[id(inner)] = inner
+        for value in getattr(inner, "__dict__", {}).values():
+            if type(value) not in _ATOMS and not isinstance(value, _DATA):
+                found[id(value)] = value
+    return found
 
 
 def replace_state(item: Any, state: dict[str, Any], layer: Any) -> None:
