@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import dataclasses
+import functools
 import time
 from typing import Any
 
@@ -40,7 +41,9 @@ class BatchStatistics(BatchLayer):
     def __init__(self, inner: BatchEnvironment, model: Any) -> None:
         super().__init__(inner, model)
         columns = (np.zeros(self._size, dtype) for dtype in (np.int64, float, bool))
-        self._log = _Log(model.finished_episodes.copy(), {}, *columns)
+        episodes = model.finished_episodes.copy()
+        history: Any = functools.partial(collections.deque, maxlen=episodes.maxlen)
+        self._log = _Log(episodes, collections.defaultdict(history), *columns)
 
     @property
     def episode_return(self) -> ValueTree:
@@ -60,8 +63,8 @@ class BatchStatistics(BatchLayer):
         return int(self._log.counts.sum())
 
     def _note_boundaries(self, members: Indices, step_type: Any) -> None:
-        begun = members[step_type == FIRST]
-        self._log.started[begun], self._log.finished[begun] = time.perf_counter(), False
+        if len(begun := members[step_type == FIRST]):
+            self._log.started[begun], self._log.finished[begun] = time.perf_counter(), False
         self._finish(members[step_type == LAST])
 
     def _cut(self, members: Indices) -> None:
@@ -69,31 +72,33 @@ class BatchStatistics(BatchLayer):
         super()._cut(members)
 
     def _finish(self, members: Indices) -> None:
-        log = self._log
-        for member in members.tolist():
-            total, steps, history, count = self._of_member(member)
-            seconds = time.perf_counter() - float(log.started[member])
-            history.append(EpisodeStatistics(total, steps, seconds))
-            log.episodes.append(history[-1])
-            log.finished[member], log.counts[member] = True, count + 1
+        if not len(members):
+            return
+        log, seconds = self._log, time.perf_counter() - self._log.started[members]
+        episodes = [*map(EpisodeStatistics, *self._tallies(members), seconds.tolist())]
+        for member, episode in zip(members.tolist(), episodes, strict=True):
+            log.by_member[member].append(episode)
+        log.episodes.extend(episodes)
+        log.finished[members] = True
+        log.counts[members] += 1
 
-    def _of_member(self, member: int) -> tuple[Any, int, History, int]:
-        """The attributes in `_OWN`, as the member's own wrapper would have them."""
-        log, (steps, *totals) = self._log, self._cells[0].state
-        total = self._field_rows.rewards.unflatten([column[member].copy() for column in totals])
-        history = log.by_member.setdefault(member, collections.deque(maxlen=log.episodes.maxlen))
-        return total, int(steps[member]), history, int(log.counts[member])
+    def _tallies(self, members: Indices) -> tuple[list[ValueTree], list[int]]:
+        """Each one's return so far, and each one's number of steps."""
+        steps, *totals = (column[members] for column in self._cells[0].state)
+        return self._field_rows.rewards.split(totals, len(members)), steps.tolist()
 
     def _infos(self, members: Indices) -> list[dict[str, Any]]:
         infos = super()._infos(members)
-        for place in np.flatnonzero(self._log.finished[members]):
+        for place in self._log.finished[members].nonzero()[0].tolist():
             last = self._log.by_member[int(members[place])][-1]
             infos[place] = {**infos[place], "episode": dict(zip("rlt", last, strict=True))}
         return infos
 
     def _access(self, members: Indices, name: str, arguments: Any) -> list[Any]:
         if name in _OWN and only_reads(None, arguments):
-            return [copy.copy(self._of_member(i)[_OWN.index(name)]) for i in members.tolist()]
+            histories = (self._log.by_member[member].copy() for member in members.tolist())
+            columns = *self._tallies(members), histories, self._log.counts[members].tolist()
+            return list(columns[_OWN.index(name)])
         return super()._access(members, name, arguments)
 
     def _get_state(self) -> Any:
