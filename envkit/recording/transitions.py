@@ -72,6 +72,7 @@ class NStepTransitions:
         # Each member's number of timesteps, and the first of them that starts no transition yet.
         self._count, self._pending = np.zeros((2, self._size or 1), np.int64)
         self._ended = np.ones(self._size or 1, bool)
+        self._everyone = np.arange(self._size or 1)
         self._columns: list[list[LeafValue]] = []
 
     def _discount_of_each_reward(self) -> list[int]:
@@ -96,8 +97,7 @@ class NStepTransitions:
         FIRST ignores its action, which may be None. Give `members` with the timestep of
         `batch.reset(members)`.
         """
-        everyone = np.arange(len(self._ended))
-        chosen = everyone if members is None else everyone[np.atleast_1d(members)]
+        chosen = self._everyone if members is None else self._everyone[np.atleast_1d(members)]
         step_type = np.atleast_1d(timestep.step_type)
         if step_type.shape != chosen.shape:
             raise ValueError(
@@ -105,26 +105,19 @@ class NStepTransitions:
                 "Build it from the batch, and give `members` after a reset of some."
             )
         first, last = step_type == FIRST, step_type == LAST
-        if np.any(self._ended[chosen] & ~first):
+        if np.count_nonzero(self._ended[chosen] > first):
             raise ValueError(
                 f"{type(self).__name__}: an episode must begin with FIRST. Add every timestep."
             )
-        values = self._read(
-            (timestep.observation, action, timestep.reward, timestep.discount), first
-        )
-        if not self._columns:
-            self._columns = self._buffers()
         now, pending = self._count[chosen], self._pending[chosen]
-        for columns, leaves in zip(self._columns, values, strict=True):
-            for column, leaf in zip(columns, leaves, strict=True):
-                column[now % (self._n + 1), chosen] = leaf
+        self._store(now % (self._n + 1), chosen, action, timestep, ~first)
         # A FIRST completes the episode before it, if that was cut short.
         end = now - first
         counts = np.where(first | last, np.maximum(end - pending, 0), end - pending == self._n)
         self._count[chosen], self._ended[chosen] = now + 1, last
         self._pending[chosen] = np.where(first, now, pending + counts)
-        rows = np.repeat(np.arange(len(chosen)), counts)
-        offsets = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        rows = np.arange(len(chosen)).repeat(counts)
+        offsets = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
         owners = chosen[rows]
 
         def at(field: int, times: Indices) -> list[LeafValue]:
@@ -144,19 +137,26 @@ class NStepTransitions:
             ).within(self)
         return [[blank(leaf, lead) for leaf in rows.structure.leaves] for rows in self._rows]
 
-    def _read(self, values: tuple[ValueTree, ...], first: Mask) -> list[list[LeafValue]]:
-        """Each field's leaves, a row for each member. Of FIRST, only the observation counts."""
-        read = []
-        for place, (rows, value) in enumerate(zip(self._rows, values, strict=True)):
-            kept = ~first if place else np.ones_like(first)
-            if not kept.any():
-                read.append(rows.flatten(rows.blank(len(first))))
-            elif self._size is None:
-                read.append(rows.stack([value]))
-            else:
-                given = rows.read(rows.take_loose(value, kept), int(kept.sum()))
-                read.append(rows.flatten(rows.spread(given, kept)))
-        return read
+    def _store(
+        self, slots: Indices, members: Indices, action: ValueTree, timestep: TimeStep, moved: Mask
+    ) -> None:
+        """Keeps a row for each member. Where one has not `moved`, only its observation counts."""
+        observations, *others = self._rows
+        fields = [self._read(observations, timestep.observation, np.ones(len(moved), bool))]
+        if np.count_nonzero(moved):
+            values = action, timestep.reward, timestep.discount
+            fields += [self._read(rows, x, moved) for rows, x in zip(others, values, strict=True)]
+        self._columns = self._columns or self._buffers()
+        places = [(slots, members), *[(slots[moved], members[moved])] * len(others)]
+        for columns, leaves, place in zip(self._columns, fields, places, strict=False):
+            for column, leaf in zip(columns, leaves, strict=True):
+                column[place] = leaf
+
+    def _read(self, rows: Rows, value: ValueTree, kept: Mask) -> list[LeafValue]:
+        """The leaves of the `kept` rows. One environment's value is its only row."""
+        if self._size is None:
+            return rows.stack([value])
+        return rows.reader.leaves(rows.take_loose(value, kept), (int(np.count_nonzero(kept)),))
 
     def of_episode(self, episode: Episode) -> Transition:
         """All transitions of a stored episode, or of what `Pipeline.replay` has made of one."""
