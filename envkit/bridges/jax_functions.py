@@ -17,7 +17,7 @@ from envkit.core.record import kept
 from envkit.errors import SpecError
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.rows import FieldRows, Rows
-from envkit.specs.step_types import LAST, MID
+from envkit.specs.step_types import LAST, MID, STEP_TYPE
 from envkit.specs.structure import keyed
 
 _WIDE_INTEGERS = frozenset({np.dtype(np.int64), np.dtype(np.uint64)})
@@ -178,10 +178,10 @@ class JaxEngine(Engine):
         members, timestep = self._members, self._on_host(self._sent)
         if members.tobytes() != self._everyone:
             timestep = require("jax", "jax").tree.map(lambda column: column[members], timestep)
-        step_type = timestep.step_type
-        if (wrong := (step_type != MID) & (step_type != LAST) & ~self._restart).any():
+        step_type, *values = timestep
+        if np.count_nonzero(wrong := (step_type != MID) & (step_type != LAST) & ~self._restart):
             raise step_type_error(self.name, str(step_type[wrong][0]))
-        return members, timestep
+        return members, TimeStep(step_type.astype(STEP_TYPE.dtype), *values)
 
     def info(self, member: int) -> dict[str, Any]:
         infos = self._infos[member]
