@@ -94,7 +94,7 @@ class BareLoop:
             ):
                 column[row] = observation
             else:
-                column[row] = state["_read_observation"](observation, ())
+                column[row] = bridge._observation_of(observation)
             rewards.append(reward if type(reward) in _NUMBERS else bridge._reward_of(reward))
         observations = {key: column for key, column, _, _ in forms} if is_dict else column
         return TimeStep(step_types, np.array(rewards, np.float64), discounts, observations)

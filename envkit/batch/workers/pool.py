@@ -54,7 +54,7 @@ class Pool(BatchEnvironment):
 
     def _call_each(self, name: str, values: Sequence[Any]) -> None:
         """Calls a method of every member with its own value."""
-        arguments = [(name, ((value,), {})) for value in values]
+        arguments: Arguments = [(name, ((value,), {})) for value in values]
         self._apply_each(group.access, self._roster.everyone, arguments)
 
     def _label(self) -> str:
