@@ -20,9 +20,8 @@ EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 # These need the environment of `make test-engines`.
 HEAVY = (
     "README.md",
-    "deploy.md",
     "engines.md",
-    "trainers.md",
+    "pipelines.md",
     "09_ppo_and_deploy.py",
     "11_ppo_in_one_jit.py",
 )

@@ -220,7 +220,7 @@ def play(
     dry_run: bool = False,
     seed: int | None = None,
 ) -> list[Any]:
-    """Plays in a window until Escape, and returns each episode's return. See docs/play.md.
+    """Plays in a window until Escape, and returns each episode's return. See docs/running.md.
 
     A return is a float, or for several agents or objectives, in the reward's structure.
 

@@ -1,4 +1,4 @@
-"""A pipeline and a policy as one ONNX model. docs/deploy.md describes its inputs and outputs."""
+"""A pipeline and a policy as one ONNX model. docs/pipelines.md has its inputs and outputs."""
 
 from __future__ import annotations
 
