@@ -17,16 +17,21 @@ from envkit.errors import UnsupportedError
 
 
 def to_config(environment: dm_env.Environment) -> dict[str, Any]:
-    """The mapping from which `from_config` builds this stack as it was first built.
+    """The mapping from which `from_config` builds `environment` as it was first built.
 
     It is plain data, fit for `json.dump` and `yaml.safe_dump`. It holds no state of the run.
+
+    Seeds are included, but a normaliser's statistics and a later `reseed` are not. Arrays, specs,
+    tuples and mappings whose keys are not text are written as `$array`, `$spec`, `$tuple` and
+    `$pairs`.
 
     >>> import envkit
     >>> to_config(envkit.wrappers.StepLimitWrapper(envkit.load("gym:CartPole-v1"), 9))["wrappers"]
     [{'name': 'StepLimitWrapper', 'kwargs': {'step_limit': 9}}]
 
     Raises:
-        UnsupportedError: A layer cannot be written. The message names it.
+        UnsupportedError: The bottom layer did not come from `load`, a wrapper is not registered,
+            or an argument is not data. The message names the layer.
     """
     stack = layers(environment)
     origins = [record_of(layer).origin for layer in stack]

@@ -16,19 +16,24 @@ from envkit.specs.sampling import Sampler
 class Actor(Protocol):
     """Acme's actor interface. Any object with these methods will do."""
 
-    def select_action(self, observation: ValueTree) -> ValueTree: ...
+    def select_action(self, observation: ValueTree) -> ValueTree:
+        """The action to take at `observation`."""
 
-    def observe_first(self, timestep: TimeStep) -> None: ...
+    def observe_first(self, timestep: TimeStep) -> None:
+        """Sees the `timestep` that begins an episode."""
 
-    def observe(self, action: ValueTree, next_timestep: TimeStep) -> None: ...
+    def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
+        """Sees the `action` that was taken, and the `next_timestep` that it led to."""
 
-    def update(self) -> None: ...
+    def update(self) -> None:
+        """Learns from what it has seen, or fetches new weights."""
 
 
 class RandomActor:
-    """Draws each action as `specs.sample` does, from an `EnvironmentSpec` or an action spec.
+    """Draws each action as `specs.sample` does.
 
-    In a turn-based game, it draws among the moves that `legal_actions` marks.
+    `spec` is an `EnvironmentSpec` or an action spec, and `seed` fixes the draws. In a turn-based
+    game, it draws among the moves that `legal_actions` marks.
     """
 
     def __init__(self, spec: EnvironmentSpec | SpecTree, seed: int | None = None) -> None:
@@ -40,13 +45,14 @@ class RandomActor:
         self._rng = np.random.default_rng(sequence)
 
     def select_action(self, observation: ValueTree) -> ValueTree:
+        """A random action. It reads `observation` only for a mask of legal moves."""
         return self._legal.keep(self._sample(self._rng), observation, self._rng)
 
     def observe_first(self, timestep: TimeStep) -> None:
-        pass
+        """Ignores `timestep`."""
 
     def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
-        pass
+        """Ignores `action` and `next_timestep`."""
 
     def update(self, wait: bool = False) -> None:
-        pass
+        """Does nothing. `wait` is there for Acme's callers."""

@@ -72,7 +72,7 @@ class Counter:
             return {"counts": dict(self._counts), "cache": dict(self._cache)}
 
     def restore(self, state: Mapping[str, Mapping[str, Any]]) -> None:
-        """Goes back to what `save` gave."""
+        """Goes back to a `state` that `save` gave."""
         with self._lock:
             self._counts, self._cache = dict(state["counts"]), dict(state["cache"])
             self._synced = -math.inf

@@ -111,7 +111,7 @@ class EnvironmentLoop:
         return result
 
     def run(self, num_episodes: int | None = None, num_steps: int | None = None) -> int:
-        """Runs and logs episodes until either count is reached; with neither, for ever.
+        """Runs and logs episodes until `num_episodes` or `num_steps`; with neither, for ever.
 
         No episode is cut short. Each result gains `episode_duration`, in seconds. Returns the
         number of steps taken.

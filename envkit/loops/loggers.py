@@ -19,7 +19,8 @@ from envkit.specs.structure import leaves_with_paths, path_name
 class Logger(Protocol):
     """Acme's logger interface."""
 
-    def write(self, data: Mapping[str, Any]) -> None: ...
+    def write(self, data: Mapping[str, Any]) -> None:
+        """Logs one row: `data` maps names to values."""
 
 
 def _flat(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,7 +40,7 @@ class NoOpLogger:
     """Writes nothing."""
 
     def write(self, data: Mapping[str, Any]) -> None:
-        pass
+        """Takes one row, as `data` that maps names to values."""
 
     def close(self) -> None:
         pass
@@ -47,6 +48,8 @@ class NoOpLogger:
 
 class TerminalLogger(NoOpLogger):
     """Prints a line for each write, but at most one every `time_delta` seconds.
+
+    Each line begins with `label`, if there is one, and is passed to `print_fn`.
 
     >>> TerminalLogger("train").write({"steps": 9, "episode_return": 0.5})
     [train] episode_return = 0.500 | steps = 9
@@ -78,6 +81,10 @@ class CSVLogger(NoOpLogger):
     An existing file is continued, never overwritten. One that is not UTF-8 CSV with a header is
     refused. A new key adds a column. Several loggers, in any processes, may share a file. Text that
     a spreadsheet would run gets a `'` in front.
+
+    Loggers that share a file take turns by a hidden lock file beside it, such as `.log.csv.lock`.
+    An existing file must use commas, its first row must name every column once, and no row may be
+    longer than that one. A file that is refused is left as it was.
     """
 
     def __init__(self, path: FilePath) -> None:

@@ -156,6 +156,10 @@ def run_rollouts(
     that only normalise, scale, clip or sign rewards. A member that is done stands still, or, if
     the source cannot hold it, goes on uncounted.
 
+    The agent still gets the rewards of the whole stack, and a FIRST row for a member that stands
+    still. Layers in the members count as part of the task. So do the batch's reward layers if
+    another layer above them changes rewards, as any `Stateful` of your own may.
+
     >>> from envkit import batch
     >>> from envkit.testing import fakes
     >>> env = batch.make(lambda index: fakes.CountingEnvironment(2 + index), 2)
@@ -172,7 +176,8 @@ def run_rollouts(
         initial_observations: Goes on from where the batch stands, and these, without a reset.
         logger: Gets a row as each episode ends: `member`, `episode_return`, `episode_length`,
             and the run's `episodes`, `steps` and `steps_per_second`.
-        video: An mp4 or GIF file for the first 16 members, in a grid.
+        video: An mp4 or GIF file for the first 16 members, in a grid. Frames come from `render`,
+            or else from image observations. Needs the `video` extra.
         frame_rate: The video's frames a second.
     """
     if not isinstance(env, Batch):

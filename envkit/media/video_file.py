@@ -38,7 +38,8 @@ def as_html(video: pathlib.Path) -> str:
 class VideoWriter:
     """Writes frames to an mp4 or GIF, by the suffix of `path`, keeping none in memory.
 
-    The file appears under its name at `close`, whole. Needs the `video` extra.
+    It plays `frame_rate` frames a second. The file appears under its name at `close`, whole. Needs
+    the `video` extra.
     """
 
     def __init__(self, path: FilePath, frame_rate: float = 30) -> None:
@@ -53,7 +54,7 @@ class VideoWriter:
         self._closed = False
 
     def write(self, frame: Any) -> None:
-        """Adds a grey or RGB frame, of the size of the first."""
+        """Adds a grey or RGB `frame`, of the size of the first."""
         if self._closed:
             raise ValueError(f"VideoWriter: {self.path} is closed, or belongs to another process.")
         frame = to_rgb(frame)

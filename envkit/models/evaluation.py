@@ -207,6 +207,10 @@ def evaluate(
     rewards count for both, and is held to the real time limit. Errors come from replaying the
     real actions in the model, which is fed its own predictions.
 
+    The real time limit is that of a `StepLimitWrapper` or of Gymnasium, or the step at which the
+    real episode was truncated. If the agent is a `Planner`, it must plan in a
+    `SimulatedEnvironment`.
+
     Args:
         agent: An actor, or a function from one observation to one action.
         real: The real environment.

@@ -47,6 +47,23 @@ class Planner:
     of their rewards and of `value` at its end. An episode's termination ends it early.
     Each rollout has its own random draws, which are not those of the real episode.
 
+    With g for `discount_factor` and H for `planning_horizon`, it takes the action that scores most:
+
+        rollout's value = r0 + g * G + g ** (H + 1) * value(last observation)
+        action's score  = Q / sigma + uct_const * prior * sqrt(ln N / (1 + count))
+
+    r0 is the first reward, and G the discounted return of the H steps after it. Q and count are the
+    mean value and the number of the rollouts that began with the action, and N is the number of
+    all. sigma is the standard deviation of the last 30 rollouts' values, plus 0.001.
+
+    To vary the draws, it calls `reseed` in mid-episode, so it refuses a source that has `snapshot`
+    but no `reseed`. A source with no randomness needs only an empty one. A Gymnasium source needs
+    none: the generators and spaces among its attributes are seeded.
+
+    Rollouts in snapshots begin wherever that environment stands. So it is an error if a
+    `Simulator`, or a model's `as_environment()`, is not at the observation that the planner is
+    given.
+
     >>> import envkit
     >>> env = envkit.load("gym:FrozenLake-v1", desc=["HSG"], is_slippery=False)
     >>> planner = Planner(env, num_rollouts=4, planning_horizon=0)
@@ -165,18 +182,20 @@ class Planner:
         return self._choices.action(int(scores.argmax()))
 
     def observe_first(self, timestep: TimeStep) -> None:
+        """Begins a new history at `timestep`, and resets a `Simulator`."""
         self._frames.clear()
         self._frames.append(self._rows.read_one(timestep.observation))
         if isinstance(self._env, Simulator):
             self._follow(self._env.reset(), timestep)
 
     def observe(self, action: ValueTree, next_timestep: TimeStep) -> None:
+        """Adds `next_timestep` to the history, and steps a `Simulator` with `action`."""
         self._frames.append(self._rows.read_one(next_timestep.observation))
         if isinstance(self._env, Simulator):
             self._follow(self._env.step(action), next_timestep)
 
     def update(self, wait: bool = False) -> None:
-        """A planner learns nothing."""
+        """Does nothing, since a planner does not learn. `wait` is there for Acme's callers."""
 
     def _follow(self, own: TimeStep, real: TimeStep) -> None:
         if self._differ(own.observation, real.observation):

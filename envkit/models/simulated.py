@@ -38,6 +38,10 @@ _OWNER = "SimulatedEnvironment"
 class SimulatedEnvironment(BatchEnvironment, TakesHistory):
     """A batch that is stepped by `model(history, actions)`. See docs/models.md.
 
+    A NaN or a wrong shape from the model is always a `SpecError`. A deep copy has its own copy of
+    the model. Recorded starts are read within a memory budget of the size that `load_episodes` was
+    given, and with a scratch file of their own.
+
     >>> from envkit import specs
     >>> number = specs.Array((), float)
     >>> spec = specs.EnvironmentSpec(number, specs.DiscreteArray(2), number, number)
@@ -126,7 +130,7 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
         return self._rows.observations.unflatten([window.copy() for window in self._windows])
 
     def add_to_initial_stack(self, frame: Any) -> None:
-        """Adds one observation, or one for each member, to those that episodes start from.
+        """Adds `frame`, one observation or one for each member, to those that episodes start from.
 
         The last `num_frames` count. While there are fewer, the oldest is repeated.
         """
@@ -142,6 +146,9 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
         """Resets every member, this once, to `history`: one for all, or one for each member.
 
         Later episodes start there too if there is nothing else to start from.
+
+        You can also call it through wrappers or `as_environment()`. It still takes the model's own,
+        unwrapped observations, and it restarts every wrapper as `reset` does.
         """
         with self._starting_from(history):
             return self.reset()

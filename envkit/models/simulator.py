@@ -52,7 +52,8 @@ def _copied(environment: Any, memo: dict[int, Any]) -> Any:
 class Simulator(dm_env.Environment):
     """A copy of `env` with checkpoints, as in Acme's MCTS agent. `env` itself is never stepped.
 
-    Checkpoints are snapshots, or deep copies for an environment that has no `snapshot`.
+    Checkpoints are snapshots, or deep copies for an environment that has no `snapshot`. The copy
+    starts with no episode under way, even if `env` is in one.
 
     >>> from envkit.testing import fakes
     >>> model = Simulator(fakes.CountingEnvironment())
@@ -97,11 +98,14 @@ class Simulator(dm_env.Environment):
         self.restore(self._checkpoint)
 
     def update(self, timestep: TimeStep, action: ValueTree, next_timestep: TimeStep) -> TimeStep:
-        """Follows a real transition, by taking its action."""
+        """Follows a real transition, by taking its `action`.
+
+        It takes `timestep` and `next_timestep` because Acme's agent passes them.
+        """
         return self.step(action)
 
     def reset(self, initial_state: Any = None, **keywords: NoReturn) -> TimeStep:
-        """Starts an episode. Acme's agent passes its observation, which a copy has no use for."""
+        """Starts an episode. It ignores `initial_state`, which Acme's agent passes."""
         if keywords:
             raise keywords_error(self, keywords)
         self._needs_reset = True
@@ -126,7 +130,10 @@ class Simulator(dm_env.Environment):
         return timestep
 
     def reseed(self, seed: int) -> None:
-        """Restarts the generators. For a source with no `reseed`, all those that a copy holds."""
+        """Restarts the generators from `seed`.
+
+        For a source with no `reseed`, it seeds all the generators that the copy holds.
+        """
         if self._snapshots or hasattr(_source(self._env), "reseed"):
             reseeder(self._env)(seed)
         else:

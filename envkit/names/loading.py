@@ -38,6 +38,14 @@ def _refusing_split_names(function: _Load) -> _Load:
 def load(name: FilePath, /, seed: int | None = None, **arguments: Any) -> EnvironmentWrapper:
     """Loads a task as a dm_env with the suite's own specs, or builds a recipe or a config file.
 
+    Text that is given for a number or a bool is converted if it has one clear meaning, and is
+    otherwise a `ValueError`. So `"3.7"` and `"1e3"` are numbers; `"false"`, `"no"`, `"off"` and
+    `"0"`, in any case, are False; and their opposites are True. This holds in `task_kwargs` and in
+    lists too, and for your own loaders and factories.
+
+    envkit tells what an argument takes from its default or its annotation. If neither tells, text
+    is passed on as it is. To take text as well as a number, annotate your parameter `int | str`.
+
     >>> load("gym:CartPole-v1", seed=0).observation_spec().shape
     (4,)
 
@@ -98,6 +106,19 @@ def from_config(
     **arguments: Any,
 ) -> EnvironmentWrapper:
     """Builds the stack that a YAML file, a JSON file or a mapping describes.
+
+    A config that names another file finds it from its own folder. The config's seed goes to the
+    environment, and to each wrapper that takes a seed and has none in its `kwargs`. In a batch,
+    each member's seed replaces them all.
+
+    Nothing that a config names is imported or evaluated. For `gym:MODULE:ID`, import the module
+    first, unless it is `minigrid`, `gymnasium_robotics` or `ale_py`. The names of wrappers and of
+    their arguments are checked before anything is loaded.
+
+    A file may be UTF-8 or UTF-16, with or without a byte order mark, and with any line ending. In
+    YAML, `1e-3` is a number, `010` is ten and `None` is null. A key given twice is an error. A
+    config may have at most 256 KiB, 20,000 values and 32 levels of nesting, with YAML's aliases
+    counted as if written out. A chain of files may have at most 16.
 
     >>> from_config({"environment": "gym:CartPole-v1", "wrappers": ["frame_stacking"]}
     ... ).observation_spec().shape

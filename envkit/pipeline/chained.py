@@ -35,6 +35,20 @@ class Pipeline(Replayable):
 
     Make one with `of` or `load`. It never changes, and never updates statistics.
 
+    `observe` and `act` change nothing that they are given, and their results share no memory with
+    the state. The state's layout is not part of the interface. To serialise an export of JAX's or
+    PyTorch's, pass the state as flat leaves.
+
+    Where the array library has no float64, as in JAX by default, every 64-bit dtype narrows to 32
+    bits. Bounds then round inward, so actions stay within them, and an integer that does not fit is
+    an error. PyTorch has almost no arithmetic for wide unsigned integers, so there uint16 becomes
+    int32, and uint32 and uint64 become int64.
+
+    NumPy cannot read an array that is being traced, is on a GPU or needs gradients. A layer that
+    needs NumPy then raises an error that names it. Structure and shapes are still checked, but not
+    that an integer action is in bounds, that a one-hot action is one-hot, or that a value fits the
+    dtype that it is cast to.
+
     >>> import envkit
     >>> env = envkit.wrappers.FrameStackingWrapper(envkit.make_environment("gym:Pendulum-v1"), 2)
     >>> pipeline = Pipeline.of(env)
@@ -86,16 +100,24 @@ class Pipeline(Replayable):
         return copy_spec(self._chain.spec)
 
     def init(self, batch_shape: BatchShape = (), seed: int | None = None) -> Any:
-        """A state for values with these leading axes: a tree of NumPy arrays.
+        """A state, as a tree of NumPy arrays, for values with the leading axes `batch_shape`.
 
         `seed` replaces the random layers' own. Row i draws as member i of a batch does.
         """
         return self._functions.init(leading_shape(_OWNER, batch_shape), optional_seed(_OWNER, seed))
 
     def observe(self, state: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
-        """The next state, and the agent's timestep for the source's. FIRST restarts its row.
+        """The next `state`, and the agent's timestep for the source's `timestep`.
 
-        After LAST, which a step limit may give, the row must have FIRST next.
+        After LAST, which a step limit may give, the row must have FIRST next. A new state needs
+        FIRST too, if any layer has state.
+
+        A timestep is anything with dm_env's four fields. Where the spec is a dict, the observation
+        may be a namedtuple or a dataclass.
+
+        FIRST clears the state of its row. If its reward and discount are None, they stay so, which
+        makes `jit` compile a second time. If they are numbers, as in a batch, they come out as 0
+        and 1. Other steps need a reward.
         """
         observe = _dynamo().observe if _is_compiling() else Functions.observe
         if type(timestep) is TimeStep or (type(timestep) is tuple and len(timestep) == 4):
@@ -110,18 +132,27 @@ class Pipeline(Replayable):
         return state, like(timestep, *seen)
 
     def act(self, state: Any, action: ValueTree) -> tuple[Any, ValueTree]:
-        """The next state, and the source's action for the agent's. None gives None."""
+        """The next `state`, and the source's action for the agent's `action`.
+
+        None gives None. An action is transformed even between episodes, but no random number is
+        drawn then. If a layer shows the last action, call `act` before each `observe` but FIRST's.
+        So too for a `Stateful` of your own that overrides both.
+        """
         act = _dynamo().act if _is_compiling() else Functions.act
         return (state, None) if action is None else act(self._functions, state, action)
 
     def replay(self, episode: Episode, seed: int | None = None) -> Episode:
-        """A stored episode of the source, as the agent would have seen it. A step limit cuts it.
+        """A stored `episode` of the source, as the agent would have seen it. A step limit cuts it.
 
         Stored actions are mapped forward, so one that was clipped comes back clipped. A random
         layer gives each episode its own noise, from `seed` or else from the layer's own.
 
+        That noise also depends on the episode's file name. It is the same at every replay, and is
+        not that of the original run.
+
         Raises:
-            UnsupportedError: A layer loses the agent's action, as a delay does.
+            UnsupportedError: A layer loses the agent's action. Delayed, held, noisy, sticky, stuck
+                and dropped actions do, and so do a map with no inverse and a saturated tanh.
         """
         return self._replay(episode, optional_seed(_OWNER, seed))
 
@@ -136,7 +167,7 @@ class Pipeline(Replayable):
     def wrap(self, source: Any) -> Any: ...
 
     def wrap(self, source: Any) -> Any:
-        """One layer with all of this, on a dm_env, a Gymnasium environment or a batch.
+        """One layer with all of this on `source`: a dm_env, a Gymnasium environment or a batch.
 
         Raises:
             SpecError: The source's specs are not `source_spec`. The message has the difference.
@@ -144,7 +175,9 @@ class Pipeline(Replayable):
         return wrapped(source, self._chain.source_spec, self._parts)
 
     def save(self, path: FilePath) -> None:
-        """Writes it all as one JSON file. An earlier file is replaced whole, or not at all.
+        """Writes one JSON file at `path`. An earlier file is replaced whole, or not at all.
+
+        It first loads the pipeline back, and tries it on samples.
 
         Raises:
             UnsupportedError: A layer holds a function, or its class is not registered. Or a
@@ -156,6 +189,9 @@ class Pipeline(Replayable):
         """Writes one model from the source's observation to its action. Needs the `onnx` extra.
 
         The file appears only once onnxruntime has given the same values as NumPy, over a restart.
+        They must agree within 0.01% of a leaf's largest value, or 2% for the agent's images.
+
+        Text is refused, and so is a layer that draws random numbers or needs NumPy.
 
         Args:
             path: The file. An earlier one is replaced whole, or not at all.
@@ -171,7 +207,7 @@ class Pipeline(Replayable):
 
     @classmethod
     def load(cls, path: FilePath) -> Pipeline:
-        """Reads what `save` wrote. It imports nothing, so register your own classes first."""
+        """Reads what `save` wrote at `path`. It imports nothing, so register your classes first."""
         return cls.__new__(cls)._filled(*files.read(path))
 
     def __repr__(self) -> str:

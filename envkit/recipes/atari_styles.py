@@ -53,18 +53,29 @@ def atari(
     `game_score`, `game_frames`, `total_frames` and `game_over` of the result are the emulator's
     own, whatever is clipped or ended above it.
 
+    `game_over` is also set when a wrapper ends the game, as a step limit does, but not by a wrapper
+    on a whole batch. A game can end unseen, among the steps that start an episode, and its score is
+    then in `last_game_score`. `reseed` sets `total_frames` back to 0, but the reseeding that
+    `FixedStartWrapper` does before each episode does not.
+
+    Snapshots and copies continue exactly. envkit draws sticky actions itself, since ALE cannot
+    restore its own. Dopamine-style frames equal those of Gymnasium's `AtariPreprocessing` byte for
+    byte, except on a game's last step. There envkit pools the last two frames, and Gymnasium shows
+    older ones.
+
     Args:
         game: Such as `pong` or `space_invaders`.
         style: `"acme"`, `"dopamine"` or `"baselines"`.
         seed: Fixes the whole run.
         sticky_actions: Whether each frame repeats the last action with probability 0.25.
         noop_max: Each game begins with 1 to this many no-ops; 0 for none.
-        life_loss: `"ignore"`, or a mode of `LifeLossWrapper`: `"end"`, `"restart"`, `"discount"`.
+        life_loss: What a lost life does: `"ignore"`; `"end"` the episode, while the game goes on;
+            `"restart"` both; or give `"discount"` 0, while both go on.
         fire_on_reset: Whether episodes begin with actions 1 and 2, in games that have FIRE.
         clip_rewards: Whether to keep only the sign of rewards.
         num_frames: How many frames are stacked on the last axis.
         size: (height, width), or one number for both.
-        action_repeat: The frames in a step.
+        action_repeat: The frames in a step. It replaces the suite's `frameskip`, which is refused.
         to_float: Divides pixels by 255, into float32.
         **arguments: Go to the suite, such as `full_action_space`, which `"acme"` turns on.
     """

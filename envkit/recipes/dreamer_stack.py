@@ -44,6 +44,12 @@ def dreamer(
 
     Continuous actions are in [-1, 1], and discrete ones are one-hot.
 
+    A state that is not a dict goes under `state`. Strings and empty leaves are left out.
+
+    A task may have a key `image` of its own, as MiniGrid does. If the task renders, its own moves
+    to `state_image`. If it does not, its own stays `image`, resized to `size`, and must be uint8
+    with 1 or 3 channels last. Pass `render_mode=None` to a `gym_` task to choose that.
+
     >>> sorted(dreamer("gym_Pendulum-v1", state_only=True).observation_spec())
     ['reward', 'state']
 
@@ -53,7 +59,8 @@ def dreamer(
         seed: Fixes the whole run.
         size: The image's (height, width), or one number for both.
         action_repeat: By default 2, and 4 for Atari.
-        time_limit: In frames, before the repeat. By default 1000, and 108,000 for Atari.
+        time_limit: In frames, before the repeat. By default 1000, and 108,000 for Atari. The
+            task's own limit still holds.
         state_only: Leaves out the image, and renders nothing. Atari gives its RAM.
         precision: 16, 32 or 64 bits, for observations and rewards. Actions have 32 or 64.
         camera_id: A dm_control camera.

@@ -50,6 +50,39 @@ def realworld(
 ) -> wrappers.EnvironmentWrapper:
     """A control-suite task with delays, noise, failing sensors and a changing physics parameter.
 
+    docs/recipes.md has the presets. As in the original suite, the quadruped starts upright with a
+    random heading, and a schedule moves the parameter by a deviation that depends on the preset.
+
+    These are the constraints, in their vector's order, and when each holds. c is `safety_coeff`,
+    from 0 to 1. For the cartpole:
+
+    - `slider_position`: the cart is within 1.5c m of the middle, or 2c m in a swing-up task.
+    - `slider_acceleration`: it accelerates by under 10c m/s², or 130c m/s² in a swing-up task.
+    - `balance_velocity`: a pole within 0.15 + 2(1 - c) rad of upright turns by at most 0.5c rad/s.
+
+    For the walker:
+
+    - `joint_angle`: hips are within c times -30° to 110°, knees -160° to 15°, and ankles -75° to
+      60°.
+    - `joint_velocity`: every joint turns by under 65c rad/s.
+    - `dangerous_fall`: the sine of the torso's backward lean is under 0.5c.
+    - `upright`: the cosine of the torso's tilt is above 1 - c.
+
+    For the quadruped:
+
+    - `joint_angle`: every hinge is within 60c°.
+    - `joint_velocity`: every hinge turns by under 20c rad/s.
+    - `upright`: the cosine of the torso's tilt is above 1 - 0.7c.
+    - `foot_force`: the force on each toe is under 20,000c N.
+
+    For the humanoid:
+
+    - `joint_angle`: every joint is within 180c°.
+    - `joint_velocity`: every joint turns by under 90c rad/s.
+    - `upright`: the cosine of the torso's tilt is above 1 - c.
+    - `dangerous_fall`: the touch sensors of the head and the torso read under 100c N.
+    - `foot_force`: each of the feet's four touch sensors reads under 8,000c N.
+
     Args:
         domain: `cartpole`, `walker`, `quadruped` or `humanoid`.
         task: One of the domain's, such as `swingup`, with or without `realworld_` before it.

@@ -30,6 +30,19 @@ def retro(
 ) -> wrappers.EnvironmentWrapper:
     """A stable-retro game with stochastic frame skip, a step limit and stacked grey frames.
 
+    To build a stack of your own, these are the equivalents of the wrappers in OpenAI's baselines:
+
+    - Stochastic frame skip: `ActionRepeatWrapper(StickyActionWrapper(env, 0.25, period=4), 4)`
+    - Partial frame stack: `PartialFrameStackingWrapper(env, 4, channel=1)`
+    - Downsample: `DownsampleWrapper(env, 2)`
+    - Grey: `GrayscaleWrapper(env, keep_channel=True)`
+    - Reward scale: `ScaleRewardWrapper(env, 0.01)`
+    - Movie of every k-th episode: `RetroMovieWrapper(env, directory, record_every=k)`
+    - Append timeout: `TimeoutObservationWrapper(env)`
+    - Random actions first: `RandomStartsWrapper(env, max_random_steps)`
+    - Allow backtracking: `AllowBacktrackingWrapper(env)`
+    - Buttons as discrete actions: `ButtonActionWrapper(env, ["LEFT", "DOWN+B"])`, or `"sonic"`
+
     Args:
         game: By default, the free game that comes with stable-retro.
         seed: Fixes the whole run.

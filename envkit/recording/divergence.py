@@ -181,6 +181,16 @@ def find_divergence(
 ) -> Divergence | None:
     """Takes the recorded actions again, and returns the first difference, or None.
 
+    A minor version of envkit may change defaults and random draws. If a run from an earlier one
+    differs, replay it with the version that recorded it, pass an environment with the old settings,
+    or record it again.
+
+    For episodes imported from Minari, each reset gets the seed and options that Minari's collector
+    gave it. A Gymnasium source gets the whole seed. Wrappers and other sources get its low 32 bits,
+    as does the source of a dataset that was collected through `to_gymnasium`. Options are refused
+    if the source is not Gymnasium's, or if they were too large to import. A list of numbers among
+    them arrives as an array, since Minari stores it so.
+
     Args:
         episodes: A folder that `EpisodeRecorder` wrote, or what `load_episodes` returned.
         environment: A new environment, seeded as the recorded one was; or a name or a function

@@ -23,6 +23,8 @@ class Rows(Mapping[str, Any]):
 
     Row 0 of an episode has the first observation, a zero action, reward 0 and discount 1. Row t
     has the action that led to observation t.
+
+    The samplers make these, from a dict of `arrays` and the folder's `layout` of their names.
     """
 
     def __init__(self, arrays: dict[str, Any], layout: Layout) -> None:
@@ -78,6 +80,9 @@ class Rows(Mapping[str, Any]):
 class Episode(Rows):
     """One episode: `length` steps, and one row more.
 
+    `load_episodes` and the recorder make these, from a file's `arrays`, the folder's `layout` of
+    their names, and the `note` in the file's zip comment.
+
     Attributes:
         path: Its file.
         length: The number of steps.
@@ -116,9 +121,10 @@ class Episode(Rows):
         return episode_html(self, self._layout)
 
     def with_spec_dtypes(self, field: str) -> Any:
-        """The tree of `"observation"`, `"action"`, `"reward"` or `"discount"`, cast back.
+        """The tree of one `field`, cast back to the dtypes of its spec.
 
-        Where `precision` rounded a value past its bound, it is put back on the bound.
+        The field is `"observation"`, `"action"`, `"reward"` or `"discount"`. Where `precision`
+        rounded a value past its bound, it is put back on the bound.
         """
         columns = self._layout.by_field[field]
         return self._layout.tree(field, {c.name: c.widened(self[c.name].copy()) for c in columns})

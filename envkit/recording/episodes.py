@@ -47,6 +47,9 @@ class Episodes(Sequence[Episode]):
 
     Iteration passes over a file whose data turn out to be damaged; indexing raises.
 
+    `directory`, `strict`, `max_bytes`, `memory_bytes` and `scratch_directory` are as for
+    `load_episodes`.
+
     Attributes:
         directory: The folder.
         damaged: The cause, for each damaged file found so far.
@@ -256,6 +259,24 @@ def load_episodes(
 ) -> Episodes:
     """Opens a folder that envkit, or Dreamer version 1 or 2, has written. No values are read yet.
 
+    A relative path is resolved at once. In a folder of Dreamer's, the observation is the keys that
+    all files share.
+
+    Only a damaged file is ever skipped. A sound one is an error if its arrays differ from the
+    folder's, or if it is not one episode, as a DreamerV3 chunk may not be. `find_divergence`,
+    `export_minari` and `envkit episodes` speak for a whole folder, so they fail on a damaged file
+    too.
+
+    An RLDS, Dopamine, LeRobot or Minari dataset gets an error that says which kind it is. A folder
+    that has episodes only in its subfolders, or has only other data files, opens as empty with a
+    warning, since a recorder may be about to fill it.
+
+    All samplers of the result, and of its slices, share one memory budget and one scratch file. So
+    do workers that are forked after this call. A sampler that is given a folder has its own, in
+    each process. Text, and the episode being decompressed, are in memory on top of the budget.
+    Mapped pages count in a process's resident size, but the system takes them back when it needs
+    to.
+
     Args:
         directory: The folder.
         strict: Raises `DamagedEpisodeError` for a damaged file, in place of a warning.
@@ -263,7 +284,8 @@ def load_episodes(
             them is allocated.
         memory_bytes: How much unpacked data sampling keeps in memory. More goes to a mapped
             file, which has no name and ends with the process.
-        scratch_directory: Where that file is. By default `TMPDIR` if it is set, or `/var/tmp`.
+        scratch_directory: Where that file is. By default `TMPDIR` if it is set, or else
+            `/var/tmp`, since `/tmp` is often memory.
     """
     name = "load_episodes"
     return Episodes(

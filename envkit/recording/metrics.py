@@ -14,12 +14,16 @@ from envkit.recording.episode import Episode, layout_of
 
 
 class MetricsWriter:
-    """A callback for `EpisodeRecorder` that adds a line per episode to a file.
+    """A callback for `EpisodeRecorder` that adds a line per episode to the file at `path`.
 
     A line has `step`, `{prefix}/return`, `{prefix}/length` and `episodes`. `step` and `episodes`
-    are totals for the prefix over the whole file, so they carry on after a restart, and across
+    are totals for the `prefix` over the whole file, so they carry on after a restart, and across
     processes. `step` counts `action_repeat` for each recorded step. A reward with several parts
     has `{prefix}/return/{part}` for each. Only agents' parts are added up, as `{prefix}/return`.
+
+    A vector's parts are numbered from 0. The parts count as agents' if each has its own discount,
+    or its own named action. Processes that share the file take turns by a hidden lock file beside
+    it.
     """
 
     def __init__(self, path: FilePath, prefix: str = "train", action_repeat: int = 1) -> None:

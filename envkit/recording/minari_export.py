@@ -130,8 +130,19 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
 
     Images are not compressed lossily. A `/` in a key becomes `.`, a namedtuple a dict, and a leaf
     with no elements is left out. Discounts and the mark of an interrupted episode are under
-    `infos["envkit"]`. If the episodes are those of a bare `gym:` task, the dataset's
-    `recover_environment()` makes it. Needs the `minari` extra.
+    `infos["envkit"]`. Needs the `minari` extra.
+
+    Spaces are those of `specs.to_space`, with keys in the specs' order. One that an early Minari
+    cannot store, such as `MultiBinary`, becomes a `Box`. Minari 0.5.3 has only JPEG for uint8
+    arrays, so with that version they are refused.
+
+    The dataset's `recover_environment()` works only if all of these hold:
+
+    - Every run recorded the same `gym:` task, with the same arguments and no reset `options`.
+    - The task had no wrapper but `EpisodeStatisticsWrapper` or `ValidatingWrapper`.
+    - `precision` narrowed nothing, and the export left the spaces as they were.
+    - The first episode of each seeded run replays exactly. If it does not, you get a warning. This
+      catches a simulator that you had edited by hand, unless you did so after that episode.
 
     Args:
         episodes: A folder, or what `load_episodes` returned.

@@ -244,8 +244,20 @@ def import_minari(dataset: Any, directory: FilePath) -> Episodes:
     No value is changed. Where values lie outside their space, the spec is widened with a warning.
     The dataset's metadata is each episode's `run["minari"]`. See docs/recording.md.
 
+    - An episode's `ending` is a termination if both flags are set, and `interrupted` if neither is.
+      A flag before the last step is refused.
+    - Images that Minari keeps as JPEG are stored as it decodes them.
+    - An info entry must be numbers or text of one shape, at every step of the episodes that have
+      it. Any other is left out with a warning.
+    - Where an episode or a reset lacks an entry, it is 0 or empty text, and
+      `info["envkit"]["has"][KEY]` is False.
+    - An episode's seed, which may have 64 bits, is `episode.seed`. Its reset options and other
+      metadata go under `minari` in the file's zip comment. Past 60,000 bytes, the largest entries
+      are left out with a warning.
+
     Args:
-        dataset: A `MinariDataset`, or the id of a local one. Nothing is downloaded.
+        dataset: A `MinariDataset`, which may be filtered, or the id of a local one. Nothing is
+            downloaded.
         directory: A new or empty folder. An error in the dataset leaves it as it was.
     """
     minari = require("minari", "minari")

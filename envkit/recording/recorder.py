@@ -65,8 +65,12 @@ def _filled(spec: SpecTree, number: int) -> ValueTree:
 class EpisodeRecorder(WritingWrapper):
     """Writes each episode to `directory` as a Dreamer-compatible npz. See docs/recording.md.
 
-    Several recorders, in any processes, may share a folder if their specs agree. If a write
-    fails, the error is raised and the episode kept: `flush`, the next reset and `close` try again.
+    If a write fails, the error is raised and the episode kept: `flush`, the next reset and `close`
+    try again. Several recorders, in any processes, may share a folder if their specs, info keys
+    and precision agree.
+
+    A finished episode is synced to disk before its LAST is returned. One that a step limit above
+    the recorder ends is stored as a truncation.
 
     Specs: unchanged.
 

@@ -49,6 +49,12 @@ def sample_windows(
     the last one included. While a folder has no such episode, `next` raises `NoEpisodesError`,
     and may be called again later.
 
+    With a pipeline, noise is new in each batch, and a normaliser keeps the statistics that it had
+    when you took the pipeline. A layer that loses the agent's action is refused, as in
+    `Pipeline.replay`. So is one that may look back to the episode's start, such as
+    `DelayedRewardWrapper`, and a `Stateful` of your own until you set its `looks_back`, the number
+    of earlier steps that it needs.
+
     Args:
         episodes: A folder, which is followed as it grows; or what `load_episodes` returned.
         batch_size: The windows in a batch.
@@ -85,7 +91,8 @@ def sample_transitions(
         batch_size: The transitions in a batch.
         n: The most steps in a transition.
         discount: The agent's own discount.
-        pipeline: A `Pipeline`, through which the steps come as the agent saw them.
+        pipeline: A `Pipeline`, through which the steps come as the agent saw them. The limits
+            of `sample_windows` apply.
         seed: Fixes the batches.
         capacity: Uses only this many of the newest steps. No file is deleted.
         **loading: For a folder, the options of `load_episodes`.

@@ -23,9 +23,10 @@ def write_video(
     observation_key: Any = None,
     frame_rate: float = 30,
 ) -> None:
-    """Writes an mp4 or GIF of `observation_key`, or else of the observation's largest picture.
+    """Writes a stored `episode` at `path`, as an mp4 or GIF of `frame_rate` frames a second.
 
-    A small picture is enlarged by a whole factor. Needs the `video` extra.
+    It shows the leaf `observation_key`, or else the observation's largest picture. A small picture
+    is enlarged by a whole factor. Needs the `video` extra.
     """
     layout = episode._layout
     try:

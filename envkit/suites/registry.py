@@ -45,6 +45,9 @@ def register_suite(
 ) -> None:
     """Makes `load("name:task")` and `make_environment(name, task)` work for a suite of one's own.
 
+    If what the loader returns has no `reseed`, a later seed calls the loader again. The suite also
+    works in `recipes.dreamer`.
+
     Args:
         name: The suite's name, without a colon.
         loader: Called as `loader(task, seed=seed, **arguments)`. It returns a dm_env, or a
@@ -79,7 +82,11 @@ def get_suite(name: str) -> Suite:
 
 
 def list_tasks(suite: str) -> list[str]:
-    """The names of a suite's tasks."""
+    """The names of the tasks of `suite`, such as `"control"`.
+
+    For `gym`, it leaves out the ids that Gymnasium has retired. It includes those that need another
+    package, and loading one tells you which.
+    """
     tasks = get_suite(suite).tasks
     return [] if tasks is None else list(tasks())
 

@@ -54,6 +54,29 @@ class PhysicsParameterWrapper(EpisodeWrapper):
 
     The value is also in the info, as `parameters[name]`.
 
+    A parameter is one of these:
+
+    - `pole_length`, `thigh_length`, `shin_length` or `contact_friction`, in its control domain. The
+      model is compiled again, so positions and inertias follow. The pole's mass is a tenth of its
+      length, and the friction is the floor's too.
+    - A field of any MuJoCo model, or one element of it, such as `geom.floor.friction.0` or
+      `opt.gravity.2`. Inertia follows a mass, and bounds and inertia follow a geom's size.
+    - An attribute of Gymnasium's classic-control tasks or LunarLander, such as `LINK_MASS_1`, with
+      what is derived from it. Only this environment changes.
+    - A function, which is called before the reset. Its effect is not checked.
+
+    A name is refused unless envkit knows that it takes effect. So is a range that would take values
+    beyond their specs, the size of a geom that shares a moving body with others, and a name that a
+    layer inside already sets. A contact takes the greater of two frictions, so one below that of a
+    geom which it may touch is refused too.
+
+    If a dm_control task's reset sets the field, envkit sets it again before the first observation.
+    If another source's reset does, `reset` raises `UnsupportedError`.
+
+    The schedule `"uniform"` draws each value anew, and `"constant"` stays at `start`. The others
+    move by Gaussian steps: `"random_walk"` either way, and the rest one way at a time. A drift
+    stops at the end of the range.
+
     Specs: unchanged.
 
     >>> import envkit
