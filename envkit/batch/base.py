@@ -55,16 +55,27 @@ _FIRST, _LAST = np.array(FIRST, STEP_TYPE.dtype), np.array(LAST, STEP_TYPE.dtype
 
 
 class BatchEnvironment(Batch):
-    """`size` environments with the same specs, stepped together or a few at a time.
+    """`size` environments with the same `spec`, stepped together or a few at a time.
 
-    Every leaf of an action or a timestep has a leading axis of `size`; the specs describe one
-    member. A member restarts on the step after its LAST, and ignores its action on that step.
+    Every leaf of an action or a timestep has a leading axis of `size`. `spec` is the
+    `EnvironmentSpec` of one member. A member restarts on the step after its LAST, and ignores its
+    action on that step, even an invalid one.
+
     FIRST rows carry reward 0 and discount 1. `members` is always indices or a boolean mask, and
     None is all of them.
 
     A subclass supplies `_reset` and `_step`; what they return is copied and cast to the specs.
     It may add `_step_members`, `_infos`, `_reseed`, `_get_state` with `_set_state`, `_render` and
     `_close`.
+
+    - `_reset(members)` takes indices, and returns a first observation for each.
+    - `_step(actions, restart)` begins an episode where the mask `restart` is true.
+    - `_step_members(members, actions, restart)` has a row for each of `members`, and serves for
+      `_step` too. Without it, the batch refuses to step only some members, and refuses
+      `receive_ready` and action repeat.
+
+    The base checks actions, tracks who must restart and fills in FIRST rows. Arrays that a batch
+    hands out are yours, and are never views of shared memory. `step_type` is int8.
 
     >>> import numpy as np
     >>> from dm_env import StepType, TimeStep
@@ -160,7 +171,7 @@ class BatchEnvironment(Batch):
         return EnvironmentSpec(*(batched(spec, self._size, number) for spec, number in pairs))
 
     def sample_actions(self, rng: np.random.Generator) -> ValueTree:
-        """An action for each member, drawn as `specs.sample` draws them."""
+        """An action for each member, drawn from the NumPy generator `rng` as by `specs.sample`."""
         if self._sampler is None:
             self._sampler = Sampler(self._specs.actions, (self._size,))
         return self._sampler(rng)
@@ -195,7 +206,7 @@ class BatchEnvironment(Batch):
         discount 0 only for a termination.
 
         With `members`, the actions and the timestep have a row for each of those, in their order.
-        The others stand still.
+        The others stand still. `restart` still has indices in the whole batch.
 
         Raises:
             SpecError: An action does not fit its spec. No member has stepped.
@@ -214,7 +225,8 @@ class BatchEnvironment(Batch):
     ) -> None:
         """The first half of `step`. It returns at once, and workers step in the meantime.
 
-        Other members may still be stepping.
+        `actions`, `restart` and `members` are as for `step`. Other members may still be stepping.
+        Until these are received, no other call may name them.
         """
         with self._turn.lock:
             try:
@@ -232,6 +244,14 @@ class BatchEnvironment(Batch):
     @in_turn
     def receive_ready(self, count: int) -> tuple[Indices, BatchTimeStep]:
         """Waits until `count` of the members that were sent have stepped, whichever they are.
+
+        If more are ready, it takes those sent earliest. Each member's run is the same as when all
+        step together, but for statistics that members share.
+
+        A worker steps its own members one after another, and `get_info`, `call` and `reset` wait
+        for it too. Members that are sent while it is busy start at your next call. Inline and on
+        JAX, members step when you ask for them, in the order sent. So do EnvPool's, unless it has a
+        `batch_size`.
 
         Returns:
             Their indices, those sent earliest first, and a timestep with a row for each.
@@ -295,6 +315,21 @@ class BatchEnvironment(Batch):
         The result equals wrapping each member, but that a normaliser keeps one set of statistics
         for them all. It takes every wrapper that is made of transforms, `ActionRepeatWrapper`, and
         a subclass of `transforms.Stateful`. Any other is an `UnsupportedError`.
+
+        `wrapper` may also be a function that applies several. Every member begins a new episode.
+        Use only the result from then on, and closing it closes this batch.
+
+        - Row i of a random wrapper is seeded with `member_seed(seed, i)`, from the wrapper's seed
+          if you gave one, or else from the batch's.
+        - The `Map` wrappers call your function once for each row, unless it is `batched`.
+        - Under `ActionRepeatWrapper`, members whose episode has ended stand still for the other
+          repeats. `receive_ready` cannot pass through it.
+        - When a layer ends an episode, as a step limit does, the layers beneath are told, in the
+          members too.
+        - A wrapper's attributes can be reached on the batch, and `call` and `get` look in these
+          wrappers before the members. With `EpisodeStatisticsWrapper`, `finished_episodes` and
+          `num_episodes` cover all members, while `get` and `get_info` give each member's own.
+        - One wrapper object serves all members, so it cannot read any member's info.
         """
         from envkit.batch.wrapping import wrapped
 
@@ -309,7 +344,22 @@ class BatchEnvironment(Batch):
     def to_gymnasium(
         self, render_mode: RenderMode | None = None, autoreset_mode: AutoresetMode = "NextStep"
     ) -> Any:
-        """This batch as a `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
+        """This batch as a `gymnasium.vector.VectorEnv`, in any of its autoreset modes.
+
+        - `reset(seed=n)` seeds member i with `n + i`, as Gymnasium does, and with it row i of each
+          random wrapper on the batch. A list of seeds is used as it is. A batch whose members
+          cannot be seeded one by one is reseeded with n.
+        - The info has a column for each key, and a mask under `_key`. A column keeps every member's
+          value: 1 and 0.5 make an array of floats, while 1 and `"lost"`, or arrays of two shapes,
+          make an array of objects.
+        - The reset option `reset_mask` chooses members. Other options go to their Gymnasium
+          sources.
+        - `call`, `get_attr` and `set_attr` reach the members' wrappers and sources.
+
+        Args:
+            render_mode: `"rgb_array"`, for `render` to give frames.
+            autoreset_mode: `"NextStep"`, `"SameStep"` or `"Disabled"`.
+        """
         from envkit.batch.to_vector import VectorAdapter
 
         return VectorAdapter(self, render_mode, autoreset_mode)
@@ -318,6 +368,18 @@ class BatchEnvironment(Batch):
         """This batch, on a JAX source, as pure functions for `jit`, `scan`, `vmap` and `grad`.
 
         They have all its layers, and its normalisers learn in their state.
+
+        - `reset(key)` and `step(state, actions)` give the next state and a timestep. Members
+          restart as in any batch, and random layers draw from the key. Statistics begin as the
+          batch's stood.
+        - `info(state)` gives the source's info as arrays. It always has the keys of a step, and at
+          FIRST those that the reset lacks are 0. `["episode"]["r"]` and `["l"]` are each member's
+          return and length so far: the source's, unless the stack has an
+          `EpisodeStatisticsWrapper`.
+        - `pipeline(state, above=None)` gives a `Pipeline` with the statistics learnt so far.
+
+        A function of your own in a layer must use only operators or JAX, and have no state or
+        random numbers. A normaliser that learns must be above any action repeat.
         """
         from envkit.batch.to_jax import JaxFunctions
 
@@ -328,6 +390,11 @@ class BatchEnvironment(Batch):
 
         A member restarts on the step that ends its episode. Its info then has
         `terminal_observation`, and `TimeLimit.truncated` tells a truncation.
+
+        The trainer's seed s gives member i the seed `s + i`, so a run equals one on `DummyVecEnv`.
+        With a `render_mode` of `"rgb_array"`, it renders. An `EpisodeStatisticsWrapper`, on the
+        batch or in its members, makes `env_is_wrapped(Monitor)` true, and `evaluate_policy` reports
+        the returns that it saw.
         """
         from envkit.batch.to_sb3 import to_sb3
 
@@ -335,24 +402,27 @@ class BatchEnvironment(Batch):
 
     @in_turn
     def get_info(self, members: Members | None = None) -> list[dict[str, Any]]:
-        """Each member's info of its last step or reset."""
+        """For each of `members`, the info of its last step or reset.
+
+        Infos leave a worker only when they are asked for.
+        """
         return self._own("_infos", self._infos(self._choose("get_info", members)))
 
     @in_turn
     def call(
         self, name: str, /, *args: Any, members: Members | None = None, **kwargs: Any
     ) -> list[Any]:
-        """Calls a method of each member. `name` may have dots, as in `"physics.time"`."""
+        """Calls a method of each of `members`. `name` may have dots, as in `"physics.time"`."""
         return self._access(self._choose("call", members), name, (args, kwargs))
 
     @in_turn
     def get(self, name: str, members: Members | None = None) -> list[Any]:
-        """Reads an attribute of each member. `name` may have dots."""
+        """Reads an attribute of each of `members`. `name` may have dots."""
         return self._access(self._choose("get", members), name, None)
 
     @in_turn
     def render(self, members: Members | None = None) -> list[Any]:
-        """An RGB frame of each member."""
+        """An RGB frame of each of `members`."""
         return self._own("_render", self._render(self._choose("render", members)))
 
     @in_turn
@@ -379,7 +449,16 @@ class BatchEnvironment(Batch):
 
     @in_turn
     def close(self) -> None:
-        """Closes every member, and ends every worker. A second call does nothing."""
+        """Closes every member, and ends every worker. A second call does nothing.
+
+        It waits up to the batch's `timeout` for the members, and raises any error that one of them
+        gives. After a fault or Ctrl-C, or if a step under way goes on for another second, the wait
+        is ten seconds. Then the worker is killed, with any process that it started. Shared memory
+        is anonymous, so the system frees it when the last process that maps it ends.
+
+        A worker can outlive its parent in one case: it is stuck in native code that holds the GIL,
+        and the parent gets SIGKILL. It then stays until that code returns.
+        """
         if not (self._closed or self._is_inherited()):
             self._closed = True
             self._close()

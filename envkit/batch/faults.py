@@ -57,6 +57,7 @@ class WorkerError(RuntimeError):
     Attributes:
         members: The indices of the members that it held.
         problem: What became of it.
+        fix: What to do about it, or empty text.
     """
 
     def __init__(self, members: Iterable[int], problem: str, fix: str = "") -> None:

@@ -137,7 +137,8 @@ def from_jax(
     """Pure JAX functions for one environment, as a batch whose step is one compiled call.
 
     `step` must not restart an episode by itself. The batch does that on the next step, so LAST
-    carries the true last observation. Timesteps come out as NumPy arrays.
+    carries the true last observation. Timesteps come out as NumPy arrays. Where the spec is a
+    dict, the observation may be a namedtuple or a dataclass.
 
     Args:
         reset: Takes a random key, and returns `(state, timestep)`. The state is any tree of arrays.

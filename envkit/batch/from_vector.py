@@ -276,6 +276,21 @@ def from_gymnasium(
 ) -> BatchEnvironment:
     """A `gymnasium.vector.VectorEnv` as a batch, whose members restart on the step after LAST.
 
+    A vector can only step all its members at once. So when envkit has to restart one, that member
+    takes a step that is discarded, and is then reset through `reset_mask`. In NextStep mode, this
+    happens only when a step limit or `restart` ends an episode. In the other modes it happens after
+    every episode, so a source that goes through a list of levels would skip every second one.
+
+    - Restarting one member is refused if the vector ignores `reset_mask`, as Gymnasium 1.0's and
+      CartPole's native one do. It is also refused under Gymnasium's vector normalisers and
+      `RecordEpisodeStatistics`, since a reset disturbs what they keep for the other members.
+    - On an `AsyncVectorEnv`, `call` and `get` take no dotted name, and `call` cannot choose
+      members.
+    - In SameStep mode, a member's info at LAST is its `final_info`, plus what vector wrappers add.
+      ALE's has none, so its `lives` and `episode_frame_number` are then already the next game's.
+    - ALE's member i gets the seed `seed + i`, modulo 2^31.
+    - An EnvPool with no wrapper on it becomes the batch that `make` gives for an `envpool:` task.
+
     >>> import gymnasium
     >>> from_gymnasium(gymnasium.make_vec("CartPole-v1", 3), seed=0).reset().observation.shape
     (3, 4)

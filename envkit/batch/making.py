@@ -66,6 +66,34 @@ def make(
 ) -> BatchEnvironment:
     """Builds `size` environments, as one batch.
 
+    Member i is seeded with `member_seed(seed, i)`, so a larger batch begins with the members of a
+    smaller one. `inline` ignores `workers`, the timeouts and `restart`, so that `backend` is the
+    only argument to change when you debug. Members may have frozen normalisers, and inline members
+    may share one set of `statistics`.
+
+    Each worker is a new interpreter. Nothing is forked, so it is safe to have imported JAX or
+    MuJoCo, and your script needs no `if __name__ == "__main__"`. Factories are sent with
+    cloudpickle, so lambdas and local classes work. The suites, wrappers, spaces and Gymnasium ids
+    that you have registered are sent too. A config file is read once, here.
+
+    A worker that is restarted gives its members new seeds. They get again what `frozen` and a
+    Gymnasium view's `set_attr` had set, but not what a `call` had changed. A `call` under way
+    raises, since it may not be safe to repeat. The timestep that ends a lost episode repeats the
+    last observation, with discount 1 and reward 0, or the nearest that the spec allows. If the new
+    worker fails at once, the batch is closed.
+
+    On Ray, a connection that you opened stays open. One that envkit opened, or a local Ray that it
+    started, ends when the last batch closes. The local Ray, which `address="local"` also asks for,
+    uses the loopback address, with the dashboard and usage statistics off. It starts with a
+    temporary home folder, which stops Ray from querying cloud metadata services; members still see
+    your own `HOME`.
+
+    Ray's actors are spread over the nodes in proportion to their cores. They reserve no CPU, so
+    that a second batch never waits for the first. With any of `ray_options` but `runtime_env`, Ray
+    places them itself: `{"num_cpus": 1}` lets an autoscaler see the demand, and `{"num_gpus":
+    0.25}` shares out GPUs. Actors that cannot be placed within `startup_timeout` are a
+    `WorkerError`.
+
     >>> with make("gym:CartPole-v1", 3, seed=0) as batch:
     ...     batch.reset().observation.shape, batch.step([0, 1, 0]).reward.tolist()
     ((3, 4), [1.0, 1.0, 1.0])

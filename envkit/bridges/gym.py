@@ -128,7 +128,7 @@ class GymWrapper(AcmeGym, init_is_optional=True):
         return copied_info(self._last_info)
 
     def set_options(self, options: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
-        """Sets the options of every later reset, and returns those that they replace."""
+        """Sets the `options` of every later reset, and returns those that they replace."""
         if options is not None and not gym_seeds.reset_takes(self._environment, "options"):
             raise TypeError(
                 f"{type(self).__name__}: this environment's reset takes no options. Leave them out."

@@ -31,7 +31,8 @@ class _GymAtari(GymWrapper):
 class GymAtariAdapter(_GymAtari, init_is_optional=True):
     """A Gymnasium Atari game as `AtariWrapper` takes it.
 
-    The observation is `(rgb, lives)`, and the action a list of one index.
+    The observation is `(rgb, lives)`, and the action a list of one index. `seed` goes to the first
+    reset only.
 
     Needs the `atari` extra.
 
@@ -79,7 +80,8 @@ class GymAtariAdapter(_GymAtari, init_is_optional=True):
 class AtariDopamineWrapper(_GymAtari):
     """Bridges a Gym-style game that is already preprocessed as Dopamine does.
 
-    It drops a channel axis of size 1, and truncates after `max_episode_len` steps.
+    It drops a channel axis of size 1, and truncates after `max_episode_len` steps. `seed` goes to
+    the first reset only.
 
     Needs the `atari` extra.
 

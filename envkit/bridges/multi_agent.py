@@ -107,6 +107,10 @@ class PettingZooWrapper(_Agents):
     ignored. Its discount is 0 from the step on which it terminates. The episode ends when no
     agent is left. `seed` goes to the first reset only.
 
+    A truncated agent keeps discount 1. This bridge and `PettingZooAECWrapper` also take
+    PettingZoo's older forms: `seed(seed)`, a parallel `reset` with no infos, `dones` in place of
+    terminations and truncations, and `render(mode=...)`.
+
     Needs the `pettingzoo` extra.
 
     Specs: a dict for each field, with an entry for each agent.
@@ -157,6 +161,9 @@ class MultiAgentGymWrapper(_Agents):
     Its `step` takes a list, or a tuple if its action space is one, and returns four or five values.
     Rewards, flags and infos may be lists, dicts keyed by number, or one for all. Agents that are
     done are treated as in `PettingZooWrapper`, except that their actions are still sent.
+
+    `TimeLimit.truncated` may be in each agent's info, or hold a flag for each. `seed` goes to the
+    first reset only.
 
     Specs: a dict for each field, with an entry for each agent.
 

@@ -26,7 +26,11 @@ _CELL = (8, 14)  # The width and height of a character in a rendering.
 
 
 class OLT(NamedTuple):
-    """One player's view: its observation, a 0/1 mask of its legal actions, and 1 at the end."""
+    """One player's view of a turn-based game.
+
+    `observation` is what the player sees, `legal_actions` is a 0/1 mask of its moves, and
+    `terminal` is 1 at the end.
+    """
 
     observation: Any
     legal_actions: Any
@@ -74,7 +78,10 @@ class GameBridge(Bridge):
         )
 
     def render(self, height: int = 240, width: int = 320) -> Any:
-        """The game's own text for the whole state, hidden cards included, as an RGB frame."""
+        """The game's own text for the whole state, hidden cards included, as an RGB frame.
+
+        The frame has `height` by `width` pixels.
+        """
         rows = str(self._environment.get_state or "").splitlines() or [""]
         columns = max(map(len, rows))
         scale = max((columns + 2) * _CELL[0] / width, (len(rows) + 2) * _CELL[1] / height)
@@ -169,6 +176,9 @@ class OpenSpielWrapper(AcmeSubclassing, GameBridge, init_is_optional=True):
     The observation is a list with an `OLT` for each player, rewards and discounts have an entry
     for each, and the action is a list of one move. So, alone in envkit, this class's values do
     not match its specs. Those of `envkit.load("openspiel:GAME")` do.
+
+    `SinglePrecisionWrapper` and `OpenSpielEnvironmentLoop` work on top of it. For other wrappers,
+    use `load`.
 
     Needs the `openspiel` extra.
 

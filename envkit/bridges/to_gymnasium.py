@@ -276,12 +276,25 @@ class GymnasiumAdapter(gymnasium.Env[Any, Any]):
 
 
 def to_gymnasium(environment: dm_env.Environment, render_mode: RenderMode | None = None) -> Any:
-    """A dm_env as a `gymnasium.Env`.
+    """The dm_env `environment` as a `gymnasium.Env`.
 
     LAST with discount 0 is `terminated`, and any other LAST is `truncated`. `reset(seed=...)`
     reseeds the whole stack, or refuses. With `render_mode="rgb_array"`, `render` gives frames.
     `spec.max_episode_steps` and `metadata["render_fps"]` count the steps of the whole stack, and
     `get_wrapper_attr` reaches the source's own attributes.
+
+    HER and masked PPO ask the source for `compute_reward` and `action_masks`. The result, like a
+    batch's `to_gymnasium` and `to_sb3`, maps their answers through the wrappers, so that they agree
+    with `step`. Where it cannot, it raises `UnsupportedError`.
+
+    - `compute_reward` passes through stateless reward wrappers, such as scaling and clipping. It is
+      refused under wrappers that change the goals, whose observations or rewards have state, or
+      that drive the source, as action repeat does.
+    - `action_masks` passes through wrappers whose action is one discrete or one-hot choice. It is
+      refused under any other change of actions, such as a delay.
+
+    Casts and step limits change neither. A wrapper of your own may define either method, and is
+    then asked in place of the source.
 
     >>> import envkit
     >>> to_gymnasium(envkit.load("gym:CartPole-v1")).action_space

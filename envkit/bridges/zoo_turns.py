@@ -29,6 +29,23 @@ class PettingZooAECWrapper(RendersByMode):
     have an entry for each, and the action is the move of `current_player`. The steps that
     PettingZoo asks of finished agents are taken for you.
 
+    - `observation` has the game's own shape and dtype, without the mask. A finished player keeps
+      its last one.
+    - `legal_actions` is the game's `action_mask`. It is all 1 if the game has none, and all 0 for a
+      player who is not to move. On the last timestep a truncated player keeps its mask, so that an
+      agent can bootstrap.
+    - `terminal` is 1, and the discount 0, once the player has terminated. A truncated player keeps
+      discount 1.
+    - The reward is what each player gained by this move. Between two of a player's turns, these add
+      up to what PettingZoo's `last()` reports.
+    - The info has `current_player`, beside each agent's own info.
+
+    Players with different numbers of moves share the largest action spec, and their masks rule out
+    the rest. If an action is not a single integer, all players must have the same action space.
+    `legal_actions` is then empty, and any mask stays where the game put it.
+
+    `snapshot` is refused. Reseed and replay the moves, or use OpenSpiel's version of the game.
+
     Needs the `pettingzoo` extra.
 
     Specs: an observation, a reward and a discount for each player, and one move.

@@ -32,6 +32,9 @@ class Transition(NamedTuple):
 
     Over k steps, `reward` is r1 + g d1 r2 + g^2 d1 d2 r3 + ..., and `discount` is
     g^(k-1) d1 ... dk. A learner's target is `reward + g * discount * value(next_observation)`.
+
+    `observation` and `action` are those of the first step, and `next_observation` follows the last.
+    `extras` is there for Acme's learners, and is empty.
     """
 
     observation: Any
@@ -47,6 +50,9 @@ class NStepTransitions:
 
     A truncated or interrupted episode keeps its discount, so a learner bootstraps from its last
     observation. Rewards and discounts come out as floats of at least 32 bits.
+
+    No transition crosses into the next episode. Unlike Acme's adder, it makes no extra, shorter
+    transitions at an episode's start.
 
     >>> from envkit.testing import fakes
     >>> env = fakes.CountingEnvironment(episode_length=3)
@@ -91,7 +97,7 @@ class NStepTransitions:
     def add(
         self, action: ValueTree, timestep: TimeStep, members: Members | None = None
     ) -> Transition:
-        """Takes a timestep and the action that led to it, and returns the transitions it completes.
+        """The transitions that are completed by a `timestep` and the `action` that led to it.
 
         FIRST ignores its action, which may be None. Give `members` with the timestep of
         `batch.reset(members)`.
@@ -159,7 +165,7 @@ class NStepTransitions:
         return read
 
     def of_episode(self, episode: Episode) -> Transition:
-        """All transitions of a stored episode, or of what `Pipeline.replay` has made of one."""
+        """All transitions of a stored `episode`, or of what `Pipeline.replay` has made of one."""
         timestep, action = in_spec_dtypes(episode)
         values = (timestep.observation, action, timestep.reward, timestep.discount)
         lead, starts = (episode.length + 1,), np.arange(episode.length)
