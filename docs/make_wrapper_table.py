@@ -13,7 +13,7 @@ from dm_env import TimeStep
 import envkit
 from envkit import recording, wrappers
 from envkit.core.bridge import Bridge
-from envkit.core.taking import has_only_transforms
+from envkit.core.extraction import has_only_transforms
 from envkit.core.wrapper import keeps_values
 from envkit_tests.contract.catalogue import all_cases
 from envkit_tests.trajectories import rollout

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from envkit.core import registries
-from envkit.testing import seeds
+from envkit.testing.checking import seeds
 
 settings.register_profile(
     "quick",

@@ -4,8 +4,8 @@ from envkit._seeds import member_seed
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.faults import MemberError, WorkerError
 from envkit.batch.from_engine import from_jax
-from envkit.batch.from_vector import from_gymnasium
 from envkit.batch.making import make
+from envkit.batch.vectors.source import from_gymnasium
 
 __all__ = [
     "BatchEnvironment",

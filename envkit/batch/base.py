@@ -22,8 +22,8 @@ from envkit._types import (
     ValueTree,
 )
 from envkit.batch.autoreset import AutoresetMode
+from envkit.batch.locking import Turn, in_turn
 from envkit.batch.roster import Roster, Shelf
-from envkit.batch.turns import Turn, in_turn
 from envkit.core.batch import Batch, batch_layers
 from envkit.core.builds import Build
 from envkit.core.infos import copied
@@ -37,8 +37,8 @@ from envkit.specs.notebook import layers_html
 from envkit.specs.reading import LeafReader
 from envkit.specs.rows import FieldRows, Rows, batched
 from envkit.specs.sampling import Sampler
-from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import copy_spec, is_namedtuple
+from envkit.specs.timesteps import FIRST, FIRST_ARRAY, LAST_ARRAY, STEP_TYPE
 from envkit.transforms.statistics import RunningStatistics
 
 if TYPE_CHECKING:
@@ -50,8 +50,6 @@ MAX_SIZE = 1_000_000
 # The methods that give each timestep of a batch, be it inside another, for the checker to hear.
 TIMESTEP_HOOKS = ("_start", "_receive")
 _P = ParamSpec("_P")
-# Arrays, which NumPy need not convert for each comparison.
-_FIRST, _LAST = np.array(FIRST, STEP_TYPE.dtype), np.array(LAST, STEP_TYPE.dtype)
 
 
 class BatchEnvironment(Batch):
@@ -297,7 +295,7 @@ class BatchEnvironment(Batch):
             return self._first(self._field_rows.observations.blank(0), 0)
         try:
             timestep = self._receive(members)
-            self._roster.finish(members, timestep.step_type == _LAST)
+            self._roster.finish(members, timestep.step_type == LAST_ARRAY)
             return timestep
         except BaseException:
             self._abandon()
@@ -564,7 +562,7 @@ class BatchEnvironment(Batch):
         return overrides(self, BatchEnvironment, "_step_members")
 
     def _first(self, observation: ValueTree, count: int) -> TimeStep:
-        rows, step_type = self._field_rows, _FIRST.repeat(count)
+        rows, step_type = self._field_rows, FIRST_ARRAY.repeat(count)
         return TimeStep(
             step_type, rows.rewards.blank(count), rows.discounts.blank(count), observation
         )
@@ -573,7 +571,7 @@ class BatchEnvironment(Batch):
         step_type, reward, discount, observation = timestep
         step_type = self._step_types.read(step_type, restart.shape)
         step_type[restart] = FIRST
-        first = self._step_types.in_range(step_type) == _FIRST
+        first = self._step_types.in_range(step_type) == FIRST_ARRAY
         return TimeStep(
             step_type,
             self._read_rows(self._field_rows.rewards, reward, first),

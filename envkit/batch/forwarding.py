@@ -12,10 +12,10 @@ from envkit._types import Indices
 from envkit.batch.access import only_reads
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.roster import Shelf
-from envkit.core.answers import as_seen_through
 from envkit.core.batch import Batch, starting_through
 from envkit.core.episode import EpisodeWrapper
 from envkit.core.pace import Pace
+from envkit.core.trainer_queries import as_seen_through
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
 

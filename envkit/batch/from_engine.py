@@ -12,8 +12,8 @@ from envkit._seeds import member_seeds, seed_or_random
 from envkit._types import Indices, Mask, SpecTree, TimeStep, ValueTree
 from envkit.batch.base import MAX_SIZE, BatchEnvironment
 from envkit.batch.roster import Shelf
-from envkit.bridges.engine import Engine
-from envkit.bridges.jax_functions import JaxEngine
+from envkit.bridges.engines.base import Engine
+from envkit.bridges.engines.jax_functions import JaxEngine
 from envkit.core.pace import Pace
 from envkit.specs.environment import EnvironmentSpec
 

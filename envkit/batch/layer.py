@@ -12,7 +12,7 @@ from envkit.batch.forwarding import WrappedBatch
 from envkit.batch.run import BatchRun, Cell
 from envkit.core.batch import batch_layers
 from envkit.core.layer import links_of, load_shared, save_shared
-from envkit.specs.step_types import MID
+from envkit.specs.timesteps import MID
 from envkit.transforms.counting import Score
 from envkit.transforms.links import Link
 from envkit.transforms.streams import new_stream

@@ -11,7 +11,7 @@ from envkit._seeds import member_seeds, seed_or_random
 from envkit._types import FilePath
 from envkit.batch.base import MAX_SIZE, BatchEnvironment
 from envkit.batch.from_engine import EngineBatch
-from envkit.batch.workers import travel
+from envkit.batch.workers import packing
 from envkit.batch.workers.blueprint import Blueprint
 from envkit.batch.workers.inline import InlinePool
 from envkit.batch.workers.process import ProcessBackend
@@ -152,7 +152,7 @@ def make(
     if backend == "inline":
         # The workers' arguments go unused, so `backend` is the only one to change when debugging.
         return InlinePool(blueprint, size, seed)
-    plan = travel.pack(blueprint)
+    plan = packing.pack(blueprint)
     host = (
         ProcessBackend(size, timeout, startup_timeout)
         if backend == "process"

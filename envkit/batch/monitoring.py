@@ -15,7 +15,7 @@ from envkit._types import Indices, LeafValue, ValueTree
 from envkit.batch.access import only_reads
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.layer import BatchLayer
-from envkit.specs.step_types import FIRST, LAST
+from envkit.specs.timesteps import FIRST, LAST
 from envkit.wrappers.monitoring import EpisodeStatistics
 
 _OWN = ("episode_return", "episode_length", "finished_episodes", "num_episodes")

@@ -13,7 +13,7 @@ from envkit.batch.forwarding import WrappedBatch
 from envkit.errors import UnsupportedError
 from envkit.specs.namespaces import namespace
 from envkit.specs.rows import FieldRows
-from envkit.specs.step_types import FIRST, MID
+from envkit.specs.timesteps import FIRST, MID
 from envkit.transforms.sums import DiscountedSum
 from envkit.wrappers.action_repeat import sum_of
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
-from envkit.specs.step_types import LAST
 from envkit.specs.structure import leaves_with_paths, map_leaves
+from envkit.specs.timesteps import LAST
 from envkit.transforms.chain import StepChain
 from envkit.transforms.links import Link
 

@@ -13,15 +13,14 @@ from envkit._types import Mask, TimeStep, ValueTree
 from envkit.batch.base import BatchEnvironment
 from envkit.batch.from_engine import EngineBatch
 from envkit.batch.repeating import discounted_rows
-from envkit.bridges.jax_functions import JaxEngine
-from envkit.bridges.jax_source import JaxSource, chosen_rows
+from envkit.bridges.engines.jax_functions import JaxEngine, JaxSource, chosen_rows
 from envkit.core.batch import batch_layers
+from envkit.core.extraction import take
 from envkit.core.layer import links_of
-from envkit.core.taking import take
 from envkit.errors import UnsupportedError
 from envkit.pipeline.chained import Pipeline, pipeline_of
 from envkit.specs.namespaces import namespace
-from envkit.specs.step_types import FIRST, LAST, MID
+from envkit.specs.timesteps import FIRST, LAST, MID
 from envkit.transforms.chain import StepChain
 from envkit.transforms.counting import Tally
 from envkit.transforms.links import Link

@@ -17,10 +17,8 @@ from envkit.bridges.gymnasium_spec import limit_spec
 from envkit.bridges.to_gymnasium import SpaceView, require_scalars
 from envkit.core.pace import pace_of
 from envkit.errors import UnsupportedError
-from envkit.specs.step_types import LAST, STEP_TYPE
+from envkit.specs.timesteps import LAST_ARRAY
 
-# An array, which NumPy need not convert for each comparison.
-_LAST = np.array(LAST, STEP_TYPE.dtype)
 # What a member seems to have, as a Gymnasium environment would.
 _SHOWN = ("observation_space", "action_space", "render_mode", "metadata", "spec")
 
@@ -131,7 +129,7 @@ class BatchView:
         except BaseException:
             self._note_cuts()
             raise
-        last = step_type == _LAST
+        last = step_type == LAST_ARRAY
         truncated = np.logical_and(last, discount)
         return reward, last ^ truncated, truncated
 

@@ -10,10 +10,10 @@ from envkit.batch.base import BatchEnvironment
 from envkit.batch.layer import BatchLayer
 from envkit.batch.monitoring import BatchStatistics
 from envkit.batch.repeating import RepeatedBatch
+from envkit.core.extraction import has_only_transforms, method_lost_on_batch, obstacle_of
 from envkit.core.layer import as_wrapper
 from envkit.core.specs_only import SpecsOnly
 from envkit.core.stack import layers
-from envkit.core.taking import has_only_transforms, method_lost_on_batch, obstacle_of
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import make_environment_spec
 from envkit.wrappers.action_repeat import only_repeats

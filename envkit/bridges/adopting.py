@@ -11,11 +11,12 @@ from typing import Any
 import dm_env
 
 from envkit._arguments import signature_of
-from envkit.bridges import gym_seeds, zoo_forms
+from envkit.bridges import gym_seeds
 from envkit.bridges.gym import GymWrapper
-from envkit.bridges.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
 from envkit.bridges.plain import DmEnvWrapper
-from envkit.bridges.zoo_turns import PettingZooAECWrapper
+from envkit.bridges.players import pettingzoo_forms
+from envkit.bridges.players.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
+from envkit.bridges.players.pettingzoo_turns import PettingZooAECWrapper
 from envkit.core.batch import Batch, one_environment
 from envkit.core.bridge import Bridge, reseed_by_rebuilding
 from envkit.core.episode import EpisodeWrapper
@@ -47,10 +48,10 @@ def adopt(source: Any, owner: str, seed: int | None = None, *, repair: bool = Tr
         return DmEnvWrapper(source) if repair and not is_held else source
     if not _is_environment(source):
         raise TypeError(f"{owner}: expected {_EXPECTED}, got {source!r:.60}.")
-    if not zoo_forms.is_pettingzoo(source):
+    if not pettingzoo_forms.is_pettingzoo(source):
         has_agents = isinstance(getattr(source, "action_space", None), (list, tuple))
         return (MultiAgentGymWrapper if has_agents else GymWrapper)(source, seed=seed)
-    bridge = PettingZooAECWrapper if zoo_forms.is_turn_based(source) else PettingZooWrapper
+    bridge = PettingZooAECWrapper if pettingzoo_forms.is_turn_based(source) else PettingZooWrapper
     return bridge(source, seed=seed)
 
 

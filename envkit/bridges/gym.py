@@ -14,18 +14,20 @@ from dm_env import StepType
 from envkit._arguments import optional_seed
 from envkit._declarations import overrides
 from envkit._types import SpecTree, TimeStep, ValueTree
-from envkit.bridges import gym_seeds, gym_state, zoo_forms
-from envkit.bridges.gym_edits import apply_edits, edits_of
+from envkit.bridges import gym_seeds
 from envkit.bridges.gym_rewards import explaining, vector_reward_spec
 from envkit.bridges.gym_subclasses import AcmeGym
+from envkit.bridges.players import pettingzoo_forms
+from envkit.bridges.saving import gym_state
+from envkit.bridges.saving.gym_edits import apply_edits, edits_of
 from envkit.core.builds import without_seeds
 from envkit.core.episode import SPEC_NAMES
 from envkit.core.infos import copied_info
 from envkit.errors import SpecError, blaming
 from envkit.specs.bounds import nearest
 from envkit.specs.comparison import diff
+from envkit.specs.conversions.from_spaces import Codec, codec
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
-from envkit.specs.from_spaces import Codec, codec
 from envkit.specs.structure import copy_spec, map_leaves
 
 _MID, _LAST = StepType.MID, StepType.LAST
@@ -55,8 +57,8 @@ def _refuse_unsuitable(owner: object, environment: Any) -> None:
         )
     if isinstance(environment, dm_env.Environment):
         raise TypeError(f"{name}: {found} is already a dm_env.Environment. Leave {name} out.")
-    if zoo_forms.is_pettingzoo(environment):
-        bridge = "PettingZooAEC" if zoo_forms.is_turn_based(environment) else "PettingZoo"
+    if pettingzoo_forms.is_pettingzoo(environment):
+        bridge = "PettingZooAEC" if pettingzoo_forms.is_turn_based(environment) else "PettingZoo"
         raise TypeError(f"{name}: {found} is a PettingZoo environment. Use {bridge}Wrapper.")
     if not all(hasattr(environment, space) for space in ("observation_space", "action_space")):
         raise TypeError(

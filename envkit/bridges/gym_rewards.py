@@ -11,8 +11,8 @@ from dm_env.specs import Array
 from envkit._types import ValueTree
 from envkit.core.walking import walk
 from envkit.errors import SpecError
+from envkit.specs.conversions.from_spaces import from_space
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.from_spaces import from_space
 from envkit.specs.structure import Constant, Shape, ValueFunction
 
 _PACKAGES = ("gym", "gymnasium", "mo_gymnasium")

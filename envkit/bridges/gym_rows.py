@@ -13,8 +13,8 @@ from envkit._types import LeafValue, TimeStep
 from envkit.bridges.gym import GymWrapper
 from envkit.core.wrapper import DESCRIBING, STEPPING
 from envkit.specs.bounds import is_numeric
-from envkit.specs.from_spaces import Codec
-from envkit.specs.step_types import FIRST, LAST, MID
+from envkit.specs.conversions.from_spaces import Codec
+from envkit.specs.timesteps import FIRST, LAST, MID
 
 _NUMBERS = frozenset({int, float, np.float64, np.float32})
 _MID, _ONE = np.array([MID], np.int8), np.ones(1)

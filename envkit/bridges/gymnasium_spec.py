@@ -16,10 +16,10 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from envkit.bridges.gym import GymWrapper
-from envkit.core.answers import changes_to
 from envkit.core.pace import Pace, pace_of
 from envkit.core.seeding import origin_of
 from envkit.core.stack import layers
+from envkit.core.trainer_queries import changes_to
 from envkit.core.walking import walk
 from envkit.core.wrapper import reseeder
 from envkit.core.writing import WritingWrapper

@@ -7,7 +7,7 @@ from typing import Any
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
-from envkit.bridges.plain_state import load_dm_env, save_dm_env
+from envkit.bridges.saving.plain_state import load_dm_env, save_dm_env
 from envkit.core.bridge import Bridge
 from envkit.specs.timesteps import as_first, like
 

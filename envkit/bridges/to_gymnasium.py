@@ -28,13 +28,13 @@ from envkit.core.wrapper import reseeder
 from envkit.errors import SpecError, UnsupportedError, blaming
 from envkit.specs.bounds import default_value, is_numeric
 from envkit.specs.comparison import equal
+from envkit.specs.conversions.from_spaces import Codec
+from envkit.specs.conversions.to_spaces import to_space
 from envkit.specs.environment import make_environment_spec
-from envkit.specs.from_spaces import Codec
 from envkit.specs.kinds import OneOf
 from envkit.specs.reading import Reader
-from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import Constant, Structure, map_leaves
-from envkit.specs.to_spaces import to_space
+from envkit.specs.timesteps import FIRST, LAST
 
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 

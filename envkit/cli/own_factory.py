@@ -46,9 +46,8 @@ def find(name: str) -> Callable[..., Any] | None:
         return None
     factory = getattr(module, attribute, None)
     if not callable(factory):
-        if (
-            head in RECIPES
-        ):  # A module that happens to have a recipe's name hides none of its tasks.
+        # A module that happens to have a recipe's name hides none of its tasks.
+        if head in RECIPES:
             return None
         known = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise ValueError(f"{head} has no factory {attribute!r}. {suggestion(attribute, known)}")

@@ -13,7 +13,7 @@ import envkit
 from envkit.bridges.adopting import from_factory
 from envkit.cli import own_factory
 from envkit.names.resolver import resolve
-from envkit.suites.text import examples_of, read_text
+from envkit.suites.arguments import examples_of, read_text
 
 USAGE = "NAME [KEY=VALUE ...]"
 NAMES = """NAME is one of:

@@ -6,8 +6,8 @@ import functools
 import itertools
 from typing import Any
 
-from envkit.core.answers import as_seen_through
 from envkit.core.bridge import Bridge, assign_after_rebuilding
+from envkit.core.trainer_queries import as_seen_through
 from envkit.core.walking import walk
 from envkit.core.wrapper import has_own
 

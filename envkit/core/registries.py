@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from envkit.specs.from_spaces import SPACES
+from envkit.specs.conversions.from_spaces import SPACES
 
 # Each name's `Suite`.
 SUITES: dict[str, Any] = {}

@@ -20,7 +20,7 @@ from envkit.media.pictures import screen_axes, to_rgb
 from envkit.media.video_file import VideoWriter
 from envkit.specs.environment import make_environment_spec
 from envkit.specs.rows import FieldRows
-from envkit.specs.step_types import FIRST, LAST, MID
+from envkit.specs.timesteps import FIRST, LAST, MID
 
 if TYPE_CHECKING:
     from envkit.batch.base import BatchEnvironment

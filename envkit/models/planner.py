@@ -29,9 +29,8 @@ from envkit.models.simulator import Simulator
 from envkit.models.starts import padded
 from envkit.specs.copying import OwnFunction
 from envkit.specs.rows import Rows
-from envkit.specs.step_types import LAST
 from envkit.specs.structure import Structure
-from envkit.specs.timesteps import plain
+from envkit.specs.timesteps import LAST, plain
 from envkit.transforms.stateful import require_room
 
 _ASTRAY = (

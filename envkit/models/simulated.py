@@ -28,7 +28,7 @@ from envkit.specs.environment import EnvironmentSpec, make_environment_spec
 from envkit.specs.images import ImageAxes
 from envkit.specs.namespaces import NUMPY
 from envkit.specs.rows import FieldRows, Rows
-from envkit.specs.step_types import LAST, MID
+from envkit.specs.timesteps import LAST, MID
 from envkit.transforms.stateful import blank, require_room, size_of
 from envkit.transforms.windows import Frames
 

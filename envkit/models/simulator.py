@@ -10,8 +10,8 @@ import numpy as np
 
 from envkit._types import SpecTree, TimeStep, ValueTree
 from envkit.bridges.gym import GymWrapper
-from envkit.bridges.gym_state import refuse_inexact
 from envkit.bridges.plain import DmEnvWrapper
+from envkit.bridges.saving.gym_state import refuse_inexact
 from envkit.core.batch import one_dm_env
 from envkit.core.builds import Build
 from envkit.core.episode import has_ended

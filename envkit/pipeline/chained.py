@@ -13,8 +13,8 @@ import dm_env
 from envkit._arguments import leading_shape, optional_seed
 from envkit._types import BatchShape, FilePath, TimeStep, ValueTree
 from envkit.core.batch import Batch
+from envkit.core.extraction import Taken, take
 from envkit.core.layer import Part
-from envkit.core.taking import Taken, take
 from envkit.pipeline import files
 from envkit.pipeline.functions import Functions
 from envkit.pipeline.layer import wrapped

@@ -15,9 +15,9 @@ from envkit._files import atomic_write
 from envkit._types import FilePath
 from envkit.config.values import decode, encode
 from envkit.config.wrapper_names import find_wrapper, name_of
+from envkit.core.extraction import has_only_transforms, parts_of
 from envkit.core.layer import Part, StatefulWrapper, TransformWrapper, as_wrapper, require_specs
 from envkit.core.specs_only import SpecsOnly
-from envkit.core.taking import has_only_transforms, parts_of
 from envkit.errors import UnsupportedError
 from envkit.specs.comparison import diff
 from envkit.specs.environment import FIELDS, EnvironmentSpec

@@ -22,8 +22,8 @@ from envkit.specs.namespaces import (
 )
 from envkit.specs.reading import LeafReader, Reader
 from envkit.specs.rows import Rows
-from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
 from envkit.specs.structure import Shape, Structure, keyed, map_leaves
+from envkit.specs.timesteps import FIRST, LAST, MID, STEP_TYPE
 from envkit.transforms.chain import StepChain
 
 _OWNER = "Pipeline"

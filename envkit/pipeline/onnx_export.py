@@ -22,8 +22,8 @@ from envkit.specs.namespaces import namespace
 from envkit.specs.reading import Reader
 from envkit.specs.rows import Rows, batched
 from envkit.specs.sampling import sample
-from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
 from envkit.specs.structure import Structure, map_leaves, path_name
+from envkit.specs.timesteps import FIRST, LAST, MID, STEP_TYPE
 from envkit.transforms.chain import StepChain
 
 # By default onnxruntime reports each model that it loads to its makers, and this is only a trial.

@@ -53,10 +53,10 @@ def atari(
     `game_score`, `game_frames`, `total_frames` and `game_over` of the result are the emulator's
     own, whatever is clipped or ended above it.
 
-    `game_over` is also set when a wrapper ends the game, as a step limit does, but not by a wrapper
-    on a whole batch. A game can end unseen, among the steps that start an episode, and its score is
-    then in `last_game_score`. `reseed` sets `total_frames` back to 0, but the reseeding that
-    `FixedStartWrapper` does before each episode does not.
+    `game_over` is also set when a wrapper ends the game, as a step limit does. A game can end
+    unseen, among the steps that start an episode, and its score is then in `last_game_score`.
+    `reseed` sets `total_frames` back to 0, but the reseeding that `FixedStartWrapper` does before
+    each episode does not.
 
     Snapshots and copies continue exactly. envkit draws sticky actions itself, since ALE cannot
     restore its own. Dopamine-style frames equal those of Gymnasium's `AtariPreprocessing` byte for

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from envkit.core.wrapper import EnvironmentWrapper
 from envkit.recipes.atari_styles import STYLE_NAMES, atari
-from envkit.recipes.dreamer_names import plain_name
-from envkit.recipes.dreamer_stack import dreamer
+from envkit.recipes.dreamer_stack import dreamer, plain_name
 from envkit.recipes.real_world import realworld
 from envkit.recipes.retro_baselines import retro
 

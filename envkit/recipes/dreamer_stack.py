@@ -1,4 +1,4 @@
-"""The environments of the Dreamer agents."""
+"""The environments of the Dreamer agents, under Dreamer's names, such as `dmc_cup_catch`."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ import numpy as np
 from dm_env.specs import Array, DiscreteArray
 
 from envkit import wrappers
-from envkit._arguments import one_of, reads_switches, real_number, whole_number
+from envkit._arguments import one_of, reads_switches, real_number, suggestion, whole_number
 from envkit._types import ImageSize, Precision
 from envkit.core.stack import can_render
 from envkit.errors import SpecError
-from envkit.recipes.dreamer_names import suite_name
 from envkit.recipes.stacking import Stack, refuse_frameskip, stack_on
 from envkit.specs.bounds import is_numeric
 from envkit.specs.structure import Structure, path_name
 from envkit.suites.arguments import parameter_names, refuse_misspelt
+from envkit.suites.registry import list_suites, list_tasks
+from envkit.suites.suite import unknown_task
 from envkit.transforms.images import image_size, looks_like_image
 
 
@@ -173,3 +174,37 @@ def _add_observations(stack: Stack, size: ImageSize | None, camera_id: int | str
     if not isinstance(spec, Mapping):
         names = {"observation": "image" if is_screen else "state"}
         stack.add(wrappers.RenameObservationWrapper, names)
+
+
+def suite_name(name: str, state_only: bool) -> str:
+    suite, _, task = str(name).partition("_")
+    if suite == "dmc":
+        return _dmc(task, state_only)
+    if suite not in list_suites() or not task:
+        raise ValueError(
+            f"dreamer: expected a name such as 'dmc_walker_walk', 'atari_pong' or "
+            f"'gym_Pendulum-v1', got {name!r}. {suggestion(suite, ['dmc', *list_suites()])}"
+        )
+    return plain_name(name)
+
+
+def plain_name(name: str) -> str:
+    """`SUITE_TASK` as `SUITE:TASK`."""
+    return str(name).replace("_", ":", 1)
+
+
+def _dmc(task: str, state_only: bool) -> str:
+    family, _, rest = task.partition("_")
+    if family == "locom":
+        return f"locomotion:{rest}"
+    if family == "manip":
+        is_whole = rest.endswith(("_features", "_vision"))
+        return f"manipulation:{rest}" + (
+            "" if is_whole else "_features" if state_only else "_vision"
+        )
+    # Matched whole, since domains and tasks both hold underscores.
+    known = {item.replace(":", "_"): item for item in list_tasks("control")}
+    known["cup_catch"] = "ball_in_cup:catch"
+    if task not in known:
+        raise unknown_task("dmc", task, known)
+    return f"control:{known[task]}"

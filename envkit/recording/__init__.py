@@ -5,8 +5,8 @@ from envkit.recording.divergence import Divergence, find_divergence
 from envkit.recording.episode import Episode, Rows
 from envkit.recording.episodes import Episodes, NoEpisodesError, load_episodes
 from envkit.recording.metrics import MetricsWriter
-from envkit.recording.minari_export import export_minari
-from envkit.recording.minari_import import import_minari
+from envkit.recording.minari.exporting import export_minari
+from envkit.recording.minari.importing import import_minari
 from envkit.recording.npz import DamagedEpisodeError
 from envkit.recording.recorder import EpisodeRecorder
 from envkit.recording.sampling import sample_transitions, sample_windows

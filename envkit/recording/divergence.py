@@ -26,7 +26,7 @@ from envkit.recording import npz
 from envkit.recording.episode import Episode, values_by_row
 from envkit.recording.episodes import Episodes, as_whole_episodes
 from envkit.recording.layout import Column, Layout
-from envkit.recording.minari_resets import as_collected
+from envkit.recording.minari.resets import as_collected
 from envkit.specs.comparison import as_opened
 from envkit.specs.structure import path_name
 

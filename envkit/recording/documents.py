@@ -7,7 +7,7 @@ import math
 import pathlib
 from typing import Any
 
-from envkit.specs.serialization import MAX_ELEMENTS
+from envkit.specs.conversions.serialization import MAX_ELEMENTS
 
 _MAX_BYTES = 2**25
 

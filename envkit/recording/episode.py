@@ -14,8 +14,8 @@ from envkit._types import TimeStep, ValueTree
 from envkit.recording.documents import read_document
 from envkit.recording.layout import FLAGS, Layout
 from envkit.recording.notebook import episode_html
-from envkit.specs.step_types import FIRST, LAST, STEP_TYPE
 from envkit.specs.structure import leaves_with_paths, map_leaves
+from envkit.specs.timesteps import FIRST, LAST, STEP_TYPE
 
 
 class Rows(Mapping[str, Any]):

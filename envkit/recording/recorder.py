@@ -20,17 +20,17 @@ from envkit.core.stack import info_entry, value_specs
 from envkit.core.writing import WritingWrapper
 from envkit.errors import SpecError, blaming
 from envkit.recording import npz
+from envkit.recording.draft import Draft
 from envkit.recording.episode import Episode
 from envkit.recording.layout import FIELDS, Column, Layout, claim_folder
 from envkit.recording.runs import describe_run, seeding, write_run
-from envkit.recording.takes import Take
 from envkit.specs.reading import LeafReader, Reader
-from envkit.specs.step_types import LAST
 from envkit.specs.structure import copy_spec, leaves_with_paths, map_leaves
+from envkit.specs.timesteps import LAST
 
 
 def _cell_function(column: Column) -> Callable[[LeafValue], Any]:
-    """Gives a leaf's value in the column's dtype, as `Take.add` wants it, or refuses."""
+    """Gives a leaf's value in the column's dtype, as `Draft.add` wants it, or refuses."""
     reader, narrow = (LeafReader(column.leaf, column.path, d) for d in (None, column.dtype))
     read = reader.read if column.leaf.shape else reader.read_reward
 
@@ -139,29 +139,29 @@ class EpisodeRecorder(WritingWrapper):
         claim_folder(self.directory, layout)
         self._run = write_run(self.directory, run)
         self._seeding = seeding(self._environment, run["seed"])
-        self._take: Take | None = None
+        self._draft: Draft | None = None
         # The episodes that have ended, and are not on disk yet.
-        self._ended: collections.deque[Take] = collections.deque()
+        self._ended: collections.deque[Draft] = collections.deque()
 
     def flush(self) -> None:
         """Writes the episodes that an earlier error or a restore left unwritten, if any."""
         while self._ended:
             # In a fork, what the parent has recorded is the parent's to write.
-            if (take := self._ended[0]).writer == os.getpid():
-                episode = take.episode(self.directory, self._run)
+            if (draft := self._ended[0]).writer == os.getpid():
+                episode = draft.episode(self.directory, self._run)
                 if not episode.path.exists():
                     npz.write(episode.path, episode, episode._note)
                 if episode.ending != "interrupted":
-                    self._call_back(take, episode)
+                    self._call_back(draft, episode)
             self._ended.popleft()
 
-    def _call_back(self, take: Take, episode: Episode) -> None:
-        if take.called < len(self._callbacks):
-            take.called += 1
+    def _call_back(self, draft: Draft, episode: Episode) -> None:
+        if draft.called < len(self._callbacks):
+            draft.called += 1
             try:
-                self._callbacks[take.called - 1](episode)
+                self._callbacks[draft.called - 1](episode)
             finally:  # One callback's error does not skip the rest.
-                self._call_back(take, episode)
+                self._call_back(draft, episode)
 
     def _finish(self) -> None:
         """Ends the episode at its last whole row. It cannot go on with one missing."""
@@ -169,15 +169,15 @@ class EpisodeRecorder(WritingWrapper):
         self._write_episode()
 
     def _on_notice(self, notice: Notice) -> None:
-        if notice == "cut" and self._take is not None:
-            self._take.cut()
+        if notice == "cut" and self._draft is not None:
+            self._draft.cut()
         super()._on_notice(notice)
 
     def _set_state(self, state: Any) -> None:
         self._queue_episode()  # Not written yet, since an error now would leave half a restore.
         super()._set_state(state)
-        if self._take is not None:
-            self._take.writer = os.getpid()
+        if self._draft is not None:
+            self._draft.writer = os.getpid()
         self._take_charge()
 
     def _survives(self, error: BaseException, answered: bool) -> bool:
@@ -185,7 +185,7 @@ class EpisodeRecorder(WritingWrapper):
             return True
         # The source may have moved on unseen, so the layers outside must start again too.
         self._answered()
-        if self._take is not None or not isinstance(error, Exception):
+        if self._draft is not None or not isinstance(error, Exception):
             self._write_episode()
         return False
 
@@ -205,7 +205,7 @@ class EpisodeRecorder(WritingWrapper):
 
     def _on_first(self, timestep: TimeStep) -> TimeStep:
         self._write_episode()
-        self._take = Take(self._layout, dict(self._seeding))
+        self._draft = Draft(self._layout, dict(self._seeding))
         self._seeding["resets"] += 1
         action, reward, discount = self._first_row
         self._action = self._cells_of("action", action)
@@ -252,8 +252,8 @@ class EpisodeRecorder(WritingWrapper):
     ) -> None:
         row = self._cells_of("observation", observation) + self._action
         row += self._cells_of("reward", reward) + self._cells_of("discount", discount)
-        assert self._take is not None
-        self._take.add(row + self._cells_of("info", info) if info else row, terminated)
+        assert self._draft is not None
+        self._draft.add(row + self._cells_of("info", info) if info else row, terminated)
 
     def _write_episode(self) -> None:
         """Writes the rows so far."""
@@ -262,13 +262,13 @@ class EpisodeRecorder(WritingWrapper):
 
     def _queue_episode(self) -> None:
         """Ends the episode under way, and queues it if it is to be kept."""
-        if (take := self._take) is not None and take not in self._ended:
-            count, terminated = take.progress
+        if (draft := self._draft) is not None and draft not in self._ended:
+            count, terminated = draft.progress
             is_wanted = terminated is not None or self._keep_interrupted
             if count > 1 and is_wanted and not self._is_muted:
-                self._seeding["after"] = take.episode(self.directory, self._run).path.name
-                self._ended.append(take)
-        self._take = None
+                self._seeding["after"] = draft.episode(self.directory, self._run).path.name
+                self._ended.append(draft)
+        self._draft = None
 
     def _warn_of_unseen(self) -> None:
         if self._unseen and self._info_is_optional:

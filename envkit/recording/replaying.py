@@ -21,8 +21,8 @@ from envkit.specs.comparison import as_opened, diff
 from envkit.specs.environment import FIELDS
 from envkit.specs.reading import Reader
 from envkit.specs.rows import FieldRows
-from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
 from envkit.specs.structure import leaves_with_paths, map_leaves
+from envkit.specs.timesteps import FIRST, LAST, MID, STEP_TYPE
 from envkit.transforms.base import function_of
 from envkit.transforms.chain import StepChain
 from envkit.transforms.checked import Checked

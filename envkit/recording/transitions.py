@@ -16,8 +16,8 @@ from envkit.recording.episode import Episode, in_spec_dtypes
 from envkit.specs.environment import FIELDS, EnvironmentSpec, make_environment_spec
 from envkit.specs.reading import Reader
 from envkit.specs.rows import FieldRows, Rows
-from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import copy_spec
+from envkit.specs.timesteps import FIRST, LAST
 from envkit.transforms.stateful import MAX_BYTES, blank
 
 MAX_STEPS = 10_000

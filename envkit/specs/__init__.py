@@ -2,17 +2,17 @@
 
 from dm_env.specs import Array, BoundedArray, DiscreteArray, StringArray
 
-from envkit.specs.arrays import from_arrays, to_jax
 from envkit.specs.bounds import default_value
 from envkit.specs.comparison import diff, equal
+from envkit.specs.conversions.arrays import from_arrays, to_jax
+from envkit.specs.conversions.from_spaces import from_space, register_space
+from envkit.specs.conversions.serialization import from_json, to_json
+from envkit.specs.conversions.to_spaces import to_space
+from envkit.specs.conversions.torchrl import from_torchrl, to_torchrl
 from envkit.specs.environment import EnvironmentSpec, make_environment_spec
-from envkit.specs.from_spaces import from_space, register_space
 from envkit.specs.kinds import OneHotArray, OneOf
 from envkit.specs.printing import table
 from envkit.specs.sampling import sample
-from envkit.specs.serialization import from_json, to_json
-from envkit.specs.to_spaces import to_space
-from envkit.specs.torchrl import from_torchrl, to_torchrl
 from envkit.specs.validation import validate
 
 __all__ = [

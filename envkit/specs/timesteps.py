@@ -1,15 +1,24 @@
-"""Timesteps of types other than dm_env's, such as DrQ-v2's, which has a fifth field.
+"""Step types as arrays hold them, and timesteps of types other than dm_env's.
 
-Their fields are read by name: the order may differ, and some take no number as an index.
+DrQ-v2's timestep, for one, has a fifth field. So fields are read by name: the order may differ, and
+some types take no number as an index.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
+import dm_env
+import numpy as np
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
+
+# Plain ints: NumPy compares arrays with them several times faster than with an enum.
+FIRST, MID, LAST = map(int, (StepType.FIRST, StepType.MID, StepType.LAST))
+# As arrays, which NumPy need not convert for each operation.
+FIRST_ARRAY, MID_ARRAY, LAST_ARRAY = (np.array(x, np.int8) for x in (FIRST, MID, LAST))
+STEP_TYPE = dm_env.specs.BoundedArray((), np.int8, FIRST, LAST, "step_type")
 
 _NEEDED = (*TimeStep._fields, "first", "mid", "last", "_replace")
 

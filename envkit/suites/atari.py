@@ -18,9 +18,8 @@ from envkit.core.episode import Notice
 from envkit.core.pace import Pace
 from envkit.specs.environment import EnvironmentSpec, with_default_rewards
 from envkit.suites.ale import Emulator, Settings
-from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.arguments import examples_of, parameter_names, refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
-from envkit.suites.text import examples_of
 
 _GETTERS = {"rgb": "getScreenRGB", "grayscale": "getScreenGrayscale", "ram": "getRAM"}
 # ale-py ships these ROMs, and cannot play them.

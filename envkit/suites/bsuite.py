@@ -9,13 +9,12 @@ from typing import Any
 
 from envkit._extras import require
 from envkit._types import FilePath
-from envkit.bridges.object_state import load_objects, save_objects
 from envkit.bridges.plain import DmEnvWrapper
+from envkit.bridges.saving.object_state import load_objects, save_objects
 from envkit.core.walking import walk
 from envkit.errors import UnsupportedError
-from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.arguments import examples_of, parameter_names, refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
-from envkit.suites.text import examples_of
 
 
 def _draw_start(layer: Any, limit: float) -> float:

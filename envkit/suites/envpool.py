@@ -8,7 +8,7 @@ from typing import Any
 
 from envkit._arguments import whole_number
 from envkit._extras import require
-from envkit.bridges.envpool import EnvPoolEngine, pool_seeds
+from envkit.bridges.engines.envpool import EnvPoolEngine, pool_seeds
 from envkit.suites.arguments import refuse_unknown
 from envkit.suites.suite import engine_suite, unknown_task
 

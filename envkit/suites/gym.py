@@ -18,11 +18,10 @@ from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gym_seeds import awaits_seed
 from envkit.core.bridge import PreparesRendering
 from envkit.errors import MissingExtraError, UnsupportedError
-from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.arguments import examples_of, parameter_names, refuse_unknown
 from envkit.suites.gym_families import FAMILIES, register_family_spaces, version_clash
 from envkit.suites.opengl import backend_variable, working_backend
 from envkit.suites.suite import Suite, unknown_task
-from envkit.suites.text import examples_of
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", **{k: v.extra for k, v in FAMILIES.items()}}
 

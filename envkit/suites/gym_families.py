@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from dm_env.specs import StringArray
 
-from envkit.specs import from_spaces
+from envkit.specs.conversions import from_spaces
 
 
 class Family(NamedTuple):

@@ -13,14 +13,13 @@ from dm_env.specs import Array, DiscreteArray
 
 from envkit._extras import require
 from envkit._types import SpecTree, TimeStep
-from envkit.bridges.jax_functions import JaxEngine
+from envkit.bridges.engines.jax_functions import JaxEngine
 from envkit.core.pace import Pace
 from envkit.errors import UnsupportedError
 from envkit.specs.bounds import bounded
-from envkit.specs.step_types import LAST, MID
-from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.specs.timesteps import LAST, MID
+from envkit.suites.arguments import examples_of, parameter_names, refuse_unknown
 from envkit.suites.suite import engine_suite, unknown_task
-from envkit.suites.text import examples_of
 
 _FINAL = "final_observation"
 # Their observations leave the bounds that they declare.

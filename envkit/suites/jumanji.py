@@ -12,14 +12,13 @@ from dm_env.specs import Array, BoundedArray
 
 from envkit._extras import require
 from envkit._types import SpecTree, TimeStep
-from envkit.bridges.jax_functions import JaxEngine
+from envkit.bridges.engines.jax_functions import JaxEngine
 from envkit.core.pace import Pace
 from envkit.specs.bounds import bounded
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.structure import Path, map_leaves, path_name
-from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.arguments import examples_of, parameter_names, refuse_unknown
 from envkit.suites.suite import engine_suite, unknown_task
-from envkit.suites.text import examples_of
 
 
 def _tasks() -> list[str]:

@@ -10,7 +10,7 @@ from dm_env import StepType
 from envkit._arguments import one_of
 from envkit._extras import require
 from envkit._types import TimeStep
-from envkit.bridges.open_spiel import NOBODY, GameBridge
+from envkit.bridges.players.open_spiel import NOBODY, GameBridge
 from envkit.errors import UnsupportedError
 from envkit.suites.arguments import refuse_unknown
 from envkit.suites.suite import Suite, unknown_task

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from envkit._arguments import reads_switches
 from envkit._extras import require
-from envkit.bridges.multi_agent import PettingZooWrapper
-from envkit.bridges.zoo_turns import PettingZooAECWrapper
+from envkit.bridges.players.multi_agent import PettingZooWrapper
+from envkit.bridges.players.pettingzoo_turns import PettingZooAECWrapper
 from envkit.errors import MissingExtraError
+from envkit.suites.arguments import examples_of
 from envkit.suites.suite import Suite, unknown_task
-from envkit.suites.text import examples_of
 
 
 def _ids(kind: Literal["aec", "parallel"]) -> list[str]:

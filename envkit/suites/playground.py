@@ -12,12 +12,12 @@ from dm_env.specs import Array, BoundedArray
 from envkit._arguments import whole_number
 from envkit._extras import require
 from envkit._types import TimeStep
-from envkit.bridges.jax_functions import JaxEngine
+from envkit.bridges.engines.jax_functions import JaxEngine
 from envkit.core.pace import Pace
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.step_types import LAST, MID
 from envkit.specs.structure import map_leaves, path_name
+from envkit.specs.timesteps import LAST, MID
 from envkit.suites.arguments import refuse_unknown
 from envkit.suites.suite import engine_suite, unknown_task
 

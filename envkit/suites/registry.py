@@ -9,24 +9,24 @@ from typing import Any
 
 from envkit._arguments import optional_seed, reads_switches, suggestion
 from envkit.bridges.adopting import from_factory
-from envkit.bridges.engine import Engine
+from envkit.bridges.engines.base import Engine
 from envkit.core.record import Origin, kept, record_of
 from envkit.core.registries import SUITES, claim_inherited
 from envkit.core.wrapper import EnvironmentWrapper
+from envkit.suites.arguments import examples_of, read_text
 from envkit.suites.suite import Suite, unknown_task
-from envkit.suites.text import examples_of, read_text
 
 # Each module has `SUITE`, and is imported on first use.
 _BUILT_IN = {
     "atari": "envkit.suites.atari",
     "bsuite": "envkit.suites.bsuite",
-    "control": "envkit.suites.control",
+    "control": "envkit.suites.dm_control.control",
     "envpool": "envkit.suites.envpool",
     "gym": "envkit.suites.gym",
     "gymnax": "envkit.suites.gymnax",
     "jumanji": "envkit.suites.jumanji",
-    "locomotion": "envkit.suites.locomotion",
-    "manipulation": "envkit.suites.manipulation",
+    "locomotion": "envkit.suites.dm_control.locomotion",
+    "manipulation": "envkit.suites.dm_control.manipulation",
     "openspiel": "envkit.suites.openspiel",
     "pettingzoo": "envkit.suites.pettingzoo",
     "playground": "envkit.suites.playground",

@@ -8,9 +8,8 @@ from envkit._arguments import one_of, suggestion
 from envkit._extras import require
 from envkit.bridges.gym import GymWrapper
 from envkit.errors import UnsupportedError
-from envkit.suites.arguments import parameter_names, refuse_unknown
+from envkit.suites.arguments import examples_of, parameter_names, refuse_unknown
 from envkit.suites.suite import Suite, unknown_task
-from envkit.suites.text import examples_of
 
 # The arguments that are members of one of stable-retro's enums, and may be given by name.
 _ENUMS = {"use_restricted_actions": "Actions", "obs_type": "Observations"}

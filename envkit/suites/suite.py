@@ -8,7 +8,7 @@ from typing import Any
 
 from envkit._arguments import suggestion
 from envkit._seeds import seed_or_random
-from envkit.bridges.engine import Engine, EngineWrapper
+from envkit.bridges.engines.base import Engine, EngineWrapper
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,9 +6,9 @@
 from envkit.testing import fakes, probes
 from envkit.testing.agents import AgentReport, check_agent
 from envkit.testing.assertions import ConformanceMixin, assert_conforms
-from envkit.testing.checker import check
+from envkit.testing.checking.check import check
+from envkit.testing.checking.report import Problem, Report
 from envkit.testing.inspection import Inspection
-from envkit.testing.report import Problem, Report
 
 __all__ = [
     "AgentReport",

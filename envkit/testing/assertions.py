@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from envkit._arguments import reads_switches
-from envkit.testing.checker import check
+from envkit.testing.checking.check import check
 
 
 @reads_switches

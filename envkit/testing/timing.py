@@ -13,7 +13,7 @@ from envkit.core.bridge import Bridge
 from envkit.core.stack import layers, value_specs
 from envkit.specs.masks import LegalMoves
 from envkit.specs.sampling import Sampler
-from envkit.testing.listening import listening
+from envkit.testing.checking.listening import listening
 
 
 class _Clock:

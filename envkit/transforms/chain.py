@@ -12,8 +12,8 @@ from envkit.errors import SpecError, UntraceableError
 from envkit.specs.environment import FIELDS, EnvironmentSpec
 from envkit.specs.namespaces import NUMPY, namespace
 from envkit.specs.rows import BLANKS, Rows
-from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Shape
+from envkit.specs.timesteps import FIRST
 from envkit.transforms.links import Link
 from envkit.transforms.stateful import Fields
 

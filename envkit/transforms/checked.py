@@ -14,8 +14,8 @@ from envkit.errors import SpecError, blaming
 from envkit.specs.environment import FIELDS
 from envkit.specs.namespaces import NUMPY, Namespace, namespace
 from envkit.specs.reading import Reader
-from envkit.specs.step_types import FIRST, STEP_TYPE
 from envkit.specs.structure import Shape
+from envkit.specs.timesteps import FIRST, STEP_TYPE
 from envkit.transforms.base import in_numpy
 from envkit.transforms.functions import spec_of
 from envkit.transforms.stateful import Exact, Stateful

@@ -12,9 +12,8 @@ from dm_env import StepType
 from envkit._types import TimeStep
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.namespaces import NUMPY, namespace
-from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import Shape, Structure
-from envkit.specs.timesteps import with_field
+from envkit.specs.timesteps import FIRST, LAST, with_field
 from envkit.transforms.stateful import Exact, blank
 
 _LAST = np.int8(LAST)

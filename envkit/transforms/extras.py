@@ -11,13 +11,12 @@ from dm_env.specs import Array, BoundedArray
 from envkit._types import LeafValue, SpecTree, TimeStep, ValueTree
 from envkit.errors import SpecError, blaming, name_of_owner
 from envkit.specs.bounds import default_value, with_zero
+from envkit.specs.conversions.serialization import register_namedtuple
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.namespaces import namespace
 from envkit.specs.reading import Reader
-from envkit.specs.serialization import register_namedtuple
-from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Constant, Shape, Structure, copy_spec, map_leaves, mapping_like
-from envkit.specs.timesteps import with_field
+from envkit.specs.timesteps import FIRST, with_field
 from envkit.transforms.selection import require_new_key
 from envkit.transforms.stateful import Draws, Exact
 

@@ -15,8 +15,8 @@ from envkit.errors import SpecError
 from envkit.specs.bounds import is_continuous, is_numeric
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.namespaces import namespace
-from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Path, Shape, Structure, path_name
+from envkit.specs.timesteps import FIRST
 from envkit.transforms.stateful import Leaf, OnField
 from envkit.transforms.statistics import Moments, limits_of
 

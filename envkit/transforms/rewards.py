@@ -16,8 +16,8 @@ from envkit.specs.bounds import bounded, bounds, is_float, is_numeric, open_boun
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.namespaces import namespace
 from envkit.specs.reading import caster
-from envkit.specs.step_types import FIRST, LAST
 from envkit.specs.structure import Path, Shape
+from envkit.specs.timesteps import FIRST, LAST
 from envkit.transforms.leafwise import LeafPlan, Leafwise
 from envkit.transforms.stateful import Leaf, OnField
 from envkit.transforms.sums import sum_spec

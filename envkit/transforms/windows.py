@@ -17,8 +17,8 @@ from envkit.specs.bounds import bounded, bounds, is_numeric, rebuilt, with_zero
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.images import ImageAxes, channels_last, image_axes, with_axes
 from envkit.specs.namespaces import NUMPY, Namespace, at, namespace
-from envkit.specs.step_types import FIRST
 from envkit.specs.structure import Constant, Path, Shape, Structure
+from envkit.specs.timesteps import FIRST
 from envkit.transforms.images import image_paths
 from envkit.transforms.stateful import MAX_BYTES, Leaf, OnField, blank, require_room, size_of
 

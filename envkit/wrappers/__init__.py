@@ -10,14 +10,14 @@ transforms of adjacent wrappers as one chain, from the `step` of the outermost.
 
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
-from envkit.bridges.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
-from envkit.bridges.open_spiel import OLT, OpenSpielWrapper
 from envkit.bridges.plain import DmEnvWrapper
-from envkit.bridges.zoo_turns import PettingZooAECWrapper
+from envkit.bridges.players.multi_agent import MultiAgentGymWrapper, PettingZooWrapper
+from envkit.bridges.players.open_spiel import OLT, OpenSpielWrapper
+from envkit.bridges.players.pettingzoo_turns import PettingZooAECWrapper
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.extraction import stack_transforms
 from envkit.core.layer import StatefulWrapper, TransformWrapper
 from envkit.core.stack import layers
-from envkit.core.taking import stack_transforms
 from envkit.core.wrapper import EnvironmentWrapper, wrap_all
 from envkit.transforms.statistics import RunningStatistics
 from envkit.wrappers import atari_wrapper_dopamine, base, gym_wrapper, open_spiel_wrapper  # noqa: F401

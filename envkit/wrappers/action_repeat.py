@@ -11,8 +11,8 @@ from envkit._declarations import declares
 from envkit._types import TimeStep, ValueTree
 from envkit.core.acme import AcmeSubclassing, Setting
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.extraction import ASKED_OF_MEMBERS
 from envkit.core.pace import Pace
-from envkit.core.taking import ASKED_OF_MEMBERS
 from envkit.core.wrapper import DESCRIBING, STEPPING
 from envkit.errors import blaming
 from envkit.specs.reading import Reader

@@ -13,9 +13,9 @@ from dm_env.specs import Array
 from envkit._arguments import real_number, whole_number
 from envkit._types import TimeStep
 from envkit.core.episode import EpisodeWrapper
+from envkit.core.extraction import steps_in_time
 from envkit.core.layer import Layer, links_of, state_of
 from envkit.core.stack import info_entry, layers
-from envkit.core.taking import steps_in_time
 from envkit.specs.bounds import default_value
 from envkit.transforms.extras import Dummy, Extension, RewardShown, Timeout
 from envkit.wrappers.step_limit import StepLimitWrapper, limits_in

@@ -2,7 +2,7 @@
 
 from envkit.bridges.gym import GymWrapper
 from envkit.bridges.gym_atari import AtariDopamineWrapper, GymAtariAdapter
-from envkit.specs.from_spaces import from_space
+from envkit.specs.conversions.from_spaces import from_space
 
 __all__ = ["AtariDopamineWrapper", "GymAtariAdapter", "GymWrapper"]
 

@@ -1,5 +1,5 @@
 """The bridge from OpenSpiel, at Acme's path."""
 
-from envkit.bridges.open_spiel import OLT, OpenSpielWrapper
+from envkit.bridges.players.open_spiel import OLT, OpenSpielWrapper
 
 __all__ = ["OLT", "OpenSpielWrapper"]

@@ -9,7 +9,7 @@ import tree
 
 import envkit
 from envkit import batch, specs, wrappers
-from envkit.core.taking import has_only_transforms
+from envkit.core.extraction import has_only_transforms
 from envkit_tests.contract.catalogue import all_cases
 from envkit_tests.trajectories import assert_first_ready_equals_lockstep, assert_same
 

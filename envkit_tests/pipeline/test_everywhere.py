@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import envkit
 from envkit import Pipeline, recording, specs, wrappers
-from envkit.core.taking import has_only_transforms
+from envkit.core.extraction import has_only_transforms
 from envkit.testing import fakes, strategies
 from envkit_tests.contract.catalogue import all_cases
 from envkit_tests.trajectories import assert_same

@@ -4,7 +4,7 @@ import pytest
 import envkit
 from envkit import specs
 from envkit.recipes import dreamer
-from envkit.recipes.dreamer_names import suite_name
+from envkit.recipes.dreamer_stack import suite_name
 from envkit.testing import fakes
 from envkit_tests.sources import Sloppy
 from envkit_tests.trajectories import assert_same, rollout

@@ -15,8 +15,8 @@ import numpy as np
 from dm_env.specs import Array
 
 from envkit.specs.environment import EnvironmentSpec
-from envkit.specs.step_types import STEP_TYPE
 from envkit.specs.structure import Structure
+from envkit.specs.timesteps import STEP_TYPE
 
 # A message's first byte. A bare STEP says that everything is in shared memory, and so does DONE.
 REQUEST, ATTACH, STEP, DONE = b"r", b"a", b"s", b"d"

@@ -13,7 +13,7 @@ import cloudpickle
 from envkit._types import ValueTree
 from envkit.batch.access import used
 from envkit.batch.faults import blame
-from envkit.batch.workers import travel
+from envkit.batch.workers import packing
 from envkit.batch.workers.blueprint import Blueprint
 from envkit.batch.workers.stepping import Stepper
 from envkit.core.attributes import attribute, set_attribute
@@ -95,7 +95,7 @@ class Group:
         self._start = index = indices.start
         specs = []
         try:
-            blueprint = travel.unpack(plan) if isinstance(plan, bytes) else plan
+            blueprint = packing.unpack(plan) if isinstance(plan, bytes) else plan
             for index in indices:
                 self._members.append(blueprint.build(index, seed))
                 specs.append(make_environment_spec(self._members[-1]))

@@ -9,7 +9,7 @@ from typing import Any
 from envkit._seeds import member_seed
 from envkit._types import Indices, TimeStep
 from envkit.batch.base import BatchEnvironment
-from envkit.batch.turns import in_turn
+from envkit.batch.locking import in_turn
 from envkit.batch.workers import group
 from envkit.core.attributes import set_attribute
 from envkit.core.episode import notify

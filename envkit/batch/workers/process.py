@@ -19,7 +19,7 @@ import cloudpickle
 
 from envkit.batch.faults import WorkerError
 from envkit.batch.workers import channel, group
-from envkit.batch.workers.links import Backend, Link
+from envkit.batch.workers.backend import Backend, WorkerLink
 from envkit.batch.workers.worker import PATIENCE
 from envkit.errors import UnsupportedError
 from envkit.specs.environment import EnvironmentSpec
@@ -41,7 +41,7 @@ def _fate(code: int) -> str:
     return f"was killed by {names.get(-code, f'signal {-code}')}"
 
 
-class _ProcessLink(Link):
+class _ProcessLink(WorkerLink):
     def __init__(self, members: range, backend: ProcessBackend) -> None:
         super().__init__(members)
         self._backend = backend
@@ -158,7 +158,7 @@ class ProcessBackend(Backend):
             self._columns = channel.share(self.memory(), spec, self.size)
         return self._columns
 
-    def wait(self, links: Sequence[_ProcessLink], patience: float) -> Collection[Link]:
+    def wait(self, links: Sequence[_ProcessLink], patience: float) -> Collection[WorkerLink]:
         by_socket = {link._socket: link for link in links}
         return [by_socket[item] for item in connection.wait(by_socket, patience)]  # type: ignore[index]
 
@@ -173,5 +173,5 @@ class ProcessBackend(Backend):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
 
-    def start(self, members: range) -> Link:
+    def start(self, members: range) -> WorkerLink:
         return _ProcessLink(members, self)

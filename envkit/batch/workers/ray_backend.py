@@ -11,7 +11,7 @@ from typing import Any
 
 from envkit.batch.faults import WorkerError
 from envkit.batch.workers import group
-from envkit.batch.workers.links import Backend, Link
+from envkit.batch.workers.backend import Backend, WorkerLink
 from envkit.batch.workers.ray_session import SESSION, home_variable
 
 # Actors that reserve no CPU can always be placed, so a second batch never waits for the first.
@@ -36,7 +36,7 @@ class BatchWorker:
         return self._group.answer(request)
 
 
-class _RayLink(Link):
+class _RayLink(WorkerLink):
     def __init__(
         self, members: range, ray: Any, options: Mapping[str, Any], node: str | None
     ) -> None:
@@ -130,7 +130,7 @@ class RayBackend(Backend):
         nodes = (node for node in self._ray.nodes() if node["Alive"])
         return {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes}
 
-    def start(self, members: range) -> Link:
+    def start(self, members: range) -> WorkerLink:
         node = self._emptiest_node() if self._places and self._ray.is_initialized() else None
         return _RayLink(members, self._ray, self._options, node)
 
@@ -144,7 +144,7 @@ class RayBackend(Backend):
         self._placed[chosen] += 1
         return chosen
 
-    def wait(self, links: Sequence[_RayLink], patience: float) -> Collection[Link]:
+    def wait(self, links: Sequence[_RayLink], patience: float) -> Collection[WorkerLink]:
         if not self._ray.is_initialized():
             return links
         pending = [link._pending for link in links]

@@ -17,15 +17,15 @@ import numpy as np
 from envkit._seeds import member_seed
 from envkit._types import Indices, Mask, TimeStep, ValueTree
 from envkit.batch.faults import MemberError, WorkerError
+from envkit.batch.locking import in_turn
 from envkit.batch.roster import Shelf
-from envkit.batch.turns import in_turn
 from envkit.batch.workers import group
-from envkit.batch.workers.links import Backend, Link, end_all
+from envkit.batch.workers.backend import Backend, WorkerLink, end_all
 from envkit.batch.workers.pool import Arguments, Pool
 from envkit.core.pace import shared
 from envkit.errors import cannot_copy
 from envkit.specs.bounds import nearest
-from envkit.specs.step_types import LAST
+from envkit.specs.timesteps import LAST
 
 # The seconds that `close` gives a step under way.
 _LAST_STEP = 1.0
@@ -65,7 +65,7 @@ class RemotePool(Pool):
         self._replacements, self._is_alone = 0, size == 1
         # Each busy worker's step. None stands for any other request, or one that nobody awaits.
         self._busy: dict[int, _Step | None] = {}
-        self._links: list[Link] = []
+        self._links: list[WorkerLink] = []
         self._finalizer = weakref.finalize(self, end_all, self._links, backend, os.getpid())
         # Registered now, it runs before the exit hooks of what the back end has started.
         atexit.register(self._finalizer)
@@ -103,7 +103,7 @@ class RemotePool(Pool):
     def __repr__(self) -> str:
         return f"<{self._kind()}, {self._backend.name}>"
 
-    def _build(self, links: Sequence[Link], seed: int) -> group.Built:
+    def _build(self, links: Sequence[WorkerLink], seed: int) -> group.Built:
         for link in links:
             link.send(link.encode("build", (self._plan, link.members, seed, self._is_alone)))
         timeout = self._startup_timeout

@@ -11,22 +11,27 @@ from envkit._types import TimeStep, ValueTree
 from envkit.batch.faults import blame
 from envkit.bridges.gym_rows import BareLoop, has_plain_arrays
 from envkit.core.episode import EpisodeWrapper, follow, hears_notices
+from envkit.core.extraction import has_only_transforms
 from envkit.core.layer import links_of
 from envkit.core.record import present_arguments
 from envkit.core.stack import layers, undeclared_specs
-from envkit.core.taking import has_only_transforms
 from envkit.core.walking import walk
 from envkit.core.wrapper import STEPPING
 from envkit.errors import SpecError
 from envkit.specs.environment import make_environment_spec
 from envkit.specs.rows import FieldRows, Rows
-from envkit.specs.step_types import FIRST, LAST, MID, STEP_TYPE
 from envkit.specs.structure import map_leaves
-from envkit.specs.timesteps import plain
+from envkit.specs.timesteps import (
+    FIRST,
+    LAST,
+    MID,
+    MID_ARRAY,
+    STEP_TYPE,
+    plain,
+)
 from envkit.transforms.chain import StepChain
 from envkit.wrappers import CanonicalSpecWrapper, ConcatObservationWrapper, SinglePrecisionWrapper
 
-_MID = np.array(MID, STEP_TYPE.dtype)
 _AGENT_READY = (CanonicalSpecWrapper, ConcatObservationWrapper, SinglePrecisionWrapper)
 
 
@@ -91,7 +96,7 @@ class Stepper:
             timestep = self._stacked(done, chosen)
         if self._states:
             step_types = timestep.step_type.tobytes()
-            for place in (timestep.step_type != _MID).nonzero()[0].tolist():
+            for place in (timestep.step_type != MID_ARRAY).nonzero()[0].tolist():
                 follow(self._wrappers[chosen[place]], step_types[place] != LAST)
             # These links have no state, and keep a FIRST row's reward 0 and its discount 1.
             _, *values = self._through(self._chain.observe, (MID, *timestep[1:]), chosen)

@@ -14,7 +14,7 @@ import time
 from typing import Any
 
 from envkit.batch.workers import channel, group
-from envkit.batch.workers.links import GRACE
+from envkit.batch.workers.backend import GRACE
 
 # How long a step may go on once nobody is waiting for it.
 PATIENCE = 1.0

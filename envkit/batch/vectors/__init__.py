@@ -1,0 +1,1 @@
+"""A Gymnasium vector environment as a batch."""

@@ -1,0 +1,1 @@
+"""Simulators that step many members in one call."""

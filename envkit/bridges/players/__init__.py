@@ -1,0 +1,1 @@
+"""Sources with several players, who act at once or take turns."""

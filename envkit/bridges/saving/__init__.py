@@ -1,0 +1,1 @@
+"""Saves and restores sources that have no `snapshot` of their own."""

@@ -1,0 +1,1 @@
+"""dm_control's three suites: control, locomotion and manipulation."""

@@ -1,0 +1,1 @@
+"""The checker. `check.py` is where it starts."""
