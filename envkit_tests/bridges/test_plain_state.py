@@ -14,6 +14,7 @@ import pytest
 
 import envkit
 from envkit import models, specs, wrappers
+from envkit_tests.versions import refused_before
 
 
 class Drift(dm_env.Environment):
@@ -119,11 +120,16 @@ def assert_exact(make, bridge=wrappers.DmEnvWrapper):
         lambda seed: Counting(Counting(Drift(seed))),
         lambda seed: Counting(Saved(seed)),
         lambda seed: Counting(envkit.load("gym:CartPole-v1", seed=seed)),
-        pytest.param(lambda seed: Adapter(seed, "Hopper-v5"), marks=pytest.mark.extras),
     ],
 )
 def test_a_restored_run_is_that_of_an_untouched_twin(make, bridge):
     assert_exact(make, bridge)
+
+
+@pytest.mark.extras
+def test_an_adapter_of_a_mujoco_task_is_exact():
+    with refused_before("mujoco", "3.5"):
+        assert_exact(lambda seed: Adapter(seed, "Hopper-v5"))
 
 
 @pytest.mark.extras

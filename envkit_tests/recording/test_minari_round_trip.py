@@ -87,11 +87,12 @@ class Goal(gymnasium.Env):
         self.level = np.random.default_rng(seed).random()
 
     def reset(self, *, seed=None, options=None):
-        self.options = options
+        self.options, self.steps = options, 0
         return np.zeros(2), {}
 
     def step(self, action):
-        return np.zeros(2), self.level, True, False, {}
+        self.steps += 1  # Minari 0.5.0 stores a lone step's action without its axis.
+        return np.zeros(2), self.level, self.steps == 2, False, {}
 
 
 def test_options_keep_their_types_and_the_source_is_not_built_again(monkeypatch):
