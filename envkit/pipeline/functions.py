@@ -121,9 +121,8 @@ class Functions:
         layers, seen = self._chain.observe(state.layers, values, batch_shape)
 
         if xp is not NUMPY:
-            layers = self._layers.read_in(
-                xp, layers, batch_shape
-            )  # `scan` needs the dtypes to stay.
+            # `scan` needs the state's dtypes to stay.
+            layers = self._layers.read_in(xp, layers, batch_shape)
             seen = _as_nan(xp, seen, spoilt) if xp.may_hold(spoilt) else seen
         if is_unpaid:
             seen = seen._replace(reward=None, discount=None)

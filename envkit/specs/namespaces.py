@@ -97,9 +97,13 @@ class NumPy:
         """`other`, with `chosen` in the masked rows. `chosen` is one row, or has one for each."""
         if not getattr(rows, "ndim", 0):
             return chosen if rows else other
-        rows, result = np.asarray(rows), other.copy()
-        result[rows] = chosen if chosen.ndim < other.ndim else chosen[rows]
-        return result
+        return self.overwritten(rows, chosen, other.copy())
+
+    def overwritten(self, rows: Any, chosen: LeafValue, new: LeafValue) -> LeafValue:
+        """As `select`, for an array that nothing else holds. `chosen` is broadcast."""
+        rows = np.asarray(rows)
+        new[rows] = chosen if chosen.ndim < new.ndim else chosen[rows]
+        return new
 
     def offsets(self, array: LeafValue, origin: LeafValue) -> LeafValue:
         """`array - origin` in float64, as a new array."""
@@ -267,6 +271,8 @@ class Foreign:
     def select(self, rows: Any, chosen: LeafValue, other: LeafValue) -> LeafValue:
         rows = rows.reshape((*rows.shape, *(1,) * (other.ndim - rows.ndim)))
         return self.where(rows, chosen, other)
+
+    overwritten = select
 
     def shifted(self, window: LeafValue, value: LeafValue, axis: int) -> LeafValue:
         newer = window[(..., slice(1, None), *(slice(None),) * (-1 - axis))]

@@ -108,8 +108,9 @@ class StepChain:
         first = values[0] == FIRST
         restarts = first is not False and namespace(first).may_hold(first)
         if restarts:
-            pairs = zip(states, self.links, strict=True)
-            states = [restarted(state, link.fresh, first) for state, link in pairs]
+            for place, link in enumerate(self.links):
+                if not link.transform.forgets_at_first:
+                    states[place] = restarted(states[place], link.fresh, first)
         try:
             for place, index, function in self._outward:
                 if index is None:

@@ -106,6 +106,8 @@ class Exact(Stateful):
             is taken from beneath it.
         casts_rewards: Whether it changes only their dtype.
         counts_steps: Whether its state is the number of steps taken, which a stored row tells.
+        forgets_at_first: Whether a FIRST overwrites all of its row's state, which then needs no
+            restart.
         draws: Its random numbers, which `act` or `observe` then takes as a third argument.
         history_bytes: The size of the earlier values that one row keeps.
     """
@@ -115,6 +117,7 @@ class Exact(Stateful):
     changes: Collection[str] = ()
     field = ""
     delays_actions = conditions_rewards = casts_rewards = counts_steps = False
+    forgets_at_first = False
     draws: Draws | None = None
     history_bytes = 0
 

@@ -60,10 +60,8 @@ class Window(Constant):
             older = window[1:]
             return *((xp.select(first, value, x) for x in older) if pads else older), value
         axis = -1 if self.is_last_axis else -1 - len(shape)
-        if pads:
-            padding = xp.broadcast_to(xp.expand_dims(value, axis=axis), window.shape)
-            window = xp.select(first, padding, window)
-        return xp.shifted(window, value, axis)
+        window = xp.shifted(window, value, axis)
+        return xp.overwritten(first, xp.expand_dims(value, axis=axis), window) if pads else window
 
     def joined(self, xp: Namespace, window: Any, shape: Shape) -> LeafValue:
         """The window of values of this shape, as a new array."""
@@ -91,6 +89,7 @@ class Windowed(OnField):
         self, spec: EnvironmentSpec, field: str, keys: Keys, window: Window, *, masks: bool = False
     ) -> None:
         self.window, self.looks_back = window, window.length - 1
+        self.forgets_at_first = window.repeats and field != "action"
         inner = getattr(spec, f"{field}s")
         with blaming("", field):  # Before any bounds are built.
             chosen = self.choose(inner, keys, masks or field != "observation")

@@ -156,9 +156,8 @@ class VectorBatch(BatchEnvironment):
             reward, terminated = copy.copy(reward), terminated.copy()  # A reset may clear them.
             self._reset_rows(late)
         observation = self._with_finals(infos) if self._mode == SAME_STEP else self._latest
-        return TimeStep(
-            MID_ARRAY + self._done, reward, ~terminated, observation
-        )  # LAST is MID + 1.
+        step_type = MID_ARRAY + self._done  # LAST is MID + 1.
+        return TimeStep(step_type, reward, ~terminated, observation)
 
     def _with_finals(self, infos: VectorInfos) -> ValueTree:
         """The observations, with the last one of each member that has ended and restarted."""
