@@ -29,7 +29,7 @@ from envkit.specs.images import ImageAxes
 from envkit.specs.namespaces import NUMPY
 from envkit.specs.rows import FieldRows, Rows
 from envkit.specs.timesteps import LAST, MID
-from envkit.transforms.stateful import blank, require_room, size_of
+from envkit.transforms.stateful import require_room, size_of
 from envkit.transforms.windows import Frames
 
 _OWNER = "SimulatedEnvironment"
@@ -104,7 +104,7 @@ class SimulatedEnvironment(BatchEnvironment, TakesHistory):
         rows = self._rows.observations
         self._frames = Frames(self, num_frames, False, "zero", 0)
         require_room(self, self._history_bytes(self.size))
-        self._windows = [blank(x, (self.size, self._frames.length)) for x in rows.structure.leaves]
+        self._windows = [self._frames.empty(x, (self.size,)) for x in rows.structure.leaves]
         self._push(rows.blank(self.size))
         self._read_observation = OutputReader("observation", spec.observations, rows.blanks, clip)
         blanks = Rows(spec.rewards).blanks

@@ -11,7 +11,6 @@ from envkit._arguments import reads_switches
 from envkit._types import LeafValue, Padding, StackAxis
 from envkit.errors import SpecError
 from envkit.specs.namespaces import NUMPY
-from envkit.transforms.chain import restarted
 from envkit.transforms.stateful import require_room
 from envkit.transforms.windows import Frames
 
@@ -52,7 +51,7 @@ class FrameStacker:
         For a batch, `frame` has a leading axis, and the boolean vector `first` marks the rows
         whose episode begins with it.
         """
-        frame = np.array(frame, object if isinstance(frame, (str, bytes)) else None)
+        frame = np.asarray(frame, object if isinstance(frame, (str, bytes)) else None)
         batch_shape, window = frame.shape[: first is not None], self._window
         shape = frame.shape[len(batch_shape) :]
         if window is None:
@@ -65,10 +64,9 @@ class FrameStacker:
                 "Keep one shape for all frames.",
             )
         elif NUMPY.may_hold(first):
-            empty = self._frames.empty(_spec_of(frame, shape), ())
-            window = restarted(window, empty, first)
+            window = NUMPY.select(first, self._frames.empty(_spec_of(frame, shape), ()), window)
         self._window = self._frames.advanced(NUMPY, window, frame, first, shape)
-        return self._frames.stack(self._frames.joined(NUMPY, self._window, shape), shape)
+        return self._frames.stack(self._window, shape).copy()
 
     def update_spec(self, spec: Array) -> Array:
         """The spec of the stacks of frames of `spec`."""

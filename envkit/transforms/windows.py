@@ -13,7 +13,7 @@ from dm_env.specs import Array, BoundedArray, StringArray
 from envkit._arguments import one_of, whole_number
 from envkit._types import Indices, Keys, LeafValue, SpecTree, ValueTree
 from envkit.errors import SpecError, blaming
-from envkit.specs.bounds import bounded, bounds, is_numeric, rebuilt, with_zero
+from envkit.specs.bounds import bounded, bounds, rebuilt, with_zero
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.images import ImageAxes, channels_last, image_axes, with_axes
 from envkit.specs.namespaces import NUMPY, Namespace, at, namespace
@@ -23,15 +23,13 @@ from envkit.transforms.images import image_paths
 from envkit.transforms.stateful import MAX_BYTES, Leaf, OnField, blank, require_room, size_of
 
 MAX_FRAMES = 100_000
-# From this size on, moving a frame costs more than Python's handling of one.
-_LARGE_FRAME_BYTES = 4096
 
 
 class Window(Constant):
     """The last `length` values of a leaf, oldest first, on a new first or last axis.
 
-    Before an episode's start stand zeros or, if it `repeats`, the first value. Large frames for a
-    first axis are kept as a tuple, so that a step moves none. That tuple keeps what it is given.
+    Before an episode's start stand zeros or, if it `repeats`, the first value. The windows of
+    stored rows, from `over_rows`, are a tuple with a view for each age.
     """
 
     def __init__(self, length: int, *, repeats: bool, is_last_axis: bool = False) -> None:
@@ -41,13 +39,7 @@ class Window(Constant):
         """Where time runs in the window of values of this shape, counted from the end."""
         return -1 if self.is_last_axis else -1 - len(shape)
 
-    def is_tuple(self, leaf: Array) -> bool:
-        is_large = is_numeric(leaf) and size_of([leaf]) >= _LARGE_FRAME_BYTES
-        return is_large and not self.is_last_axis
-
-    def empty(self, leaf: Array, batch_shape: Shape) -> Any:
-        if self.is_tuple(leaf):
-            return (blank(leaf, batch_shape),) * self.length
+    def empty(self, leaf: Array, batch_shape: Shape) -> LeafValue:
         axis = self.axis(leaf.shape)
         return np.expand_dims(blank(leaf, batch_shape), axis).repeat(self.length, axis)
 
@@ -55,13 +47,11 @@ class Window(Constant):
         self, xp: Namespace, window: Any, value: LeafValue, first: Any, shape: Shape
     ) -> Any:
         """A new window with `value` in it. `first` marks the rows whose episode begins with it."""
-        pads = self.repeats and first is not False and namespace(first).may_hold(first)
-        if type(window) is tuple:
-            older = window[1:]
-            return *((xp.select(first, value, x) for x in older) if pads else older), value
-        axis = -1 if self.is_last_axis else -1 - len(shape)
+        axis = self.axis(shape)
         window = xp.shifted(window, value, axis)
-        return xp.overwritten(first, xp.expand_dims(value, axis=axis), window) if pads else window
+        if self.repeats and first is not False and namespace(first).may_hold(first):
+            return xp.overwritten(first, xp.expand_dims(value, axis=axis), window)
+        return window
 
     def joined(self, xp: Namespace, window: Any, shape: Shape) -> LeafValue:
         """The window of values of this shape, as a new array."""
@@ -101,8 +91,7 @@ class Windowed(OnField):
         super().__init__(spec, field, keys, masks=masks)
 
     def makes_new_arrays(self, field: str) -> bool:
-        keeps = any(self.window.is_tuple(leaf.source) for leaf in self.leaves)
-        return len(self.leaves) == len(self.structure.leaves) and not keeps
+        return len(self.leaves) == len(self.structure.leaves)
 
     def remembered_spec(self, leaf: Array) -> Array:
         """The spec of `remembered`."""
