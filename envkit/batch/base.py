@@ -168,11 +168,11 @@ class BatchEnvironment(Batch):
         pairs = zip(self._specs, (None, None, 0, 1), strict=True)
         return EnvironmentSpec(*(batched(spec, self._size, number) for spec, number in pairs))
 
-    def sample_actions(self, rng: np.random.Generator) -> ValueTree:
-        """An action for each member, drawn from the NumPy generator `rng` as by `specs.sample`."""
+    def sample_actions(self, rng: np.random.Generator | int) -> ValueTree:
+        """An action for each member, as by `specs.sample`. `rng` is a NumPy generator or a seed."""
         if self._sampler is None:
             self._sampler = Sampler(self._specs.actions, (self._size,))
-        return self._sampler(rng)
+        return self._sampler(np.random.default_rng(rng))
 
     @in_turn
     def reset(self, members: Members | None = None, **keywords: NoReturn) -> BatchTimeStep:

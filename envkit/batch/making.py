@@ -67,9 +67,9 @@ def make(
     """Builds `size` environments, as one batch.
 
     Member i is seeded with `member_seed(seed, i)`, so a larger batch begins with the members of a
-    smaller one. `inline` ignores `workers`, the timeouts and `restart`, so that `backend` is the
-    only argument to change when you debug. Members may have frozen normalisers, and inline members
-    may share one set of `statistics`.
+    smaller one. `inline` accepts `workers`, the timeouts and `restart` and does not use them, so
+    that `backend` is the only argument to change when you debug. Members may have frozen
+    normalisers, and inline members may share one set of `statistics`.
 
     Each worker is a new interpreter. Nothing is forked, so it is safe to have imported JAX or
     MuJoCo, and your script needs no `if __name__ == "__main__"`. Factories are sent with
@@ -107,8 +107,8 @@ def make(
         size: The number of members.
         backend: `"inline"`, `"process"` or `"ray"`.
         seed: Fixes the whole run, whatever the back end and the number of workers.
-        workers: How many processes or actors share the members; by default, one for each core.
-            For EnvPool, its threads.
+        workers: How many processes or actors share the members: at most `size`, and by default one
+            for each core. For EnvPool, its threads.
         agent_ready: Builds a name with `make_environment`, not `load`.
         wrappers: Applied to each member, first to last. `seed` reaches the random ones.
         timeout: The seconds that a worker may take to answer, or None for no limit.

@@ -84,6 +84,11 @@ class GymWrapper(AcmeGym, init_is_optional=True):
     Termination is LAST with discount 0, and truncation LAST with discount 1. If both happen on
     one step, termination wins. Rewards are vectors where the source's `reward_space` says so.
 
+    As in Acme, a subclass may use `_reset_next_step`, `_last_info`, `_observation_spec`,
+    `_action_spec` and the module's `_convert_to_spec`. Its values are cast to the specs that it
+    declares, or only its rewards if it has its own `step`. If its `reset` skips `super`, envkit
+    seeds the source with one extra reset.
+
     Specs: those of the source's spaces.
 
     >>> import gymnasium

@@ -32,7 +32,7 @@ class GymAtariAdapter(_GymAtari, init_is_optional=True):
     """A Gymnasium Atari game as `AtariWrapper` takes it.
 
     The observation is `(rgb, lives)`, and the action a list of one index. `seed` goes to the first
-    reset only.
+    reset only. As in Acme, a subclass may use or replace `_wrap_observation`.
 
     Needs the `atari` extra.
 

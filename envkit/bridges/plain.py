@@ -18,6 +18,19 @@ class DmEnvWrapper(Bridge):
     It casts what the source returns to the dtypes declared, copies it, reads loose actions
     such as lists, and starts episodes itself. A wrong shape or structure is an error.
     A snapshot saves the source's attributes, unless it has `snapshot` and `restore` of its own.
+    It refuses these by name:
+
+    - anything that cannot be copied, such as a file, a lock or a running Python generator;
+    - a class with `__slots__` or a compiled base, a weak reference, and dm_control's `Physics`;
+    - a closure that is kept in a container, or that holds more than constants and the environment;
+    - at `restore`, a closure whose variable has been assigned anew.
+
+    For such a class, write `snapshot()` and `restore(snapshot)`, and envkit calls those.
+
+    A restore puts copies in the attributes. So anything else that held one of those objects keeps
+    the old one, and `is` no longer matches it, except for enums and bare `object()` markers. Arrays
+    that shared memory share it again. A `set` may come back in another order, so sort it before you
+    iterate.
 
     Specs: unchanged.
 

@@ -327,6 +327,11 @@ def to_gymnasium(environment: dm_env.Environment, render_mode: RenderMode | None
     `spec.max_episode_steps` and `metadata["render_fps"]` count the steps of the whole stack, and
     `get_wrapper_attr` reaches the source's own attributes.
 
+    The result's `spec.make()` builds another such stack with a new seed, less any wrapper that
+    writes files, and cannot lengthen the step limit. `spec.id` begins with `envkit/` if a wrapper
+    does more than cast. `spec` is None if the stack cannot be copied, or has neither a source's
+    spec nor a step limit.
+
     HER and masked PPO ask the source for `compute_reward` and `action_masks`. The result, like a
     batch's `to_gymnasium` and `to_sb3`, maps their answers through the wrappers, so that they agree
     with `step`. Where it cannot, it raises `UnsupportedError`.

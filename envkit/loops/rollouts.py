@@ -13,7 +13,8 @@ from dm_env.specs import Array
 
 from envkit._arguments import real_number, whole_number
 from envkit._types import FilePath, Indices, LeafValue, Mask, TimeStep, ValueTree
-from envkit.core.batch import Batch, holds_members, renders, scored_rewards, truncate
+from envkit.core.batch import Batch, batch_layers, holds_members, renders, scored_rewards, truncate
+from envkit.core.layer import links_of
 from envkit.errors import UnsupportedError
 from envkit.loops.loggers import Logger
 from envkit.media.pictures import screen_axes, to_rgb
@@ -21,6 +22,7 @@ from envkit.media.video_file import VideoWriter
 from envkit.specs.environment import make_environment_spec
 from envkit.specs.rows import FieldRows
 from envkit.specs.timesteps import FIRST, LAST, MID
+from envkit.wrappers.action_repeat import only_repeats
 
 if TYPE_CHECKING:
     from envkit.batch.base import BatchEnvironment
@@ -137,6 +139,18 @@ def _step(
     return TimeStep(step_type, *paid, observations)
 
 
+def _require_own_rewards(env: BatchEnvironment) -> None:
+    """Refuses an action repeat that has summed rewards which were conditioned for a learner."""
+    conditioning: list[str] = []
+    for _, model in batch_layers(env)[1:]:
+        if conditioning and only_repeats(model):
+            raise UnsupportedError(
+                f"{_OWNER}: {type(model).__name__} sums the rewards of {conditioning[0]}, so the "
+                "task's own returns are lost. Wrap the batch in the action repeat first."
+            )
+        conditioning += (x.name for x in links_of(model) if x.transform.conditions_rewards)
+
+
 def run_rollouts(
     env: BatchEnvironment,
     agent: Any,
@@ -158,7 +172,8 @@ def run_rollouts(
 
     The agent still gets the rewards of the whole stack, and a FIRST row for a member that stands
     still. Layers in the members count as part of the task. So do the batch's reward layers if
-    another layer above them changes rewards, as any `Stateful` of your own may.
+    another layer above them changes rewards, as any `Stateful` of your own may. Beneath the batch's
+    action repeat, they are refused.
 
     >>> from envkit import batch
     >>> from envkit.testing import fakes
@@ -185,6 +200,7 @@ def run_rollouts(
             f"{_OWNER}: expected a batch, got {type(env).__name__}. Use envkit.batch.make, or "
             "EnvironmentLoop for one environment."
         )
+    _require_own_rewards(env)
     act = getattr(agent, "select_action", agent)
     if not callable(act):
         raise TypeError(f"{_OWNER}: agent must be a function or have select_action, got {agent!r}.")

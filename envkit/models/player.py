@@ -224,6 +224,10 @@ def play(
 
     A return is a float, or for several agents or objectives, in the reward's structure.
 
+    Besides the keys that the window lists, 0 to 9 take the action with that number. `[` and `]`
+    choose any other, and Return takes it. `n` takes the no-op, `r` resets, `c` toggles wait mode,
+    and `x` puts the model back in step with the real episode.
+
     Args:
         environment: An environment with discrete actions. It is left open.
         simulated: A model of it, shown beside it with their difference. It is not stepped.

@@ -53,6 +53,16 @@ def realworld(
     docs/recipes.md has the presets. As in the original suite, the quadruped starts upright with a
     random heading, and a schedule moves the parameter by a deviation that depends on the preset.
 
+    These things differ from the original on purpose:
+
+    - The dummy dimensions are one vector, `dummy`, and not `dummy-0`, `dummy-1` and so on.
+    - Delayed rewards are 0 until the first arrives, and LAST pays the rest. The original pads with
+      the first one, and loses the last.
+    - Delay buffers are emptied at each start, and not kept across episodes.
+    - A walker with longer thighs is lifted, and does not start inside the floor.
+    - The walker's `joint_angle` holds if all joints are in range, and not if any is.
+    - `quadruped:run` has the speed limit of `walk`, 20 rad/s, and not 0.4.
+
     These are the constraints, in their vector's order, and when each holds. c is `safety_coeff`,
     from 0 to 1. For the cartpole:
 

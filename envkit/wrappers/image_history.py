@@ -44,7 +44,7 @@ class PartialFrameStackingWrapper(Layer):
     """Keeps the newest image whole, after one `channel` of each of the `num_frames - 1` before.
 
     An image of C channels gets C + num_frames - 1, oldest first, with zeros before the
-    episode's start. `keys` is as for `transforms.Resize`.
+    episode's start. The channels must be last. `keys` is as for `transforms.Resize`.
 
     Specs: an image gains `num_frames - 1` channels.
 

@@ -84,6 +84,7 @@ class MapObservationWrapper(TransformWrapper):
 
     One function serves all keys, all members of a batch and any pipeline, so it must keep no state.
     For that, write a `transforms.Stateful`. A `batched` function that mixes rows is refused.
+    To run under `jax.jit`, the function must use only operators or JAX.
 
     Specs: the observation's is `spec`, or is inferred, with no bounds.
 
@@ -99,7 +100,7 @@ class MapObservationWrapper(TransformWrapper):
             one, which has no bounds.
         keys: The parts to replace, each by `function(part)`. The others stay as they are.
         batched: Says that the function takes leading axes too, as `np.tanh` does. It is then
-            called once for all of a batch's rows, and can be traced.
+            called once for all of a batch's rows.
     """
 
     @reads_switches

@@ -284,3 +284,19 @@ def test_a_score_is_from_beneath_the_layers_that_only_condition_rewards(layers, 
     assert loops.run_rollouts(env, lambda _: [0, 0]).returns.tolist() == [score] * 2
     piped = envkit.Pipeline.of(env).wrap(batch.make(lambda: counting(0), 2))
     assert loops.run_rollouts(piped, lambda _: [0, 0]).returns.tolist() == [score] * 2
+
+
+def test_a_score_is_never_a_repeats_sum_of_conditioned_rewards():
+    def returns(*layers):
+        env = batch.make(lambda: fakes.CountingEnvironment(4), 2).wrap(wrappers.wrap_all, layers)
+        return loops.run_rollouts(env, lambda _: [0, 0]).returns.tolist()
+
+    repeat = functools.partial(wrappers.ActionRepeatWrapper, num_repeats=2)
+    assert returns(repeat, SCALE) == [1 + 2 + 3 + 4] * 2
+    with pytest.raises(envkit.UnsupportedError, match="sums the rewards of ScaleRewardWrapper"):
+        returns(SCALE, repeat)
+
+
+def test_actions_are_sampled_from_a_seed_as_from_its_generator():
+    env = batch.make("gym:Pendulum-v1", 3)
+    assert np.array_equal(env.sample_actions(5), env.sample_actions(np.random.default_rng(5)))

@@ -178,7 +178,7 @@ class OpenSpielWrapper(AcmeSubclassing, GameBridge, init_is_optional=True):
     not match its specs. Those of `envkit.load("openspiel:GAME")` do.
 
     `SinglePrecisionWrapper` and `OpenSpielEnvironmentLoop` work on top of it. For other wrappers,
-    use `load`.
+    use `load`. As in Acme, a subclass may use or replace `_convert_observation`.
 
     Needs the `openspiel` extra.
 
