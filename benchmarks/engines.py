@@ -1,20 +1,12 @@
 """EnvPool and gymnax through envkit, beside themselves and beside envkit's own workers."""
 
-import itertools
-
 import envpool
 import gymnax
 import jax
 import numpy as np
 
-from benchmarks.timing import Result, interleaved, microseconds
+from benchmarks.timing import Result, cycling, interleaved, microseconds
 from envkit import batch, wrappers
-
-
-def _cycling(env, model):
-    rng = np.random.default_rng(0)
-    actions = itertools.cycle([model.sample_actions(rng) for _ in range(64)])
-    return lambda: env.step(next(actions))
 
 
 def _cost(task, size, calls, target):
@@ -22,7 +14,7 @@ def _cost(task, size, calls, target):
         seeds = [batch.member_seed(0, index) % 2**31 for index in range(size)]
         alone = envpool.make_gymnasium(task, num_envs=size, seed=seeds)
         alone.reset(), ours.reset()
-        rivals = {"alone": _cycling(alone, ours), "envkit": _cycling(ours, ours)}
+        rivals = {"alone": cycling(alone, ours), "envkit": cycling(ours, ours)}
         times = interleaved(rivals, calls, 51)
     case = f"{size} of envpool:{task}, time against EnvPool alone"
     yield Result(case, times["envkit"] / times["alone"], at_most=target, detail=microseconds(times))
@@ -30,7 +22,7 @@ def _cost(task, size, calls, target):
 
 def _speed(name, other, size, calls, backend="process"):
     with batch.make(name, size, seed=0) as engine, batch.make(other, size, backend, 0) as members:
-        rivals = {"engine": _cycling(engine, engine), backend: _cycling(members, members)}
+        rivals = {"engine": cycling(engine, engine), backend: cycling(members, members)}
         times = interleaved(rivals, calls)
     case = f"{size} of {name}, speed against {other}, {backend}"
     yield Result(case, times[backend] / times["engine"], detail=microseconds(times))

@@ -138,6 +138,24 @@ def workers(task="HalfCheetah-v5", size=16):
     apart.close()
 
 
+def starting(task="CartPole-v1", size=2):
+    def started(make, *arguments):
+        return lambda: make(*arguments).close()
+
+    yield race(
+        f"Starting and closing {size} workers",
+        1,
+        envkit=started(envkit.batch.make, f"gym:{task}", size, "process"),
+        AsyncVectorEnv=started(gymnasium.make_vec, task, size, "async"),
+    )
+    yield race(
+        "Building 64 CartPoles",
+        1,
+        envkit=started(envkit.batch.make, f"gym:{task}", 64),
+        SyncVectorEnv=started(gymnasium.make_vec, task, 64, "sync"),
+    )
+
+
 def tensors(size):
     """A frame stack on tensors. TorchRL's transform is called as its environments call it."""
     source = envkit.testing.fakes.DiscreteEnvironment(obs_shape=(84, 84), obs_dtype=np.uint8)
@@ -195,6 +213,7 @@ def replay(folder, steps=20_000, length=200):
 
 
 def run():
+    yield from starting()
     torch.set_num_threads(1)
     yield from single_environments()
     for size in (8, 64):

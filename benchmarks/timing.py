@@ -1,9 +1,12 @@
 """Times rivals in turn, so that the machine's moods fall on all of them alike."""
 
 import gc
+import itertools
 import statistics
 import time
 from typing import NamedTuple
+
+import numpy as np
 
 
 class Result(NamedTuple):
@@ -38,6 +41,13 @@ def interleaved(functions, calls, rounds=21):
             times[name].append((time.perf_counter() - started) / calls)
     # The first round is the warm-up.
     return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def cycling(env, model):
+    """A function that steps `env` with the next of some random actions of the batch `model`."""
+    rng = np.random.default_rng(0)
+    actions = itertools.cycle([model.sample_actions(rng) for _ in range(64)])
+    return lambda: env.step(next(actions))
 
 
 def microseconds(times):

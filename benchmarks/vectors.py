@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
-from benchmarks.timing import Result, interleaved, microseconds
+from benchmarks.timing import Result, cycling, interleaved, microseconds
 from envkit import batch
 
 
@@ -84,12 +84,6 @@ def _sync(name, size):
     return contextlib.closing(vector)
 
 
-def _cycling(env, model):
-    rng = np.random.default_rng(0)
-    actions = itertools.cycle([model.sample_actions(rng) for _ in range(64)])
-    return lambda: env.step(next(actions))
-
-
 def _race(name, size, calls, targets):
     with (
         _ours(name, size) as inline,
@@ -99,7 +93,7 @@ def _race(name, size, calls, targets):
     ):
         rivals = {"sync": sync, "inline": inline, "inline by hand": _ByHand(name, size)}
         rivals |= {"2 workers": two, "2 workers by hand": two_by_hand}
-        times = interleaved({key: _cycling(env, inline) for key, env in rivals.items()}, calls)
+        times = interleaved({key: cycling(env, inline) for key, env in rivals.items()}, calls)
     for rival, target in zip(("inline", "2 workers"), targets, strict=True):
         case = f"{size} of {name}, {rival}, speed against SyncVectorEnv"
         detail = f"floor {times['sync'] / times[f'{rival} by hand']:.2f}x {microseconds(times)}"
@@ -110,17 +104,17 @@ def _native():
     alone, source = (gymnasium.make_vec("CartPole-v1", 64) for _ in range(2))
     alone.reset(seed=0)
     ours = batch.from_gymnasium(source, seed=0)
-    times = interleaved({"alone": _cycling(alone, ours), "envkit": _cycling(ours, ours)}, 200, 51)
+    times = interleaved({"alone": cycling(alone, ours), "envkit": cycling(ours, ours)}, 200, 51)
     case = "from_gymnasium on CartPole's native vector of 64, time against it alone"
     yield Result(case, times["envkit"] / times["alone"], at_most=1.5, detail=microseconds(times))
 
 
 def _crowded(name="HalfCheetah-v5", size=16):
     with _ours(name, size, 2) as two, _ours(name, size, 8) as eight:
-        times = interleaved({"2": _cycling(two, two), "8": _cycling(eight, two)}, 30)
+        times = interleaved({"2": cycling(two, two), "8": cycling(eight, two)}, 30)
     yield Result(f"{size} of {name}, 8 workers, time against 2", times["8"] / times["2"])
     with _ours("CartPole-v1", 64, 2) as two, _ours("CartPole-v1", 64, 8) as eight:
-        times = interleaved({"2": _cycling(two, two), "8": _cycling(eight, two)}, 40)
+        times = interleaved({"2": cycling(two, two), "8": cycling(eight, two)}, 40)
     yield Result("64 of CartPole-v1, 8 workers, time against 2", times["8"] / times["2"])
 
 
@@ -158,7 +152,7 @@ def _busy(task, go, seconds, counts):
         work = functools.partial(sum, range(20_000))
         if task == "batch":
             env = stack.enter_context(_ours("CartPole-v1", 64, 2))
-            work = _cycling(env, env)
+            work = cycling(env, env)
         go.wait()
         count, end = 0, time.monotonic() + seconds
         while time.monotonic() < end:

@@ -44,7 +44,7 @@ class NumPy:
         self.multiply, self.divide = np.multiply, np.divide
         self.minimum, self.maximum, self.sign, self.round = np.minimum, np.maximum, np.sign, np.rint
         self.tanh, self.atanh = np.tanh, np.arctanh
-        self.sum, self.max = np.add.reduce, np.maximum.reduce
+        self.sum = np.add.reduce
         self.argmax, self.concat, self.broadcast_to = np.argmax, np.concatenate, np.broadcast_to
         self.isfinite, self.count = np.isfinite, np.count_nonzero
         self.expand_dims, self.permute_dims = np.expand_dims, np.transpose
@@ -120,7 +120,8 @@ class NumPy:
             if count == 1
             else array.reshape(math.prod(array.shape[:count]), *array.shape[count:])
         )
-        return np.add.reduce(rows), np.einsum("i...,i...->...", rows, rows)
+        # Unlike `sum`, `einsum` does not warn where infinities cancel.
+        return np.einsum("i...->...", rows), np.einsum("i...,i...->...", rows, rows)
 
     def stack(self, arrays: Sequence[LeafValue], axis: int) -> LeafValue:
         """As `np.stack`, which takes longer to begin. `axis` is negative."""

@@ -110,7 +110,7 @@ class StepChain:
         if restarts:
             for place, link in enumerate(self.links):
                 if not link.transform.forgets_at_first:
-                    states[place] = restarted(states[place], link.fresh, first)
+                    states[place] = _restarted(states[place], link.fresh, first)
         try:
             for place, index, function in self._outward:
                 if index is None:
@@ -194,10 +194,10 @@ class StepChain:
         return UntraceableError(name, error.args[1])
 
 
-def restarted(state: Any, fresh: Any, first: Any) -> Any:
+def _restarted(state: Any, fresh: Any, first: Any) -> Any:
     """`state`, with `fresh` in the rows of the mask `first`."""
     if fresh is None:
         return state
     if isinstance(fresh, tuple):
-        return tuple(restarted(*pair, first) for pair in zip(state, fresh, strict=True))
+        return tuple(_restarted(*pair, first) for pair in zip(state, fresh, strict=True))
     return namespace(state).select(first, fresh, state)

@@ -19,7 +19,7 @@ from envkit.specs.bounds import (
     is_numeric,
     open_bounds,
 )
-from envkit.specs.namespaces import namespace
+from envkit.specs.namespaces import NUMPY, namespace
 from envkit.specs.reading import caster
 from envkit.specs.structure import Path, Shape
 from envkit.transforms.leafwise import LeafPlan, Leafwise
@@ -66,7 +66,7 @@ class _Rescale:
         scaled /= xp.constant(self._span)
         if self._start:
             scaled += self._start
-        if not xp.is_wide:  # In float32, a value on its bound may land just past the new one.
+        if xp is not NUMPY:  # A compiler may divide inexactly, and land just past the new bound.
             scaled = _clipped_if_valid(scaled, self._new_bounds, value, self._bounds)
         if self._passes_some:
             scaled = xp.where(self._is_bounded, scaled, value)[()]
@@ -95,7 +95,8 @@ def _line_through(start: Any, low: Any, high: Any) -> tuple[Any, Any]:
     # Stretch by a rounding error until the ends reach the bounds; a clamp makes them exact.
     nudge = np.spacing(np.maximum(np.abs(low), np.abs(high)))
     while (short := (start * scale + offset > low) | (scale + offset < high)).any():
-        scale = np.where(short, scale + nudge, scale)
+        # Doubled, since a nudge that is too small for the scale would round away for ever.
+        scale, nudge = np.where(short, scale + nudge, scale), 2 * nudge
     return scale, np.asarray(offset)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from envkit._extras import require
 from envkit._seeds import member_seeds
-from envkit._types import LeafValue
+from envkit._types import Indices, LeafValue
 from envkit.errors import UntraceableError
 from envkit.specs.namespaces import NUMPY, namespace, to_numpy
 from envkit.specs.structure import Shape
@@ -18,7 +18,7 @@ from envkit.transforms.stateful import Draws
 
 # A block is drawn in one call. It has at most these numbers and steps, or else one step's.
 _BLOCK_NUMBERS, _BLOCK_STEPS = 1024, 256
-# The most numbers that are kept for all rows.
+# Past this many numbers, the blocks of seeds that are not in use are dropped.
 _MOST_KEPT = 2**24
 
 
@@ -55,9 +55,13 @@ class Numbers:
         self._steps = min(max(_BLOCK_NUMBERS // max(draws.size, 1), 1), _BLOCK_STEPS)
         self._lock, self._generator = threading.Lock(), np.random.Generator(np.random.Philox(0))
         self._bits: Any = self._generator.bit_generator.state
-        # The seed and the number of each row's block, where each begins, and the blocks.
+        # One environment's block, after its seed and its number.
         self._one: tuple[Any, Any] = None, None
-        self._rows: tuple[Any, Any, Any] = np.empty((2, 0), np.int64), None, None
+        # The slot of each seed, and the last call's seeds with their slots.
+        self._slots: dict[int, int]
+        self._last: tuple[bytes | None, Any]
+        self._most_rows = 0
+        self._forget()
 
     def __reduce__(self) -> Any:
         return Numbers, (self._draws, self._layer)
@@ -81,19 +85,41 @@ class Numbers:
         return self._one[1][step]
 
     def _of_rows(self, seeds: Any, positions: Any) -> LeafValue:
-        shape, count = (*seeds.shape, self._draws.size), seeds.size
-        if count * self._steps * self._draws.size > _MOST_KEPT:
+        shape = (*seeds.shape, self._draws.size)
+        if self._steps == 1:  # No block would serve twice.
             return np.reshape([*map(self._of_one, seeds.flat, positions.flat)], shape)
-        if self._rows[0].shape[1] != count:
-            blocks = np.empty((count * self._steps, shape[-1]))
-            self._rows = np.full((2, count), -1), np.arange(count) * self._steps, blocks
-        (held_seeds, held_numbers), starts, blocks = self._rows
         seeds, (numbers, steps) = seeds.ravel(), np.divmod(positions.ravel(), self._steps)
-        for row in ((seeds != held_seeds) | (numbers != held_numbers)).nonzero()[0].tolist():
-            held_numbers[row], start = -1, row * self._steps  # Until the block is whole.
-            blocks[start : start + self._steps] = self._block(int(seeds[row]), int(numbers[row]))
-            held_seeds[row], held_numbers[row] = seeds[row], numbers[row]
-        return blocks.take(starts + steps, 0).reshape(shape)
+        slots = self._slots_of(seeds)
+        drawn = self._blocks[slots, steps]
+        for row in (self._held[slots] != numbers).nonzero()[0].tolist():
+            slot, block = slots[row], self._block(int(seeds[row]), int(numbers[row]))
+            self._held[slot] = -1  # Until the block is whole.
+            self._blocks[slot], drawn[row] = block, block[steps[row]]
+            self._held[slot] = numbers[row]
+        return drawn.reshape(shape)
+
+    def _slots_of(self, seeds: Any) -> Indices:
+        """Where each seed's block is kept, whichever rows it comes with."""
+        if self._last[0] != (key := seeds.tobytes()):
+            self._most_rows = max(self._most_rows, len(seeds))
+            if len(self._slots) > max(_MOST_KEPT // _BLOCK_NUMBERS, 2 * self._most_rows):
+                self._forget()
+            slots = [self._slots.setdefault(seed, len(self._slots)) for seed in seeds.tolist()]
+            if len(self._slots) > len(self._held):
+                self._make_room(max(len(self._slots), 2 * len(self._held)))
+            self._last = key, np.array(slots, np.intp)
+        return self._last[1]
+
+    def _make_room(self, count: int) -> None:
+        """Empties the slots, of which there are then `count`."""
+        blocks = np.empty((count, self._steps, self._draws.size))
+        # Each slot's block, and that block's number in its stream.
+        self._blocks, self._held = blocks, np.full(count, -1)
+
+    def _forget(self) -> None:
+        self._last = None, None
+        self._make_room(0)
+        self._slots = {}
 
     def _block(self, seed: int, number: int) -> LeafValue:
         """Philox is a function of a key and a counter, so any block is found at once."""

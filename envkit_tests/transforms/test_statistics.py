@@ -105,3 +105,9 @@ def test_a_bad_file_is_refused_by_name(tmp_path, monkeypatch, text, cause):
     with pytest.raises(ValueError, match="a file holds at most"):
         of(np.zeros((2, 999))).save(path)
     assert path.read_text() == text
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinities_of_both_signs_count_as_the_mean_in_silence():
+    statistics = of(np.array([[1.0], [3.0]]), np.array([[np.inf], [-np.inf]]))
+    assert statistics.moments[""].mean == pytest.approx([2])
