@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import pathlib
+import re
 from typing import Any
 
 from envkit.specs.conversions.serialization import MAX_ELEMENTS
@@ -25,6 +26,17 @@ def read_document(path: pathlib.Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise ValueError("it is not a JSON object")
     return document
+
+
+def read_run(folder: pathlib.Path, identifier: Any) -> dict[str, Any] | None:
+    """The file in `runs` that an episode's note names, if there is one."""
+    path = folder / "runs" / f"{identifier}.json"
+    if not re.fullmatch("[0-9a-f]{32}", str(identifier)) or not path.exists():
+        return None
+    try:
+        return read_document(path)
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be read: {error}.") from error
 
 
 def require_small_row(document: dict[str, Any]) -> None:

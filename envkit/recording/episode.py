@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pathlib
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from dm_env import StepType
 
 from envkit._types import TimeStep, ValueTree
-from envkit.recording.documents import read_document
+from envkit.recording.documents import read_run
 from envkit.recording.layout import FLAGS, Layout
 from envkit.recording.notebook import episode_html
 from envkit.specs.structure import leaves_with_paths, map_leaves
@@ -108,14 +107,7 @@ class Episode(Rows):
     @property
     def run(self) -> dict[str, Any]:
         """What its recorder noted: `name`, `seed`, `versions` and `config`. Empty if unknown."""
-        run = str(self._note.get("run"))
-        path = self.path.parent / "runs" / f"{run}.json"
-        if not re.fullmatch("[0-9a-f]{32}", run) or not path.exists():
-            return {}
-        try:
-            return read_document(path)
-        except ValueError as error:
-            raise ValueError(f"{path} cannot be read: {error}.") from None
+        return read_run(self.path.parent, self._note.get("run")) or {}
 
     def _repr_html_(self) -> str:
         return episode_html(self, self._layout)

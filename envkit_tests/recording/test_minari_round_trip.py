@@ -1,6 +1,7 @@
 """Minari's seeds and reset options replay, and its infos and spaces come back."""
 
 import importlib.util
+import shutil
 import warnings
 
 import gymnasium
@@ -111,15 +112,34 @@ def test_options_keep_their_types_and_the_source_is_not_built_again(monkeypatch)
 
 
 def test_options_that_cannot_be_given_are_refused():
-    with pytest.warns(UserWarning, match=r"episode 1, \['options'\], is too large"):
-        large = {"map": np.full(4000, np.pi)}
-        dataset = by_hand(steps(seed=1, options={"level": 3}), steps(seed=1, options=large))
-        episodes = recording.import_minari(dataset, "folder")
-    for index, cause in enumerate(["only a Gymnasium source", "too large to import"]):
-        with pytest.raises(envkit.UnsupportedError, match=cause):
-            recording.find_divergence(
-                episodes[index : index + 1], fakes.ReplayEnvironment("folder")
-            )
+    episodes = recording.import_minari(by_hand(steps(seed=1, options={"level": 3})), "folder")
+    with pytest.raises(envkit.UnsupportedError, match="only a Gymnasium source"):
+        recording.find_divergence(episodes, fakes.ReplayEnvironment("folder"))
+
+
+def test_options_too_large_for_a_zip_comment_replay_and_come_back(tmp_path):
+    options = {"map": np.random.default_rng(0).random(4000, np.float32)}
+    buffer = steps(observations=np.zeros((3, 2)), rewards=[0.0, 0.0], seed=1, options=options)
+    dataset = from_buffers(
+        [buffer], observation_space=Goal.observation_space, action_space=Goal.action_space
+    )
+    episodes, source = recording.import_minari(dataset, "folder"), Goal()
+    source.level = 0.0
+    assert recording.find_divergence(episodes, wrappers.GymWrapper(source)) is None
+    assert_same(source.options, options)
+    again = recording.export_minari(episodes, "tests/again-v0")
+    assert_same(next(iter(again.storage.get_episode_metadata([0])))["options"], options)
+    shutil.rmtree(tmp_path / "folder" / "runs")
+    with pytest.raises(FileNotFoundError, match="lacks its Minari metadata"):
+        recording.export_minari("folder", "tests/lacking-v0")
+
+
+@pytest.mark.filterwarnings("ignore:import_minari")
+def test_metadata_that_could_not_be_read_again_is_refused(tmp_path):
+    dataset = by_hand(steps(infos={"map": np.full(1_500_000, np.pi)}))
+    with pytest.raises(envkit.UnsupportedError, match=r"episode 0 .* 32 MiB\. Leave it out"):
+        recording.import_minari(dataset, "folder")
+    assert [path.name for path in tmp_path.iterdir()] == ["minari"]
 
 
 def test_an_info_that_some_episodes_lack_comes_back_for_the_others():
@@ -140,12 +160,20 @@ def test_an_info_that_some_episodes_lack_comes_back_for_the_others():
     assert again[1].infos["pair"].dtype == np.float32
 
 
-@pytest.mark.parametrize("other", [{"x": [1, 2, 3]}, np.ones((3, 1)), [1], 1])
-def test_an_info_of_no_one_form_is_named(other):
+@pytest.mark.parametrize(
+    "other",
+    [{"x": [1, 2, 3]}, np.ones((3, 1), np.float16), [1], 1, ["a", "é"], np.arange(9999.0) / 7],
+    ids=["nested", "shape", "short", "scalar", "text", "large"],
+)
+def test_an_info_of_no_one_form_is_named_and_comes_back(other):
     dataset = by_hand(steps(infos={"odd": [1, 2, 3]}), steps(infos={"odd": other}))
-    with pytest.warns(UserWarning, match="infos/odd is left out"):
-        info = recording.import_minari(dataset, "folder")[0].info
-    assert not isinstance(info.get("odd"), np.ndarray)
+    with pytest.warns(UserWarning, match="infos/odd is not numbers or text of one shape"):
+        episodes = recording.import_minari(dataset, "folder")
+    assert not isinstance(episodes[0].info.get("odd"), np.ndarray)
+    for ours, theirs in zip(
+        recording.export_minari(episodes, "tests/again-v0"), dataset, strict=True
+    ):
+        assert_same(ours.infos["odd"], theirs.infos["odd"])
 
 
 def every_space():

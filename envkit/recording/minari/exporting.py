@@ -16,8 +16,8 @@ from envkit._types import FilePath, SpecTree, ValueTree
 from envkit.errors import SpecError, UnsupportedError
 from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes, as_whole_episodes
-from envkit.recording.minari.importing import HAS
-from envkit.recording.minari.resets import options_of
+from envkit.recording.minari.importing import HAS, info_entries, put_leaf
+from envkit.recording.minari.metadata import metadata_of
 from envkit.recording.minari.task import task_record
 from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.conversions.to_spaces import to_space
@@ -101,9 +101,11 @@ def _buffer(episode: Episode, buffer_class: Any) -> Any:
         "interrupted": at_end & (episode.ending == "interrupted"),
     }
     is_seeded = episode._note.get("resets") == 0
-    imported = episode._note.get("minari", {})
+    imported = metadata_of(episode)
+    for path, rows in info_entries(imported.get("infos")):
+        put_leaf(infos, path, rows.tolist() if rows.dtype.kind == "O" else rows[()])
     return buffer_class(
-        options=options_of(episode),
+        options=imported.get("options"),
         seed=episode.seed if is_seeded else None,
         observations=_rows(spec.observations, episode.with_spec_dtypes("observation"), 0),
         actions=_rows(spec.actions, episode.with_spec_dtypes("action"), 1),

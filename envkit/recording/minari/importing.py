@@ -21,7 +21,7 @@ from envkit.errors import SpecError, blaming
 from envkit.recording import npz
 from envkit.recording.episodes import Episodes, load_episodes
 from envkit.recording.layout import FORMAT, Layout, claim_folder
-from envkit.recording.minari.resets import option_dtypes
+from envkit.recording.minari.metadata import metadata_note
 from envkit.recording.runs import write_run
 from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.conversions.from_spaces import from_space
@@ -29,10 +29,10 @@ from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.structure import Path, leaves_with_paths, map_leaves, path_name
 from envkit.specs.validation import leaf_fault
 
-# A zip's comment holds 64 KiB.
-_MOST_NOTE_BYTES = 60_000
 # Under this path of the info, a flag for each row says whether Minari had that entry there.
 HAS = ("envkit", "has")
+# What an export adds to the info, and an import takes out again.
+_EXPORTED = (("envkit", "interrupted"), ("envkit", "discount"))
 
 
 class _Form(NamedTuple):
@@ -53,7 +53,7 @@ def _at(tree: Any, path: Path) -> Any:
     return tree
 
 
-def _put(tree: dict[Any, Any], path: Path, leaf: Any) -> None:
+def put_leaf(tree: dict[Any, Any], path: Path, leaf: Any) -> None:
     for key in path[:-1]:
         tree = tree.setdefault(key, {})
     tree[path[-1]] = leaf
@@ -77,11 +77,12 @@ def _is_storable(array: Any) -> bool:
     return array.dtype.kind in "biuf"
 
 
-def _infos(tree: Mapping[str, Any] | None, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def info_entries(tree: Mapping[str, Any] | None, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The path and the array of each entry in an episode's infos, but for an export's own."""
     for key, item in (tree or {}).items():
         if isinstance(item, Mapping):
-            yield from _infos(item, (*path, key))
-        else:
+            yield from info_entries(item, (*path, key))
+        elif (*path, key)[:2] not in _EXPORTED:
             yield (*path, key), _array(item)
 
 
@@ -151,7 +152,7 @@ def _survey(dataset: Any) -> Layout:
             for path, leaf in leaves.items():
                 count = steps + (path[0] in ("observation", "discount"))
                 leaves[path] = _fitted(leaf, _array(_at(fields, path)), count, path)
-        for path, rows in _infos(episode.infos):
+        for path, rows in info_entries(episode.infos):
             fits = rows.shape[:1] in ((steps,), (steps + 1,)) and _is_storable(rows)
             form = _Form(rows.shape[1:], rows.dtype, len(rows) > steps) if fits else None
             infos.setdefault(path, []).append(form)
@@ -161,28 +162,26 @@ def _survey(dataset: Any) -> Layout:
     info: dict[Any, Any] = {}
     branches = {path[:depth] for path in (*infos, (*HAS, "")) for depth in range(len(path))}
     for path, found in infos.items():
-        if path[:2] in (("envkit", "interrupted"), ("envkit", "discount")):
-            continue
         forms = [form for form in found if form is not None]
         kinds = {(form.shape, form.dtype.kind == "O") for form in forms}
         if None in found or len(kinds) != 1 or path in branches or path[:2] == HAS:
             _warn(
-                f"{path_name(('infos', *path))} is left out, since it is not numbers or text of "
-                "one shape at every step of the episodes that have it."
+                f"{path_name(('infos', *path))} is not numbers or text of one shape at every step, "
+                "so it is kept with each episode's metadata, and not in its info."
             )
             continue
         shape, is_text = kinds.pop()
         dtype = np.result_type(*{form.dtype for form in forms})
-        _put(info, path, StringArray(shape) if is_text else Array(shape, dtype))
+        put_leaf(info, path, StringArray(shape) if is_text else Array(shape, dtype))
         if sum(form.has_reset for form in forms) < len(dataset):
-            _put(info, (*HAS, *path), Array((), bool))
+            put_leaf(info, (*HAS, *path), Array((), bool))
     spec = map_leaves(lambda path, _: leaves[path], declared)
     return Layout(EnvironmentSpec(*map(spec.get, declared)), info, None)
 
 
 def _arrays(episode: Any, layout: Layout) -> dict[str, Any]:
     fields, count = _fields(episode), len(episode.rewards) + 1
-    infos = dict(_infos(episode.infos))
+    infos = dict(info_entries(episode.infos))
     infos |= {(*HAS, *path): np.ones(rows.shape[:1], bool) for path, rows in infos.items()}
     arrays = {}
     for column in layout.columns:
@@ -202,11 +201,13 @@ def _arrays(episode: Any, layout: Layout) -> dict[str, Any]:
     return arrays
 
 
-def _plain(value: Any) -> Any:
-    """For JSON."""
-    if isinstance(value, (np.ndarray, np.generic)):
-        return value.tolist()
-    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else repr(value)
+def _irregular_infos(episode: Any, layout: Layout) -> dict[str, Any]:
+    """Its info entries that have no column."""
+    columns, infos = {column.path for column in layout.by_field["info"]}, dict[str, Any]()
+    for path, rows in info_entries(episode.infos):
+        if path not in columns:
+            put_leaf(infos, path, rows)
+    return infos
 
 
 def _write(dataset: Any, layout: Layout, folder: pathlib.Path) -> None:
@@ -218,24 +219,16 @@ def _write(dataset: Any, layout: Layout, folder: pathlib.Path) -> None:
     stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now // 10**9))
     described = list(dataset.storage.get_episode_metadata(dataset.episode_indices))
     for index, (episode, about) in enumerate(zip(dataset, described, strict=True)):
-        if about.get("options") is not None:
-            about["option_dtypes"] = option_dtypes(about["options"])
-        about = json.loads(json.dumps(about, default=_plain))
-        seed, left_out = about.pop("seed", None), []
-        while len(json.dumps(about)) > _MOST_NOTE_BYTES:
-            largest, _ = max(about.items(), key=lambda item: len(json.dumps(item)))
-            left_out.append(largest)
-            del about[largest]
-        if left_out:
-            _warn(f"the metadata of episode {episode.id}, {left_out}, is too large to keep.")
-            about["options_left_out"] = "options" in left_out
+        seed = about.pop("seed", None)
+        if infos := _irregular_infos(episode, layout):
+            about["infos"] = infos
         # The arrays cannot say that an episode was both terminated and truncated.
         about["truncated"] = bool(episode.truncations[-1])
         reseeds += seed is not None
         seeding = {"seed": None} if seed is None else {"seed": int(seed), "resets": 0}
-        own = {**seeding, "reseeds": reseeds, "time_ns": now + index, "minari": about}
+        own = {**seeding, "reseeds": reseeds, "time_ns": now + index}
         path = folder / f"{stamp}-{uuid.uuid4().hex}-{len(episode.rewards) + 1}.npz"
-        npz.write(path, _arrays(episode, layout), {**note, **own})
+        npz.write(path, _arrays(episode, layout), note | own | metadata_note(folder, about))
 
 
 def import_minari(dataset: Any, directory: FilePath) -> Episodes:
@@ -248,12 +241,12 @@ def import_minari(dataset: Any, directory: FilePath) -> Episodes:
       A flag before the last step is refused.
     - Images that Minari keeps as JPEG are stored as it decodes them.
     - An info entry must be numbers or text of one shape, at every step of the episodes that have
-      it. Any other is left out with a warning.
+      it. Any other is kept with the episode's metadata, and `export_minari` gives it back.
     - Where an episode or a reset lacks an entry, it is 0 or empty text, and
       `info["envkit"]["has"][KEY]` is False.
     - An episode's seed, which may have 64 bits, is `episode.seed`. Its reset options and other
-      metadata go under `minari` in the file's zip comment. Past 60,000 bytes, the largest entries
-      are left out with a warning.
+      metadata go under `minari` in the file's zip comment. Past 60,000 bytes they get a file
+      of their own in `runs`, of at most 32 MiB.
 
     Args:
         dataset: A `MinariDataset`, which may be filtered, or the id of a local one. Nothing is
