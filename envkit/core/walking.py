@@ -14,12 +14,13 @@ from envkit.core.record import RECORD
 _HOLDERS = ("_environment", "_env", "environment", "env")
 
 
-def walk(environment: Any, through: Sequence[str] = _HOLDERS) -> Iterator[Any]:
+def walk(environment: Any, through: Sequence[str] | None = None) -> Iterator[Any]:
     """`environment`, and each environment inside it, down to the source or a batch.
 
     Args:
         environment: The outermost.
-        through: The attributes to follow.
+        through: The only attributes to follow. By default it follows the usual ones, or else the
+            one environment that a layer holds under any name.
     """
     seen = set()
     while environment is not None and id(environment) not in seen:
@@ -30,7 +31,7 @@ def walk(environment: Any, through: Sequence[str] = _HOLDERS) -> Iterator[Any]:
 
 def walk_by_convention(environment: Any) -> Iterator[Any]:
     """`walk`, without taking an environment's one helper environment for what it wraps."""
-    return walk(environment, list(_HOLDERS))
+    return walk(environment, _HOLDERS)
 
 
 def reachable(environment: Any) -> Iterator[Any]:
@@ -45,20 +46,20 @@ def _forwards(layer: Any) -> bool:
     return hasattr(type(layer), "__getattr__")
 
 
-def _inside(layer: Any, through: Sequence[str]) -> Any:
+def _inside(layer: Any, through: Sequence[str] | None) -> Any:
     attributes = getattr(layer, "__dict__", {})
-    if through is _HOLDERS and RECORD in attributes:
+    if through is None and RECORD in attributes:
         return attributes.get("_environment")  # Whatever it is: a source may be an emulator.
     if Batch in type(layer).__mro__:  # `isinstance` is slow on an abstract class.
         return None
-    for name in through:
+    for name in through or _HOLDERS:
         if (
             name in attributes
             and hasattr(kind := type(attributes[name]), "step")
             and hasattr(kind, "reset")
         ):
             return attributes[name]
-    if through is _HOLDERS and (_forwards(layer) or dm_env.Environment in type(layer).__mro__):
+    if through is None and (_forwards(layer) or dm_env.Environment in type(layer).__mro__):
         # A wrapper may keep its environment under a name of its own.
         held = [item for item in attributes.values() if isinstance(item, dm_env.Environment)]
         return held[0] if len(held) == 1 else None

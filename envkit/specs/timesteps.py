@@ -53,8 +53,7 @@ def as_first(model: TimeStep, observation: ValueTree) -> TimeStep:
     return like(model, StepType.FIRST, None, None, observation)
 
 
-def with_field(timestep: TimeStep, place: int, value: Any) -> TimeStep:
+def with_observation(timestep: TimeStep, observation: ValueTree) -> TimeStep:
     """As a plain timestep's `_replace`, in a third of the time."""
-    fields = [*timestep]
-    fields[place] = value
-    return tuple.__new__(TimeStep, fields)
+    step_type, reward, discount, _ = timestep
+    return tuple.__new__(TimeStep, (step_type, reward, discount, observation))

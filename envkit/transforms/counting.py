@@ -13,7 +13,7 @@ from envkit._types import TimeStep
 from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.namespaces import NUMPY, namespace
 from envkit.specs.structure import Shape, Structure
-from envkit.specs.timesteps import FIRST, LAST, with_field
+from envkit.specs.timesteps import FIRST, LAST
 from envkit.transforms.stateful import Exact, blank
 
 _LAST = np.int8(LAST)
@@ -46,7 +46,7 @@ class StepLimit(Exact):
             return steps, timestep._replace(step_type=StepType.LAST) if is_over else timestep
         if not (xp := namespace(step_type)).may_hold(is_over):
             return steps, timestep
-        return steps, with_field(timestep, 0, xp.where(is_over, _LAST, step_type))
+        return steps, timestep._replace(step_type=xp.where(is_over, _LAST, step_type))
 
 
 class Tally(Exact):

@@ -16,7 +16,7 @@ from envkit.specs.environment import EnvironmentSpec
 from envkit.specs.namespaces import namespace
 from envkit.specs.reading import Reader
 from envkit.specs.structure import Constant, Shape, Structure, copy_spec, map_leaves, mapping_like
-from envkit.specs.timesteps import FIRST, with_field
+from envkit.specs.timesteps import FIRST, with_observation
 from envkit.transforms.selection import require_new_key
 from envkit.transforms.stateful import Draws, Exact
 
@@ -66,7 +66,7 @@ class _AddsKey(Exact):
 
     def _showing(self, timestep: TimeStep, value: ValueTree) -> TimeStep:
         observation = self._extension.added(timestep.observation, {self._key: value})
-        return with_field(timestep, 3, observation)
+        return with_observation(timestep, observation)
 
 
 def _copied(leaves: Any) -> list[LeafValue]:
@@ -158,7 +158,7 @@ class ActionAndReward(Exact):
             _copied(namespace(x).select(first, f, x) for f, x in pairs)
         )
         shown = OAR(timestep.observation, self._actions.unflatten(_copied(state)), reward)
-        return state, with_field(timestep, 3, shown)
+        return state, with_observation(timestep, shown)
 
 
 def _as_read(structure: Structure, value: ValueTree) -> list[LeafValue]:

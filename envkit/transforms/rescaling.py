@@ -25,6 +25,7 @@ from envkit.specs.structure import Path, Shape
 from envkit.transforms.leafwise import LeafPlan, Leafwise
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_NO_BOUNDS = "Give the spec bounds, or use NormalizeObservationWrapper."
 
 
 class _Rescale:
@@ -195,6 +196,3 @@ class UnitScale(Leafwise):
         super().__init__(spec, plan, keys)
         if not scaled:
             raise SpecError("no leaf has bounds to scale by", _NO_BOUNDS)
-
-
-_NO_BOUNDS = "Give the spec bounds, or use NormalizeObservationWrapper."
