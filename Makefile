@@ -38,7 +38,7 @@ test-floors: system-packages
 	$$(.ci/find-python 3.10) -m venv $(VENV)-floors
 	$(VENV)-floors/bin/python $(NEW_PIP)
 	$(VENV)-floors/bin/pip install -q --no-compile -c .ci/oldest.txt -c .ci/floors.txt \
-		-e ".[test,$(EXTRAS)]" gym==0.26.2 psutil
+		-e ".[test,$(EXTRAS)]" gym==0.26.2 psutil pyarrow
 	$(VENV)-floors/bin/python -m pytest -q -n 2 --dist worksteal -m "extras and not engines" $(SUITES)
 	$(VENV)-floors/bin/python -m pytest -q -m engines envkit_tests/engines/test_from_jax.py
 	@# The newest Minari for Python 3.10 is the one that cannot do without JPEG.

@@ -136,10 +136,25 @@ def test_options_too_large_for_a_zip_comment_replay_and_come_back(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:import_minari")
 def test_metadata_that_could_not_be_read_again_is_refused(tmp_path):
-    dataset = by_hand(steps(infos={"map": np.full(1_500_000, np.pi)}))
-    with pytest.raises(envkit.UnsupportedError, match=r"episode 0 .* 32 MiB\. Leave it out"):
+    dataset = by_hand(steps(infos={"map": np.zeros(25 << 20, np.uint8)}))
+    with pytest.raises(envkit.UnsupportedError, match=r"episode 0 .* 32 MiB\. Give those infos"):
         recording.import_minari(dataset, "folder")
     assert [path.name for path in tmp_path.iterdir()] == ["minari"]
+
+
+def test_what_hdf5_cannot_hold_is_refused_and_goes_to_arrow():
+    infos = {"goal": [None, "a", "b"], "speed": list(np.float32([1, 2, 3]))}
+    box, choice = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+    dataset = from_buffers(
+        [steps(infos=infos)], observation_space=box, action_space=choice, data_format="arrow"
+    )
+    with pytest.warns(UserWarning, match="infos/goal"):
+        episodes = recording.import_minari(dataset, "folder")
+    with pytest.raises(envkit.UnsupportedError, match=r'cannot store \S+npz.*data_format="arrow"'):
+        recording.export_minari(episodes, "tests/again-v0")
+    again = recording.export_minari(episodes, "tests/again-v0", data_format="arrow")[0].infos
+    assert again["goal"].tolist() == [None, "a", "b"]
+    assert_same(again["speed"], np.float32([1, 2, 3]))
 
 
 def test_an_info_that_some_episodes_lack_comes_back_for_the_others():
@@ -162,8 +177,16 @@ def test_an_info_that_some_episodes_lack_comes_back_for_the_others():
 
 @pytest.mark.parametrize(
     "other",
-    [{"x": [1, 2, 3]}, np.ones((3, 1), np.float16), [1], 1, ["a", "é"], np.arange(9999.0) / 7],
-    ids=["nested", "shape", "short", "scalar", "text", "large"],
+    [
+        {"x": [1, 2, 3]},
+        np.ones((3, 1), np.float16),
+        [1],
+        1,
+        ["a", "é"],
+        np.ones(2 << 20, np.uint8),
+        np.ones((3, 0, 2)),
+    ],
+    ids=["nested", "shape", "short", "scalar", "text", "large", "empty"],
 )
 def test_an_info_of_no_one_form_is_named_and_comes_back(other):
     dataset = by_hand(steps(infos={"odd": [1, 2, 3]}), steps(infos={"odd": other}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from dm_env.specs import Array
 
 from envkit._extras import require
 from envkit._types import FilePath, SpecTree, ValueTree
-from envkit.errors import SpecError, UnsupportedError
+from envkit.errors import SpecError, UnsupportedError, brief_error
 from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes, as_whole_episodes
-from envkit.recording.minari.importing import HAS, info_entries, put_leaf
-from envkit.recording.minari.metadata import metadata_of
+from envkit.recording.minari.importing import HAS, put_leaf
+from envkit.recording.minari.metadata import irregular_infos, metadata_of
 from envkit.recording.minari.task import task_record
 from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.conversions.to_spaces import to_space
@@ -90,6 +90,13 @@ def _infos(episode: Episode) -> dict[str, Any]:
     return _rows(spec, kept, 0) or {}
 
 
+def _with_flat_lists(infos: Any) -> Any:
+    """Minari's Arrow format cannot read an array of one axis back, but it can a list."""
+    if isinstance(infos, Mapping):
+        return {key: _with_flat_lists(item) for key, item in infos.items()}
+    return list(infos) if isinstance(infos, np.ndarray) and infos.ndim == 1 else infos
+
+
 def _buffer(episode: Episode, buffer_class: Any) -> Any:
     spec = episode._layout.spec
     terminal = episode["is_terminal"][1:].astype(bool)
@@ -102,18 +109,42 @@ def _buffer(episode: Episode, buffer_class: Any) -> Any:
     }
     is_seeded = episode._note.get("resets") == 0
     imported = metadata_of(episode)
-    for path, rows in info_entries(imported.get("infos")):
-        put_leaf(infos, path, rows.tolist() if rows.dtype.kind == "O" else rows[()])
+    for path, rows in irregular_infos(episode).items():
+        put_leaf(infos, path, rows)
     return buffer_class(
-        options=imported.get("options"),
+        options=imported["options"],
         seed=episode.seed if is_seeded else None,
         observations=_rows(spec.observations, episode.with_spec_dtypes("observation"), 0),
         actions=_rows(spec.actions, episode.with_spec_dtypes("action"), 1),
         rewards=episode.with_spec_dtypes("reward")[1:],
         terminations=terminal,
         truncations=at_end[1:] & (~terminal | bool(imported.get("truncated"))),
-        infos=infos,
+        infos=_with_flat_lists(infos),
     )
+
+
+def _store(storage: Any, episodes: Episodes, buffer_class: Any) -> None:
+    """In one call, since each makes Minari measure the whole dataset."""
+    given: Episode | None = None
+
+    def buffers() -> Iterator[Any]:
+        nonlocal given
+        for episode in episodes:
+            if episode.length:
+                buffer, given = _buffer(episode, buffer_class), episode
+                yield buffer
+                given = None
+
+    try:
+        storage.update_episodes(buffers())
+    except (TypeError, ValueError, OSError) as error:
+        if given is None or getattr(error, "errno", None):  # Ours, or the system's.
+            raise
+        raise UnsupportedError(
+            f"export_minari: Minari cannot store {given.path.name}: {brief_error(error)}. Its "
+            "default format, HDF5, holds no None, no text in a grid, and no reset option of over "
+            '64 KiB. For those, install pyarrow and pass data_format="arrow".'
+        ) from error
 
 
 def _refuse_jpeg(fields: Mapping[str, SpecTree]) -> None:
@@ -193,7 +224,7 @@ def export_minari(episodes: Episodes | FilePath, dataset_id: str, **metadata: An
             dataset.storage.update_metadata(lossless)
         if task is not None:
             dataset.storage.update_metadata({"env_spec": task})
-        dataset.storage.update_episodes(_buffer(e, buffer_class) for e in opened if e.length)
+        _store(dataset.storage, opened, buffer_class)
     except BaseException:
         minari.delete_dataset(dataset_id)
         raise

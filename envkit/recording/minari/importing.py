@@ -77,13 +77,13 @@ def _is_storable(array: Any) -> bool:
     return array.dtype.kind in "biuf"
 
 
-def info_entries(tree: Mapping[str, Any] | None, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The path and the array of each entry in an episode's infos, but for an export's own."""
+def _infos(tree: Mapping[str, Any] | None, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The path and the rows of each entry in an episode's infos, but for an export's own."""
     for key, item in (tree or {}).items():
         if isinstance(item, Mapping):
-            yield from info_entries(item, (*path, key))
+            yield from _infos(item, (*path, key))
         elif (*path, key)[:2] not in _EXPORTED:
-            yield (*path, key), _array(item)
+            yield (*path, key), item
 
 
 def _fitted(leaf: Any, rows: Any, count: int, path: Path) -> Any:
@@ -152,7 +152,8 @@ def _survey(dataset: Any) -> Layout:
             for path, leaf in leaves.items():
                 count = steps + (path[0] in ("observation", "discount"))
                 leaves[path] = _fitted(leaf, _array(_at(fields, path)), count, path)
-        for path, rows in info_entries(episode.infos):
+        for path, item in _infos(episode.infos):
+            rows = _array(item)
             fits = rows.shape[:1] in ((steps,), (steps + 1,)) and _is_storable(rows)
             form = _Form(rows.shape[1:], rows.dtype, len(rows) > steps) if fits else None
             infos.setdefault(path, []).append(form)
@@ -181,7 +182,7 @@ def _survey(dataset: Any) -> Layout:
 
 def _arrays(episode: Any, layout: Layout) -> dict[str, Any]:
     fields, count = _fields(episode), len(episode.rewards) + 1
-    infos = dict(info_entries(episode.infos))
+    infos = {path: _array(item) for path, item in _infos(episode.infos)}
     infos |= {(*HAS, *path): np.ones(rows.shape[:1], bool) for path, rows in infos.items()}
     arrays = {}
     for column in layout.columns:
@@ -201,15 +202,6 @@ def _arrays(episode: Any, layout: Layout) -> dict[str, Any]:
     return arrays
 
 
-def _irregular_infos(episode: Any, layout: Layout) -> dict[str, Any]:
-    """Its info entries that have no column."""
-    columns, infos = {column.path for column in layout.by_field["info"]}, dict[str, Any]()
-    for path, rows in info_entries(episode.infos):
-        if path not in columns:
-            put_leaf(infos, path, rows)
-    return infos
-
-
 def _write(dataset: Any, layout: Layout, folder: pathlib.Path) -> None:
     claim_folder(folder, layout)
     metadata = json.loads((pathlib.Path(dataset.storage.data_path) / "metadata.json").read_bytes())
@@ -217,18 +209,20 @@ def _write(dataset: Any, layout: Layout, folder: pathlib.Path) -> None:
     note = {"format": FORMAT, "run": write_run(folder, {**run, "minari": metadata})}
     now, reseeds = time.time_ns(), 0
     stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now // 10**9))
+    columns = {column.path for column in layout.by_field["info"]}
     described = list(dataset.storage.get_episode_metadata(dataset.episode_indices))
     for index, (episode, about) in enumerate(zip(dataset, described, strict=True)):
         seed = about.pop("seed", None)
-        if infos := _irregular_infos(episode, layout):
-            about["infos"] = infos
+        irregular = {path: rows for path, rows in _infos(episode.infos) if path not in columns}
         # The arrays cannot say that an episode was both terminated and truncated.
         about["truncated"] = bool(episode.truncations[-1])
         reseeds += seed is not None
         seeding = {"seed": None} if seed is None else {"seed": int(seed), "resets": 0}
         own = {**seeding, "reseeds": reseeds, "time_ns": now + index}
         path = folder / f"{stamp}-{uuid.uuid4().hex}-{len(episode.rewards) + 1}.npz"
-        npz.write(path, _arrays(episode, layout), note | own | metadata_note(folder, about))
+        npz.write(
+            path, _arrays(episode, layout), note | own | metadata_note(folder, about, irregular)
+        )
 
 
 def import_minari(dataset: Any, directory: FilePath) -> Episodes:
@@ -241,12 +235,13 @@ def import_minari(dataset: Any, directory: FilePath) -> Episodes:
       A flag before the last step is refused.
     - Images that Minari keeps as JPEG are stored as it decodes them.
     - An info entry must be numbers or text of one shape, at every step of the episodes that have
-      it. Any other is kept with the episode's metadata, and `export_minari` gives it back.
+      it. Any other is not in `episode.info`, but is kept with the metadata for `export_minari`.
     - Where an episode or a reset lacks an entry, it is 0 or empty text, and
       `info["envkit"]["has"][KEY]` is False.
     - An episode's seed, which may have 64 bits, is `episode.seed`. Its reset options and other
       metadata go under `minari` in the file's zip comment. Past 60,000 bytes they get a file
-      of their own in `runs`, of at most 32 MiB.
+      of their own in `runs`, of at most 32 MiB, which is 24 MiB of infos.
+    - Options that Minari gives as lists, or that envkit 0.2.0 imported, are replayed as lists.
 
     Args:
         dataset: A `MinariDataset`, which may be filtered, or the id of a local one. Nothing is

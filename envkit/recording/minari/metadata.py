@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import pathlib
 from collections.abc import Mapping
@@ -13,41 +14,70 @@ from envkit.errors import UnsupportedError
 from envkit.recording.documents import read_run
 from envkit.recording.episode import Episode
 from envkit.recording.runs import write_run
+from envkit.specs.structure import Path
 
 # A zip's comment holds 64 KiB.
 _MOST_NOTE_BYTES = 60_000
-# The entries that hold arrays, each with the entry that keeps their dtypes.
-_DTYPES = {"options": "option_dtypes", "infos": "info_dtypes"}
 
 
-def metadata_note(folder: pathlib.Path, metadata: dict[str, Any]) -> dict[str, Any]:
-    """The entries of an episode's note that hold `metadata`, or name the file that does."""
-    dtypes = {name: _dtypes(metadata[key]) for key, name in _DTYPES.items() if key in metadata}
-    text = json.dumps(metadata | dtypes, default=_plain)
+def metadata_note(
+    folder: pathlib.Path, metadata: dict[str, Any], infos: Mapping[Path, Any]
+) -> dict[str, Any]:
+    """The entries of an episode's note that hold these, or that name the file which does."""
+    if metadata.get("options") is not None:
+        metadata = metadata | {"option_dtypes": _dtypes(metadata["options"])}
+    packed = [{"path": path, **_packed(rows)} for path, rows in infos.items()]
+    text = json.dumps({"minari": metadata, "minari_infos": packed}, default=_plain)
     if len(text) <= _MOST_NOTE_BYTES:
-        return {"minari": json.loads(text)}
+        return json.loads(text)
     identifier = write_run(folder, json.loads(text))
     try:
         read_run(folder, identifier)
     except ValueError as error:
         raise UnsupportedError(
-            f"import_minari: episode {metadata['id']} has too much metadata, or too many irregular "
-            f"infos, for one file: {error.__cause__}. Leave it out with dataset.filter_episodes."
+            f"import_minari: the file for the metadata and the irregular infos of episode "
+            f"{metadata['id']} could not be read: {error.__cause__}. Give those infos one shape, "
+            "or leave the episode out with dataset.filter_episodes."
         ) from None
     return {"minari": {}, "minari_file": identifier}
 
 
 def metadata_of(episode: Episode) -> dict[str, Any]:
-    """What `metadata_note` was given. Empty for an episode that was not imported."""
-    metadata = episode._note.get("minari", {})
-    if (identifier := episode._note.get("minari_file")) is not None:
-        metadata = read_run(episode.path.parent, identifier)
-    if metadata is None:
+    """Minari's, if the episode was imported. Its `options` are in their dtypes, or None."""
+    metadata = _whole_note(episode).get("minari", {})
+    return metadata | {"options": _typed(metadata.get("options"), metadata.get("option_dtypes"))}
+
+
+def irregular_infos(episode: Episode) -> dict[Path, Any]:
+    """The info entries that `metadata_note` was given."""
+    entries = _whole_note(episode).get("minari_infos", ())
+    return {tuple(entry["path"]): _unpacked(entry) for entry in entries}
+
+
+def _whole_note(episode: Episode) -> Mapping[str, Any]:
+    if (identifier := episode._note.get("minari_file")) is None:
+        return episode._note
+    if (note := read_run(episode.path.parent, identifier)) is None:
         raise FileNotFoundError(
             f"{episode.path} lacks its Minari metadata, runs/{identifier}.json. Copy the folder "
             "runs with the episodes."
         )
-    return {key: _typed(item, metadata.get(_DTYPES.get(key))) for key, item in metadata.items()}
+    return note
+
+
+def _packed(rows: Any) -> dict[str, Any]:
+    """An array as its bytes, since decimals would take several times the room."""
+    if not isinstance(rows, (np.ndarray, np.generic)) or rows.dtype.kind in "OUV":
+        return {"values": rows}
+    data = base64.b64encode(rows.tobytes()).decode()
+    return {"dtype": rows.dtype.str, "shape": rows.shape, "base64": data}
+
+
+def _unpacked(entry: Mapping[str, Any]) -> Any:
+    if "values" in entry:
+        return entry["values"]
+    rows = np.frombuffer(base64.b64decode(entry["base64"]), entry["dtype"])
+    return rows.reshape(entry["shape"])[()]
 
 
 def _plain(value: Any) -> Any:
