@@ -124,6 +124,7 @@ def test_a_subclass_keeps_its_views_and_the_contacts_of_the_last_step():
         (lambda core: core.data.body("foot"), "Own.kept holds a _MjDataBodyViews.*Look it up"),
         (lambda core: [type(core.data)(core.model)], "Own.kept holds a MjData"),
         (lambda core: [lambda: core.data.time], "Own.kept holds a function.*method"),
+        (lambda core: [lambda own=core: own.data.time], "Own.kept holds a function.*method"),
         (lambda core: core.data.warning.number, "Own.kept is a view.*Keep a copy"),
         (lambda core: threading.Lock(), "attribute 'kept' cannot be copied"),
     ],

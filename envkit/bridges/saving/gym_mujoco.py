@@ -18,6 +18,7 @@ from envkit._extras import require
 from envkit.bridges.saving.mujoco_data import SavedData, has_same_sizes, why_too_old
 from envkit.bridges.saving.mujoco_model import ModelFields, SavedModel
 from envkit.bridges.saving.object_state import View
+from envkit.core.local_functions import held_by
 
 # Their objects hold state outside Python, which a copy of attributes does not reach.
 ENGINES = frozenset({"Box2D", "mujoco", "mujoco_py", "ale_py", "stable_retro", "retro"})
@@ -152,9 +153,8 @@ class PhysicsEngine:
                     "where it is used, or give the environment snapshot() and restore(snapshot)."
                 )
             elif isinstance(item, types.FunctionType):
-                cells = gc.get_referents(*item.__closure__ or ())
                 # One that is itself an attribute stays with its own environment.
-                if item is not root and any(id(held) in live for held in cells):
+                if item is not root and any(id(held) in live for held in held_by(item).values()):
                     raise InexactError(
                         f"{where} holds a function that closes over the environment, and would not "
                         "follow it into another. Make that a method."
