@@ -14,10 +14,10 @@ from envkit.bridges.gym import GymWrapper
 from envkit.core.wrapper import DESCRIBING, STEPPING
 from envkit.specs.bounds import is_numeric
 from envkit.specs.conversions.from_spaces import Codec
-from envkit.specs.timesteps import FIRST, LAST, MID
+from envkit.specs.timesteps import FIRST, LAST, MID_ARRAY
 
 _NUMBERS = frozenset({int, float, np.float64, np.float32})
-_MID, _ONE = np.array([MID], np.int8), np.ones(1)
+_ONE = np.ones(1)
 
 
 def has_plain_arrays(bridge: Any) -> bool:
@@ -64,7 +64,7 @@ class BareLoop:
             rewards: Grows as each source is done, so after an error its length says whose it was.
         """
         count, is_dict, ndarray = len(bridges), self._is_dict, np.ndarray
-        step_types, discounts = _MID.repeat(count), _ONE.repeat(count)
+        step_types, discounts = MID_ARRAY.repeat(count), _ONE.repeat(count)
         # Each leaf's column, and what a value must be to need no reading.
         forms = []
         for key, shape, dtype in self._leaves:

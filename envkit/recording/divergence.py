@@ -188,8 +188,8 @@ def find_divergence(
     For episodes imported from Minari, each reset gets the seed and options that Minari's collector
     gave it. A Gymnasium source gets the whole seed. Wrappers and other sources get its low 32 bits,
     as does the source of a dataset that was collected through `to_gymnasium`. Options are refused
-    if the source is not Gymnasium's, or if they were too large to import. A list of numbers among
-    them arrives as an array, since Minari stores it so.
+    if the source is not Gymnasium's. A list of numbers among them arrives as Minari stored it:
+    from HDF5, as an array.
 
     Args:
         episodes: A folder that `EpisodeRecorder` wrote, or what `load_episodes` returned.

@@ -17,7 +17,7 @@ from envkit.errors import SpecError, UnsupportedError, brief_error
 from envkit.recording.episode import Episode
 from envkit.recording.episodes import Episodes, as_whole_episodes
 from envkit.recording.minari.importing import HAS, put_leaf
-from envkit.recording.minari.metadata import irregular_infos, metadata_of
+from envkit.recording.minari.metadata import metadata_of
 from envkit.recording.minari.task import task_record
 from envkit.specs.bounds import bounds, is_numeric
 from envkit.specs.conversions.to_spaces import to_space
@@ -109,16 +109,16 @@ def _buffer(episode: Episode, buffer_class: Any) -> Any:
     }
     is_seeded = episode._note.get("resets") == 0
     imported = metadata_of(episode)
-    for path, rows in irregular_infos(episode).items():
+    for path, rows in imported.infos.items():
         put_leaf(infos, path, rows)
     return buffer_class(
-        options=imported["options"],
+        options=imported.options,
         seed=episode.seed if is_seeded else None,
         observations=_rows(spec.observations, episode.with_spec_dtypes("observation"), 0),
         actions=_rows(spec.actions, episode.with_spec_dtypes("action"), 1),
         rewards=episode.with_spec_dtypes("reward")[1:],
         terminations=terminal,
-        truncations=at_end[1:] & (~terminal | bool(imported.get("truncated"))),
+        truncations=at_end[1:] & (~terminal | imported.is_truncated),
         infos=_with_flat_lists(infos),
     )
 

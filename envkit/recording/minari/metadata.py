@@ -6,7 +6,7 @@ import base64
 import json
 import pathlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,16 +42,29 @@ def metadata_note(
     return {"minari": {}, "minari_file": identifier}
 
 
-def metadata_of(episode: Episode) -> dict[str, Any]:
-    """Minari's, if the episode was imported. Its `options` are in their dtypes, or None."""
-    metadata = _whole_note(episode).get("minari", {})
-    return metadata | {"options": _typed(metadata.get("options"), metadata.get("option_dtypes"))}
+class Metadata(NamedTuple):
+    """What `metadata_note` kept of an episode.
+
+    Attributes:
+        options: Those of its reset, in their dtypes, or None.
+        is_truncated: Whether Minari marked it so, even if it also terminated.
+        infos: The info entries that have no column.
+    """
+
+    options: Any
+    is_truncated: bool
+    infos: dict[Path, Any]
 
 
-def irregular_infos(episode: Episode) -> dict[Path, Any]:
-    """The info entries that `metadata_note` was given."""
-    entries = _whole_note(episode).get("minari_infos", ())
-    return {tuple(entry["path"]): _unpacked(entry) for entry in entries}
+def metadata_of(episode: Episode) -> Metadata:
+    """It holds nothing for an episode that was not imported."""
+    note = _whole_note(episode)
+    own = note.get("minari", {})
+    return Metadata(
+        _typed(own.get("options"), own.get("option_dtypes")),
+        bool(own.get("truncated")),
+        {tuple(entry["path"]): _unpacked(entry) for entry in note.get("minari_infos", ())},
+    )
 
 
 def _whole_note(episode: Episode) -> Mapping[str, Any]:

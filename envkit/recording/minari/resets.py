@@ -19,7 +19,7 @@ from envkit.recording.minari.metadata import metadata_of
 @contextlib.contextmanager
 def as_collected(episode: Episode, environment: Any) -> Iterator[None]:
     """Within this, a reset gets the seed and the options that an imported episode's did."""
-    source, options = layers(environment)[-1], metadata_of(episode)["options"]
+    source, options = layers(environment)[-1], metadata_of(episode).options
     is_gym = isinstance(source, GymWrapper)
     if options and not is_gym:
         raise UnsupportedError(
